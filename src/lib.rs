@@ -1,0 +1,3 @@
+//! The core that the command and the library share.
+
+#![no_std]
