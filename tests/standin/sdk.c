@@ -1,0 +1,90 @@
+// librocprofiler-sdk.so: loads the tools and passes attach and detach on to them.
+#include "abi.h"
+#include "common.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static struct tool {
+    struct tool_lifetime *lifetime;
+    struct tool_session *session;
+} tools[16];
+static size_t tool_count;
+
+static void load_tool(const char *path) {
+    void *library = dlopen(path, RTLD_LOCAL | RTLD_LAZY);
+    if (!library)
+        fatal("cannot load the tool: %s", dlerror());
+    configure_fn *configure = dlsym(library, "rocprofiler_configure");
+    configure_fn *configure_attach = dlsym(library, "rocprofiler_configure_attach");
+    struct tool_lifetime *lifetime = configure ? configure() : NULL;
+    if (!lifetime)
+        return;
+    if (tool_count == LENGTH(tools))
+        fatal("the stand-in holds only %zu tools", LENGTH(tools));
+    tools[tool_count++] = (struct tool){lifetime, configure_attach ? configure_attach() : NULL};
+    if (lifetime->initialize)
+        lifetime->initialize(NULL, lifetime->data);
+}
+
+static void load_tools(void) {
+    char *list = strdup(env_text("ROCP_TOOL_LIBRARIES", "")), *rest;
+    // SDKs before ROCm 10.2 lose whatever follows the last colon.
+    char *last_colon = strrchr(list, ':');
+    if (last_colon && !env_flag("STANDIN_WHOLE_TOOL_LIST", false))
+        *last_colon = '\0';
+    for (char *path = strtok_r(list, ":", &rest); path; path = strtok_r(NULL, ":", &rest))
+        load_tool(path);
+    free(list);
+}
+
+static void finalize_tools(void) {
+    for (struct tool *tool = tools; tool < tools + tool_count; tool++)
+        if (tool->lifetime->finalize)
+            tool->lifetime->finalize(tool->lifetime->data);
+}
+
+// Inherits the name and the signal mask of the thread that the first attach ran on.
+static void *callback_thread(UNUSED void *argument) {
+    for (;;)
+        pause();
+    return NULL;
+}
+
+EXPORT int rocprofiler_set_api_table(void) {
+    static bool started;
+    if (started)
+        return 0;
+    started = true;
+    check_log_level("ROCPROFILER_LOG_LEVEL");
+    Dl_info self;
+    dladdr(tools, &self);
+    setenv("ROCPROFILER_REGISTER_LIBRARY", self.dli_fname, 0);
+    load_tools();
+    atexit(finalize_tools);
+    pthread_t thread;
+    return pthread_create(&thread, NULL, callback_thread, NULL);
+}
+
+// Neither this nor the detach reports a tool's failure or minds being called twice.
+EXPORT int rocprofiler_attach(void) {
+    for (struct tool *tool = tools; tool < tools + tool_count; tool++)
+        if (tool->session)
+            tool->session->attach(NULL, NULL, 0, tool->session->data);
+    return 0;
+}
+
+EXPORT int rocprofiler_detach(void) {
+    for (struct tool *tool = tools; tool < tools + tool_count; tool++)
+        if (tool->session)
+            tool->session->detach(tool->session->data);
+    return 0;
+}
+
+EXPORT int rocprofiler_get_timestamp(uint64_t *now) {
+    *now = monotonic_ns();
+    return 0;
+}

@@ -1,0 +1,30 @@
+// The parts of the stock tool: its settings and its output.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum format { CSV = 1, JSON = 2, PFTRACE = 4, OTF2 = 8, ROCPD = 16 };
+
+// One kind of record. The names are the tails of its CSV files; `stats` may be null.
+struct domain {
+    const char *trace, *stats;
+};
+
+struct config {
+    struct domain domains[32];
+    size_t domain_count;
+    unsigned formats;
+    bool stats, sync;
+    char *output_path, *output_name, *tmp_path;
+    // Everything that must not change between attaches, spelled out so that it can be compared.
+    char *invariants;
+};
+
+// Reads the environment, and aborts on whatever ROCm's tool aborts on.
+struct config read_config(void);
+void free_config(struct config *config);
+
+// Writes one record for each domain, spanning `start` to `end`.
+void write_output(const struct config *config, uint64_t start, uint64_t end);

@@ -1,0 +1,87 @@
+// The stock tool's files. Names and failures are ROCm's; the contents are placeholders.
+#include "common.h"
+#include "stock.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+// Makes the directories on the way, and truncates whatever is already there.
+static FILE *create(char *path) {
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, 0777);
+        *slash = '/';
+    }
+    FILE *file = fopen(path, "we");
+    if (!file)
+        fatal("cannot create %s: %m", path);
+    return file;
+}
+
+// Records pass through a temporary file for each domain on their way to the results.
+static void spill(const struct config *config, const char *domain) {
+    char *path = text("%s/.rocprofv3/%d-%d-%s.dat", config->tmp_path, getppid(), getpid(), domain);
+    fclose(create(path));
+    unlink(path);
+    free(path);
+}
+
+static void write_result(const struct config *config, const char *kind, const char *extension,
+                         const char *contents) {
+    if (!*config->output_path || is_one_of(config->output_path, "stdout STDOUT stderr STDERR")) {
+        dprintf(*config->output_path ? STDOUT_FILENO : STDERR_FILENO, "%s", contents);
+        return;
+    }
+    // As when C++ joins paths, an absolute name replaces the directory.
+    char *path =
+        *config->output_name == '/'
+            ? text("%s_%s.%s", config->output_name, kind, extension)
+            : text("%s/%s_%s.%s", config->output_path, config->output_name, kind, extension);
+    FILE *file = create(path);
+    dprintf(STDERR_FILENO, "Opened result file: %s\n", path);
+    fputs(contents, file);
+    fclose(file);
+    free(path);
+}
+
+static void write_csv(const struct config *config, uint64_t start, uint64_t end) {
+    char *table = text("Name,Process_Id,Start_Timestamp,End_Timestamp\n"
+                       "stand_in,%d,%" PRIu64 ",%" PRIu64 "\n",
+                       getpid(), start, end);
+    write_result(config, "agent_info", "csv", "Node_Id,Name\n0,stand_in\n");
+    for (size_t i = 0; i < config->domain_count; i++) {
+        write_result(config, config->domains[i].trace, "csv", table);
+        if (config->stats && config->domains[i].stats)
+            write_result(config, config->domains[i].stats, "csv", table);
+    }
+    if (config->stats)
+        write_result(config, "domain_stats", "csv", table);
+    free(table);
+}
+
+void write_output(const struct config *config, uint64_t start, uint64_t end) {
+    static const struct {
+        enum format format;
+        const char *extension;
+    } single_files[] = {{JSON, "json"}, {PFTRACE, "pftrace"}, {OTF2, "otf2"}, {ROCPD, "db"}};
+
+    const char *gate = getenv("STANDIN_OUTPUT_FIFO");
+    if (gate)
+        wait_at_fifo(gate);
+    if (config->domain_count == 0 || env_flag("STANDIN_IDLE_GPU", false))
+        return;
+    for (size_t i = 0; i < config->domain_count; i++)
+        spill(config, config->domains[i].trace);
+    if (config->formats & CSV)
+        write_csv(config, start, end);
+    char *summary =
+        text("{\"pid\":%d,\"start\":%" PRIu64 ",\"end\":%" PRIu64 "}\n", getpid(), start, end);
+    for (size_t i = 0; i < LENGTH(single_files); i++)
+        if (config->formats & single_files[i].format)
+            write_result(config, "results", single_files[i].extension, summary);
+    free(summary);
+}

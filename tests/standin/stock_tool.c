@@ -1,0 +1,78 @@
+// librocprofiler-sdk-tool.so: when the stock tool reads its settings and when it writes.
+#include "abi.h"
+#include "common.h"
+#include "stock.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+// From the SDK library, which the loader must therefore find.
+int rocprofiler_get_timestamp(uint64_t *now);
+
+static struct config config;
+static bool recording, writing;
+static uint64_t start, end;
+static pthread_t writer;
+
+static void *write_records(UNUSED void *argument) {
+    write_output(&config, start, end);
+    return NULL;
+}
+
+static void join_writer(void) {
+    if (writing)
+        pthread_join(writer, NULL);
+    writing = false;
+}
+
+static void start_recording(void) {
+    rocprofiler_get_timestamp(&start);
+    recording = true;
+}
+
+static void stop_recording(bool sync) {
+    join_writer();
+    if (!recording)
+        return;
+    recording = false;
+    rocprofiler_get_timestamp(&end);
+    writing = !sync && pthread_create(&writer, NULL, write_records, NULL) == 0;
+    if (!writing)
+        write_records(NULL);
+}
+
+static int initialize(UNUSED void *finalizer, UNUSED void *data) {
+    check_log_level("ROCPROF_LOG_LEVEL");
+    config = read_config();
+    start_recording();
+    return 0;
+}
+
+static void finalize(UNUSED void *data) {
+    stop_recording(true);
+}
+
+static int attach(ATTACH_PARAMETERS) {
+    static unsigned session;
+    join_writer();
+    struct config fresh = read_config();
+    if (strcmp(fresh.invariants, config.invariants) != 0)
+        fatal("the services changed between attaches, from [%s ] to [%s ]", config.invariants,
+              fresh.invariants);
+    free_config(&config);
+    config = fresh;
+    if (session > 0 && env_flag("STANDIN_SESSION_SUFFIX", false)) {
+        config.output_name = text("%s_%u", fresh.output_name, session);
+        free(fresh.output_name);
+    }
+    session++;
+    start_recording();
+    return 0;
+}
+
+static void detach(UNUSED void *data) {
+    stop_recording(config.sync);
+}
+
+DEFINE_TOOL(initialize, finalize, attach, detach)

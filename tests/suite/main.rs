@@ -1,0 +1,5 @@
+//! Every integration test, in one crate so that it links once.
+
+pub mod support;
+
+mod standin;
