@@ -21,10 +21,7 @@ fn cycle(host: &mut Host, tool: &str, settings: &str) {
 }
 
 fn helpers(pid: u32) -> usize {
-    threads(pid)
-        .iter()
-        .filter(|thread| thread.name == HELPER)
-        .count()
+    threads(pid).iter().filter(|thread| thread.name == HELPER).count()
 }
 
 #[test]
@@ -40,11 +37,7 @@ fn attach_support_is_decided_when_the_runtime_starts() {
         ["--load", &tool],
     ] {
         let mut host = Host::with(&options);
-        let seen = (
-            helpers(host.pid()),
-            call(&mut host, &attach),
-            call(&mut host, "detach"),
-        );
+        let seen = (helpers(host.pid()), call(&mut host, &attach), call(&mut host, "detach"));
         assert_eq!(seen, (0, 9, 9), "{options:?}");
     }
 
@@ -72,10 +65,7 @@ fn entry_points_return_rocms_codes_and_guard_nothing() {
     ] {
         assert_eq!(call(&mut host, line), code, "{line}");
     }
-    assert_eq!(
-        (host.lines("attach").len(), host.lines("detach").len()),
-        (3, 2)
-    );
+    assert_eq!((host.lines("attach").len(), host.lines("detach").len()), (3, 2));
 }
 
 #[test]
@@ -111,20 +101,14 @@ fn bad_settings_abort_the_host() {
     let tool = Rocm::current().stock_tool();
     for (setting, complaint) in [
         ("ROCP_TOOL_LIBRARIES=/missing.so", "cannot load the tool"),
-        (
-            "ROCPROFILER_REGISTER_LIBRARY=/missing.so",
-            "cannot load the SDK",
-        ),
+        ("ROCPROFILER_REGISTER_LIBRARY=/missing.so", "cannot load the SDK"),
         ("ROCPROF_OUTPUT_FORMAT=csv,xml", "'xml'"),
         ("ROCPROF_STATS_SUMMARY_UNITS=hours", "'hours'"),
         ("ROCPROF_LOG_LEVEL=loud", "'loud'"),
         ("ROCPROF_PERFETTO_BACKEND=cloud", "'cloud'"),
         ("ROCPROF_PC_SAMPLING_METHOD=guess", "'guess'"),
         ("ROCPROF_STATS=", "empty boolean"),
-        (
-            "ROCPROF_OUTPUT_PATH=file",
-            "cannot create file/out_results.db",
-        ),
+        ("ROCPROF_OUTPUT_PATH=file", "cannot create file/out_results.db"),
         ("ROCPROF_TMPDIR=file", "cannot create file/.rocprofv3/"),
     ] {
         let mut host = Host::with(&[]);
@@ -139,15 +123,9 @@ fn changing_the_services_on_reattach_aborts_the_host() {
     let tool = Rocm::current().stock_tool();
     let mut host = Host::with(&[]);
     cycle(&mut host, &tool, KERNELS);
-    cycle(
-        &mut host,
-        &tool,
-        "ROCPROF_KERNEL_TRACE=yes ROCPROF_RCCL_API_TRACE=0 ROCPROF_STATS=1",
-    );
+    cycle(&mut host, &tool, "ROCPROF_KERNEL_TRACE=yes ROCPROF_RCCL_API_TRACE=0 ROCPROF_STATS=1");
     host.send(&format!("attach {tool} ROCPROF_RCCL_API_TRACE=1"));
-    host.wait()
-        .dies_of(libc::SIGABRT)
-        .stderr_has("changed between attaches");
+    host.wait().dies_of(libc::SIGABRT).stderr_has("changed between attaches");
 }
 
 #[test]
@@ -172,10 +150,7 @@ fn a_second_capture_overwrites_the_first_unless_sessions_are_numbered() {
     let tool = Rocm::current().stock_tool();
     for (switch, files) in [
         ("STANDIN_SESSION_SUFFIX=0", &["out_results.db"][..]),
-        (
-            "STANDIN_SESSION_SUFFIX=1",
-            &["out_1_results.db", "out_results.db"],
-        ),
+        ("STANDIN_SESSION_SUFFIX=1", &["out_1_results.db", "out_results.db"]),
         ("STANDIN_IDLE_GPU=1", &[]),
     ] {
         let mut host = Host::with(&["--setenv", switch]);
@@ -211,28 +186,14 @@ fn the_test_tool_follows_its_script() {
     let mut host = Host::with(&[]);
     host.ask("release");
     let script = "ROCP_TEST_ATTACH=env,block,sleep:1,syscalls:9,stack:512,fork";
-    assert_eq!(
-        call(
-            &mut host,
-            &format!("{attach} {script} ROCP_TEST_OUTPUT=%pid%.txt")
-        ),
-        0
-    );
+    assert_eq!(call(&mut host, &format!("{attach} {script} ROCP_TEST_OUTPUT=%pid%.txt")), 0);
     assert_eq!(host.expect("attach").field::<u32>("tid"), host.pid());
-    for line in [
-        "env ROCP_TEST_OUTPUT=%pid%.txt",
-        "blocked",
-        "forked status=0",
-        "attached",
-    ] {
+    for line in ["env ROCP_TEST_OUTPUT=%pid%.txt", "blocked", "forked status=0", "attached"] {
         host.expect(line);
     }
     assert_eq!(call(&mut host, "detach"), 0);
     let output = fs::read_to_string(host.directory.join(host.id() + ".txt")).unwrap();
-    assert_eq!(
-        output,
-        format!("pid={} attaches=1 detaches=1\n", host.pid())
-    );
+    assert_eq!(output, format!("pid={} attaches=1 detaches=1\n", host.pid()));
 
     let ending = |action| {
         let mut host = Host::with(&[]);
@@ -268,10 +229,8 @@ fn the_host_takes_the_shape_it_is_given() {
 fn a_pid_namespace_hides_other_processes() {
     in_pid_namespace(|| {
         let host = Host::with(&[]);
-        let mut pids: Vec<u32> = fs::read_dir("/proc")
-            .unwrap()
-            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-            .collect();
+        let mut pids: Vec<u32> =
+            fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
         pids.sort_unstable();
         assert_eq!(pids, [1, std::process::id(), host.pid()]);
     });

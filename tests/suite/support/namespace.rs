@@ -24,15 +24,7 @@ fn unshared(script: &str) -> Command {
     if std::fs::metadata("/proc/self").unwrap().uid() != 0 {
         unshare.arg("--map-root-user");
     }
-    unshare.args([
-        "--pid",
-        "--mount-proc",
-        "--kill-child",
-        "sh",
-        "-c",
-        script,
-        "sh",
-    ]);
+    unshare.args(["--pid", "--mount-proc", "--kill-child", "sh", "-c", script, "sh"]);
     unshare
 }
 
@@ -50,21 +42,12 @@ pub fn in_pid_namespace(body: impl FnOnce()) {
     LazyLock::force(&RELEASE);
     let outcome = shell
         .arg(std::env::current_exe().unwrap())
-        .args([
-            "--exact",
-            &test_name(),
-            "--include-ignored",
-            "--color=never",
-        ])
+        .args(["--exact", &test_name(), "--include-ignored", "--color=never"])
         .env(NESTED, "1")
         .start()
         // Longer than the inner deadline, so that the inner failure is the one reported.
         .wait_within(5 * DEADLINE)
         .succeeds()
         .stdout_has(" 1 passed");
-    outcome
-        .stderr
-        .lines()
-        .filter(|line| line.starts_with(SKIPPED))
-        .for_each(print_uncaptured);
+    outcome.stderr.lines().filter(|line| line.starts_with(SKIPPED)).for_each(print_uncaptured);
 }

@@ -21,19 +21,13 @@ impl Outcome {
 
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
-        assert!(
-            self.status.code() == Some(code),
-            "expected exit code {code}\n{self}"
-        );
+        assert!(self.status.code() == Some(code), "expected exit code {code}\n{self}");
         self
     }
 
     #[track_caller]
     pub fn dies_of(self, signal: i32) -> Self {
-        assert!(
-            self.status.signal() == Some(signal),
-            "expected signal {signal}\n{self}"
-        );
+        assert!(self.status.signal() == Some(signal), "expected signal {signal}\n{self}");
         self
     }
 
@@ -61,15 +55,7 @@ impl Outcome {
 
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            title,
-            status,
-            stdout,
-            stderr,
-        } = self;
-        write!(
-            f,
-            "`{title}` ended with {status}\n--- stdout\n{stdout}\n--- stderr\n{stderr}"
-        )
+        let Self { title, status, stdout, stderr } = self;
+        write!(f, "`{title}` ended with {status}\n--- stdout\n{stdout}\n--- stderr\n{stderr}")
     }
 }

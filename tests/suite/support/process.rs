@@ -13,31 +13,16 @@ use super::{DEADLINE, Outcome, poll};
 
 /// A command with all three streams piped and none of the caller's ROCm, Slurm or rank variables.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
-    const PREFIXES: [&str; 8] = [
-        "ROCP",
-        "ROCATTACH_",
-        "STANDIN_",
-        "SLURM_",
-        "OMPI_",
-        "PMI",
-        "RANK",
-        "LOCAL_RANK",
-    ];
+    const PREFIXES: [&str; 8] = ["ROCP", "ROCATTACH_", "STANDIN_", "SLURM_", "OMPI_", "PMI", "RANK", "LOCAL_RANK"];
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
-        if PREFIXES
-            .iter()
-            .any(|prefix| name.to_string_lossy().starts_with(prefix))
-        {
+        if PREFIXES.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
             command.env_remove(name);
         }
     }
     // Cargo sets this for tests, and it would decide which libraries a child finds.
     command.env_remove("LD_LIBRARY_PATH");
-    command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }
 
@@ -57,13 +42,7 @@ impl Launch for Command {
     #[track_caller]
     fn start(&mut self) -> Process {
         let words = std::iter::once(self.get_program()).chain(self.get_args());
-        let title = format!(
-            "{:.2000}",
-            words
-                .collect::<Vec<_>>()
-                .join(" ".as_ref())
-                .to_string_lossy()
-        );
+        let title = format!("{:.2000}", words.collect::<Vec<_>>().join(" ".as_ref()).to_string_lossy());
         let mut child = match self.spawn() {
             Ok(child) => child,
             Err(error) => panic!("cannot start `{title}`: {error}"),
@@ -166,9 +145,7 @@ impl Process {
     pub fn lines(&self, words: &str) -> Vec<Line> {
         let text = self.stdout.text();
         let lines = text.split_inclusive('\n');
-        lines
-            .filter_map(|line| Line::beginning_with(words, line.as_bytes()))
-            .collect()
+        lines.filter_map(|line| Line::beginning_with(words, line.as_bytes())).collect()
     }
 
     /// Waits for the process to end by itself, with stdin left as it is.
@@ -208,11 +185,7 @@ impl Process {
     #[track_caller]
     fn fail(&self, problem: &str) -> ! {
         let (stdout, stderr) = (self.stdout.text(), self.stderr.text());
-        panic!(
-            "{problem}\n`{}` (PID {})\n--- stdout\n{stdout}\n--- stderr\n{stderr}",
-            self.title,
-            self.pid()
-        );
+        panic!("{problem}\n`{}` (PID {})\n--- stdout\n{stdout}\n--- stderr\n{stderr}", self.title, self.pid());
     }
 }
 
@@ -232,8 +205,7 @@ impl Line {
     fn beginning_with(words: &str, line: &[u8]) -> Option<Self> {
         let line = line.strip_suffix(b"\n")?;
         let rest = line.strip_prefix(words.as_bytes())?;
-        matches!(rest.first(), None | Some(b' '))
-            .then(|| Self(String::from_utf8_lossy(line).into()))
+        matches!(rest.first(), None | Some(b' ')).then(|| Self(String::from_utf8_lossy(line).into()))
     }
 
     /// The value of the word `name=VALUE`.
@@ -249,12 +221,7 @@ impl Line {
     /// What follows the first word.
     #[track_caller]
     pub fn value<T: FromStr<Err: Debug>>(&self) -> T {
-        self.0
-            .split_once(' ')
-            .unwrap_or_default()
-            .1
-            .parse()
-            .unwrap()
+        self.0.split_once(' ').unwrap_or_default().1.parse().unwrap()
     }
 }
 
@@ -300,19 +267,15 @@ impl Stream {
     fn wait_for<T>(&self, mut find: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
         let mut found = None;
         let received = self.received.lock().unwrap();
-        drop(
-            self.changed
-                .wait_timeout_while(received, DEADLINE, |received| {
-                    found = find(&received.bytes);
-                    found.is_none() && received.open
-                }),
-        );
+        drop(self.changed.wait_timeout_while(received, DEADLINE, |received| {
+            found = find(&received.bytes);
+            found.is_none() && received.open
+        }));
         found
     }
 
     fn wait_for_text(&self, text: &str) -> bool {
-        self.wait_for(|bytes| String::from_utf8_lossy(bytes).find(text))
-            .is_some()
+        self.wait_for(|bytes| String::from_utf8_lossy(bytes).find(text)).is_some()
     }
 
     fn text(&self) -> String {

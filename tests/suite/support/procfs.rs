@@ -28,10 +28,7 @@ impl Snapshot {
         let link = |fd| Some((fd, fs::read_link(format!("/proc/{pid}/fd/{fd}")).ok()?));
         let mask = |name| parse_mask(&status_field(pid, name).unwrap());
         Self {
-            maps: String::from_utf8_lossy(&maps)
-                .lines()
-                .map(String::from)
-                .collect(),
+            maps: String::from_utf8_lossy(&maps).lines().map(String::from).collect(),
             fds: numbered_entries(pid, "fd").filter_map(link).collect(),
             threads: threads(pid),
             ignored_signals: mask("SigIgn"),
@@ -57,9 +54,7 @@ pub fn threads(pid: u32) -> Vec<Thread> {
 pub fn status_field(id: u32, name: &str) -> Option<String> {
     let status = fs::read(format!("/proc/{id}/status")).ok()?;
     let status = String::from_utf8_lossy(&status);
-    let value = status
-        .lines()
-        .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+    let value = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
     Some(value.trim().to_owned())
 }
 

@@ -35,10 +35,7 @@ impl Rocm {
     pub fn build(variant: &str, variables: &[(&str, &str)]) -> Self {
         let mut hasher = DefaultHasher::new();
         variables.hash(&mut hasher);
-        let mut sources: Vec<_> = fs::read_dir(Self::SOURCES)
-            .unwrap()
-            .map(|entry| entry.unwrap().path())
-            .collect();
+        let mut sources: Vec<_> = fs::read_dir(Self::SOURCES).unwrap().map(|entry| entry.unwrap().path()).collect();
         sources.sort();
         for source in sources.iter().filter(|path| path.is_file()) {
             fs::read(source).unwrap().hash(&mut hasher);
@@ -54,12 +51,7 @@ impl Rocm {
             if !root.exists() {
                 let partial = cache.join(format!("{name}.partial"));
                 let mut build = command(Path::new(Self::SOURCES).join("build.sh"));
-                build
-                    .arg(&partial)
-                    .arg(variant)
-                    .envs(variables.iter().copied())
-                    .run()
-                    .succeeds();
+                build.arg(&partial).arg(variant).envs(variables.iter().copied()).run().succeeds();
                 fs::rename(partial, &root).unwrap();
             }
             // Closing is not enough while another test's fork still holds the descriptor.
@@ -73,12 +65,7 @@ impl Rocm {
         let root = root.as_ref().to_owned();
         fs::create_dir_all(&root).unwrap();
         // Copying in this process could leave the host open for writing in another test's fork.
-        command("cp")
-            .arg("-a")
-            .args([self.path("bin"), self.path("lib")])
-            .arg(&root)
-            .run()
-            .succeeds();
+        command("cp").arg("-a").args([self.path("bin"), self.path("lib")]).arg(&root).run().succeeds();
         Self { root }
     }
 

@@ -39,10 +39,7 @@ impl TempDir {
     /// Makes a FIFO for the stand-in to wait at. `fs::write(fifo, "")` lets it go on.
     pub fn fifo(&self, name: &str) -> String {
         let path = self.path(name);
-        command("mkfifo")
-            .args(["-m", "666", &path])
-            .run()
-            .succeeds();
+        command("mkfifo").args(["-m", "666", &path]).run().succeeds();
         path
     }
 
