@@ -1,0 +1,16 @@
+/* The version of ROCm's rocattach interface that these headers describe. */
+#ifndef ROCINJECT_ROCATTACH_VERSION_H
+#define ROCINJECT_ROCATTACH_VERSION_H
+
+#define ROCATTACH_IS_ROCPROFILER_SDK 1
+
+#define ROCATTACH_VERSION_MAJOR 1
+#define ROCATTACH_VERSION_MINOR 4
+#define ROCATTACH_VERSION_PATCH 2
+#define ROCATTACH_VERSION_STRING "1.4.2"
+
+#define ROCATTACH_VERSION                                                                          \
+    (10000 * ROCATTACH_VERSION_MAJOR + 100 * ROCATTACH_VERSION_MINOR + ROCATTACH_VERSION_PATCH)
+#define ROCATTACH_SOVERSION (10000 * ROCATTACH_VERSION_MAJOR)
+
+#endif

@@ -1,0 +1,156 @@
+//! `rocinject list`.
+
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use rocinject_core::cause::Cause;
+use rocinject_core::error::{Error, Result};
+use rocinject_core::process::environment::Environment;
+use rocinject_core::process::status::Status;
+use rocinject_core::process::{Process, access};
+use rocinject_core::rocm::state::Step;
+use rocinject_core::rocm::{Inspection, sighting};
+use rocinject_core::sys::file::Contents;
+use rocinject_core::text::{Shown, decimal, pieces};
+use rustix::fs::CWD;
+use rustix::process::Pid;
+
+use crate::args::Arguments;
+use crate::console::Console;
+use crate::facts::Facts;
+use crate::time::Utc;
+use crate::{Exit, report};
+
+struct Row {
+    pid: Pid,
+    status: Status,
+    user: Option<Vec<u8>>,
+    facts: Facts,
+    location: Option<Vec<u8>>,
+    attached_since: Option<Duration>,
+    obstacle: Option<Error>,
+}
+
+pub fn list(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
+    let users = Contents::read(CWD, b"/etc/passwd").ok();
+    let (mut rows, mut exit) = (Vec::new(), Exit::Success);
+    for session in arguments.selectors.select(ours, console)?.iter() {
+        match Row::of(session.pid, users.as_deref().unwrap_or_default()) {
+            Ok(row)
+                if session.is_named() || row.obstacle.as_ref().is_none_or(|error| error.cause != Cause::NotRocm) =>
+            {
+                rows.push(row)
+            }
+            Err(error) if session.is_named() => {
+                let mut error = access::explain_absence(session.pid).unwrap_or(error);
+                error.add(format_args!(" (PID {})", session.pid));
+                report::fatal(console, &error);
+                exit = Exit::Failure;
+            }
+            _ => {}
+        }
+    }
+    if console.json {
+        rows.iter().for_each(|row| console.object(row.json()));
+    } else if !rows.is_empty() {
+        print_table(&rows, console);
+    } else if arguments.selectors.is_empty() {
+        console.err(format_args!("no ROCm process is visible"));
+    }
+    Ok(exit)
+}
+
+impl Row {
+    fn of(pid: Pid, users: &[u8]) -> Result<Self> {
+        let process = Process::open(pid)?;
+        let (status, facts) = (process.status()?, Facts::of(&process));
+        let location = sighting::location(&process).map(|path| path.to_vec());
+        let target = Inspection::of(process);
+        let attached_since = target.as_ref().ok().and_then(|target| target.state.attached_since);
+        let obstacle = target.and_then(|target| target.check(Step::Attach)).err();
+        Ok(Self {
+            pid,
+            status,
+            user: user_name(users, status.uid.effective),
+            facts,
+            location,
+            attached_since,
+            obstacle,
+        })
+    }
+
+    fn outcome(&self) -> &'static str {
+        match self.obstacle.as_ref().map(|error| error.cause) {
+            None => "attachable",
+            Some(Cause::AlreadyAttached) => "attached",
+            Some(Cause::Busy) => "busy",
+            Some(_) => "refused",
+        }
+    }
+
+    fn json(&self) -> String {
+        report::object(Some(self.pid), self.facts.rank, self.outcome())
+            .error(self.obstacle.as_ref().filter(|error| error.cause != Cause::AlreadyAttached))
+            .number("inner_pid", Some(self.status.inner_pid))
+            .number("uid", Some(self.status.uid.effective))
+            .text("user", self.user.as_ref())
+            .number("job", self.facts.job)
+            .text("step", self.facts.step.as_ref())
+            .text("title", Some(&self.facts.title))
+            .text("rocm", self.location.as_ref())
+            .seconds("attached_at", self.attached_since)
+            .finish()
+    }
+
+    fn cells(&self) -> [String; 8] {
+        let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
+        let shown = |text: &Option<Vec<u8>>| text.as_deref().map(|text| Shown(text).to_string());
+        let step = shown(&self.facts.step).map(|step| format!(".{step}")).unwrap_or_default();
+        let state = match (&self.obstacle, self.attached_since) {
+            (Some(error), Some(since)) if error.cause == Cause::AlreadyAttached => {
+                format!("attached since {}", Utc(since))
+            }
+            (Some(error), _) => error.cause.code().into(),
+            (None, _) => self.outcome().into(),
+        };
+        [
+            self.pid.to_string(),
+            self.status.inner_pid.to_string(),
+            shown(&self.user).unwrap_or_else(|| self.status.uid.effective.to_string()),
+            or_dash(self.facts.rank.map(|rank| rank.to_string())),
+            or_dash(self.facts.job.map(|job| format!("{job}{step}"))),
+            state,
+            or_dash(shown(&self.location)),
+            Shown(&self.facts.title).to_string(),
+        ]
+    }
+}
+
+fn print_table(rows: &[Row], console: &Console) {
+    let heading = ["PID", "NSPID", "USER", "RANK", "JOB", "STATE", "ROCM", "TITLE"].map(String::from);
+    let table: Vec<_> = [heading].into_iter().chain(rows.iter().map(Row::cells)).collect();
+    // The last column is not padded.
+    let widths: [usize; 7] =
+        core::array::from_fn(|column| table.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    for [cells @ .., title] in &table {
+        let pad = |(cell, width): (&String, usize)| format!("{cell}{}", " ".repeat(width + 2 - cell.chars().count()));
+        console.out(format_args!("{}{title}", cells.iter().zip(widths).map(pad).collect::<String>()));
+    }
+    let mut explained = alloc::vec![Cause::AlreadyAttached];
+    for (row, error) in rows.iter().filter_map(|row| Some((row, row.obstacle.as_ref()?))) {
+        if !explained.contains(&error.cause) {
+            explained.push(error.cause);
+            console.out(format_args!("\n{} (PID {}): {error}", error.cause.code(), row.pid));
+        }
+    }
+}
+
+fn user_name(users: &[u8], uid: u32) -> Option<Vec<u8>> {
+    pieces(users, b"\n").find_map(|line| {
+        let mut fields = line.split(|&byte| byte == b':');
+        let name = fields.next()?;
+        (decimal(fields.nth(1)?)? == uid.into()).then(|| name.to_vec())
+    })
+}

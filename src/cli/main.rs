@@ -1,0 +1,82 @@
+//! The `rocinject` command.
+
+#![no_std]
+#![no_main]
+
+extern crate alloc;
+// Only for lexopt, in `args`, and for the panic hook, in `runtime`.
+extern crate std;
+
+mod args;
+mod capture;
+mod collect;
+mod console;
+mod facts;
+mod harvest;
+mod help;
+mod json;
+mod list;
+mod naming;
+mod options;
+mod planning;
+mod report;
+mod run;
+mod runtime;
+mod select;
+mod time;
+mod trace;
+mod values;
+mod wait;
+
+use args::{Arguments, Command, Parsed};
+use console::Console;
+use rocinject_core::bail;
+use rocinject_core::error::{Context, Result};
+use rocinject_core::process::check_proc;
+use rocinject_core::process::environment::Environment;
+use rocinject_core::sys::privilege;
+use runtime::Startup;
+use rustix::process::{getegid, geteuid, getgid, getuid};
+
+/// The exit status.
+#[derive(Clone, Copy)]
+pub enum Exit {
+    Success = 0,
+    Failure = 1,
+    Usage = 2,
+    /// Some processes failed and others worked.
+    Partial = 3,
+}
+
+fn main(startup: &Startup) -> u8 {
+    console::fill_standard_descriptors();
+    let ours = Environment::from_block(&startup.variables.join(&0)).unwrap_or_default();
+    #[cfg(debug_assertions)]
+    assert!(ours.get("ROCINJECT_TEST_PANIC").is_none(), "asked to");
+    let exit = match args::parse(&startup.arguments, &ours) {
+        Ok(Parsed::Print(text)) => console::print_text(&text),
+        Ok(Parsed::Do(arguments)) => {
+            let console = Console::new(arguments.verbose, arguments.json);
+            execute(&arguments, &ours, startup.is_secure, &console).unwrap_or_else(|error| {
+                report::fatal(&console, &error);
+                Exit::Failure
+            })
+        }
+        Err(usage) => console::print_usage_error(&usage),
+    };
+    exit as u8
+}
+
+fn execute(arguments: &Arguments, ours: &Environment, is_secure: bool, console: &Console) -> Result<Exit> {
+    if is_secure {
+        if getuid() != geteuid() || getgid() != getegid() {
+            bail!(Setuid, "rocinject refuses to run setuid or setgid: it would let any user into any process");
+        }
+        privilege::shelve().to("give up our capabilities")?;
+    }
+    check_proc()?;
+    match arguments.command {
+        Command::List => list::list(arguments, ours, console),
+        _ => run::run(arguments, ours, console),
+    }
+}

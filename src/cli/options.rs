@@ -1,0 +1,188 @@
+//! Every option, in the one table that drives parsing, help and the manual.
+
+pub struct Opt {
+    pub long: &'static str,
+    pub short: Option<char>,
+    /// What help calls its value; empty if it takes none.
+    pub value: &'static str,
+    pub effect: Effect,
+    pub help: &'static str,
+}
+
+/// Variable names here leave out `ROCPROF_`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effect {
+    Own(Own),
+    /// Sets each of these blank-separated variables to 1.
+    Switch(&'static str),
+    /// Sets the variable to 0.
+    Clear(&'static str),
+    /// Turns on these blank-separated options, unless they are given themselves.
+    Group(&'static str),
+    /// Sets the variable to the value.
+    Value(&'static str),
+    /// Sets the variable to all the values, joined by the separator.
+    List(&'static str, &'static str),
+    /// Sets the variable to 1,024 times the value.
+    Kilobytes(&'static str),
+    /// Sets the variable to the text of the file.
+    File(&'static str),
+    /// Sets `COUNTERS` to `pmc:` and the values, and `COUNTER_COLLECTION` to 1.
+    Counters,
+    /// Sets `LOG_LEVEL`, and the SDK's own `ROCPROFILER_LOG_LEVEL`.
+    LogLevel,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Own {
+    Pid,
+    Match,
+    All,
+    SlurmJob,
+    Ranks,
+    Children,
+    Duration,
+    StartAt,
+    Timeout,
+    Tool,
+    SendTool,
+    Env,
+    DryRun,
+    Collect,
+    Ignored,
+    Json,
+    Verbose,
+    Help,
+    HelpAll,
+    Version,
+}
+
+pub struct Section {
+    pub title: &'static str,
+    /// How many of its options, from the first, the short help shows.
+    pub shown: usize,
+    pub options: &'static [Opt],
+}
+
+const fn opt(short: char, long: &'static str, value: &'static str, effect: Effect, help: &'static str) -> Opt {
+    Opt { long, short: if short == ' ' { None } else { Some(short) }, value, effect, help }
+}
+
+use Effect::{Clear, Counters, File, Group, Kilobytes, List, LogLevel, Switch, Value};
+use Own::*;
+
+const fn own(id: Own) -> Effect {
+    Effect::Own(id)
+}
+
+#[rustfmt::skip]
+pub const SECTIONS: &[Section] = &[
+    Section { title: "Which processes", shown: 5, options: &[
+        opt('p', "pid", "PID,...", own(Pid), "these processes and their descendants"),
+        opt(' ', "match", "TEXT", own(Match), "ROCm processes with TEXT in their title, and their descendants"),
+        opt(' ', "all", "", own(All), "every visible ROCm process"),
+        opt(' ', "slurm-job", "[JOB][.STEP]", own(SlurmJob), "those of a Slurm job; inside one, ours by default"),
+        opt(' ', "ranks", "0,4-7", own(Ranks), "only these ranks (Slurm, Open MPI, PMI, torchrun)"),
+        opt(' ', "attach-children", "BOOL", own(Children), "whether descendants are included (default true)"),
+        opt(' ', "attach", "PID,...", own(Pid), "the same as --pid"),
+    ] },
+    Section { title: "When", shown: 3, options: &[
+        opt('d', "attach-duration-msec", "MS", own(Duration), "detach after MS milliseconds (default: on Enter)"),
+        opt(' ', "start-at", "TIME", own(StartAt), "attach at a Unix time, or at 2030-01-31T12:00:00Z"),
+        opt(' ', "timeout", "SECONDS", own(Timeout), "stop waiting for one call after this (default 1800)"),
+    ] },
+    Section { title: "What to trace", shown: 6, options: &[
+        opt(' ', "kernel-trace", "", Switch("KERNEL_TRACE"), "kernel dispatches"),
+        opt(' ', "hip-trace", "", Group("hip-runtime-trace hip-compiler-trace"), "HIP API calls"),
+        opt(' ', "memory-copy-trace", "", Switch("MEMORY_COPY_TRACE"), "memory copies"),
+        opt('r', "runtime-trace", "", Group("hip-runtime-trace marker-trace kernel-trace memory-copy-trace memory-allocation-trace \
+            scratch-memory-trace rccl-trace rocdecode-trace rocjpeg-trace kfd-trace ompt-trace rocshmem-trace hipfile-trace"),
+            "every trace but HSA and the HIP compiler API"),
+        opt('s', "sys-trace", "", Group("runtime-trace hip-compiler-trace hsa-trace"), "every trace"),
+        opt(' ', "pmc", "COUNTER...", Counters, "hardware counters, which must fit one pass"),
+        opt(' ', "memory-allocation-trace", "", Switch("MEMORY_ALLOCATION_TRACE"), "memory allocations"),
+        opt(' ', "scratch-memory-trace", "", Switch("SCRATCH_MEMORY_TRACE"), "scratch memory operations"),
+        opt(' ', "marker-trace", "", Switch("MARKER_API_TRACE"), "ROCTx markers"),
+        opt(' ', "rccl-trace", "", Switch("RCCL_API_TRACE"), "RCCL API calls"),
+        opt(' ', "rocdecode-trace", "", Switch("ROCDECODE_API_TRACE"), "rocDecode API calls"),
+        opt(' ', "rocjpeg-trace", "", Switch("ROCJPEG_API_TRACE"), "rocJPEG API calls"),
+        opt(' ', "hip-runtime-trace", "", Switch("HIP_RUNTIME_API_TRACE HIP_GRAPH_TRACE HIP_EVENT_TRACE"), "HIP runtime API calls"),
+        opt(' ', "hip-compiler-trace", "", Switch("HIP_COMPILER_API_TRACE"), "HIP calls that the compiler generates"),
+        opt(' ', "hsa-trace", "", Group("hsa-core-trace hsa-amd-trace hsa-image-trace hsa-finalizer-trace"), "HSA API calls"),
+        opt(' ', "hsa-core-trace", "", Switch("HSA_CORE_API_TRACE"), "HSA core API calls"),
+        opt(' ', "hsa-amd-trace", "", Switch("HSA_AMD_EXT_API_TRACE"), "calls to AMD's HSA extension"),
+        opt(' ', "hsa-image-trace", "", Switch("HSA_IMAGE_EXT_API_TRACE"), "calls to HSA's image extension"),
+        opt(' ', "hsa-finalizer-trace", "", Switch("HSA_FINALIZER_EXT_API_TRACE"), "calls to HSA's finalizer extension"),
+        opt(' ', "kfd-trace", "", Switch("KFD_PAGE_MIGRATION_TRACE KFD_PAGE_MAPPING_TRACE KFD_QUEUE_TRACE KFD_DROPPED_EVENTS_TRACE"),
+            "events in the GPU driver"),
+        opt(' ', "ompt-trace", "", Switch("OMPT_TRACE"), "OpenMP events"),
+        opt(' ', "rocshmem-trace", "", Switch("ROCSHMEM_API_TRACE"), "rocSHMEM API calls"),
+        opt(' ', "hipfile-trace", "", Switch("HIPFILE_API_TRACE"), "hipFile API calls"),
+        opt('E', "extra-counters", "FILE", File("EXTRA_COUNTERS_CONTENTS"), "definitions of more counters, read on our side"),
+        opt(' ', "pc-sampling-method", "METHOD", Value("PC_SAMPLING_METHOD"), "stochastic or host_trap; needs the next two"),
+        opt(' ', "pc-sampling-unit", "UNIT", Value("PC_SAMPLING_UNIT"), "instructions, cycles or time"),
+        opt(' ', "pc-sampling-interval", "N", Value("PC_SAMPLING_INTERVAL"), "units between samples"),
+        opt(' ', "pc-sampling-beta-enabled", "", own(Ignored), "accepted; the three above imply it"),
+    ] },
+    Section { title: "Filters", shown: 0, options: &[
+        opt(' ', "kernel-include-regex", "REGEX", Value("KERNEL_FILTER_INCLUDE_REGEX"), "count only kernels that match"),
+        opt(' ', "kernel-exclude-regex", "REGEX", Value("KERNEL_FILTER_EXCLUDE_REGEX"), "leave out kernels that match"),
+        opt(' ', "kernel-iteration-range", "RANGE...", List("KERNEL_FILTER_RANGE", ", "), "count only these launches of each kernel"),
+        opt(' ', "selected-regions", "", Switch("SELECTED_REGIONS"), "record only between ROCTx resume and pause"),
+    ] },
+    Section { title: "Output", shown: 5, options: &[
+        opt(' ', "output-directory", "DIR", Value("OUTPUT_PATH"), "where the target writes (default .)"),
+        opt('o', "output-file", "NAME", Value("OUTPUT_FILE_NAME"), "how file names start; never overwritten"),
+        opt('f', "output-format", "FORMAT...", List("OUTPUT_FORMAT", ","), "csv, json, pftrace, otf2, rocpd (default)"),
+        opt(' ', "collect", "DIR", own(Collect), "copy the files out to DIR on our side"),
+        opt(' ', "stats", "", Switch("STATS"), "also write statistics"),
+        opt('S', "summary", "", Switch("STATS_SUMMARY"), "a summary, on the target's standard error"),
+        opt('D', "summary-per-domain", "", Switch("STATS_SUMMARY_PER_DOMAIN"), "a summary for each kind of trace"),
+        opt(' ', "summary-groups", "REGEX...", List("STATS_SUMMARY_GROUPS", "##@@##"), "a summary for each set of kinds"),
+        opt('u', "summary-units", "UNIT", Value("STATS_SUMMARY_UNITS"), "sec, msec, usec or nsec"),
+        opt(' ', "summary-output-file", "NAME", Value("STATS_SUMMARY_OUTPUT"), "write summaries to a file instead"),
+        opt(' ', "output-config", "", Switch("OUTPUT_CONFIG_FILE"), "also write the tool's settings"),
+        opt('M', "mangled-kernels", "", Clear("DEMANGLE_KERNELS"), "do not demangle kernel names"),
+        opt('T', "truncate-kernels", "", Switch("TRUNCATE_KERNELS"), "cut the arguments off kernel names"),
+        opt(' ', "kernel-rename", "", Switch("KERNEL_RENAME"), "name kernels after their ROCTx range"),
+        opt(' ', "group-by-queue", "", Switch("GROUP_BY_QUEUE"), "group by HSA queue, not by HIP stream"),
+        opt('A', "agent-index", "KIND", Value("AGENT_INDEX"), "absolute, relative or type-relative"),
+        opt(' ', "minimum-output-data", "KB", Kilobytes("MINIMUM_OUTPUT_BYTES"), "write nothing if there is less data"),
+        opt(' ', "attach-sync-output", "", Switch("ATTACH_OUTPUT_GENERATION_SYNC"), "accepted; output is always synchronous"),
+        opt(' ', "log-level", "LEVEL", LogLevel, "the tool's logging: trace, info, warning, error, fatal"),
+    ] },
+    Section { title: "The tool", shown: 4, options: &[
+        opt('t', "attach-tool-library", "PATH:...", own(Tool), "tools to load (default: the target's stock tool)"),
+        opt(' ', "send-tool", "", own(SendTool), "deliver the tools from our side, as memfds"),
+        opt(' ', "env", "NAME=VALUE", own(Env), "set any other variable in the target"),
+        opt(' ', "dry-run", "", own(DryRun), "print what would be sent, and change nothing"),
+        opt(' ', "attach-library", "PATH", own(Ignored), "accepted for rocprof-attach's sake, and not needed"),
+        opt(' ', "fallback-tool-library", "PATH", own(Ignored), "likewise"),
+    ] },
+    Section { title: "Reports", shown: 5, options: &[
+        opt(' ', "json", "", own(Json), "print one JSON object for each process"),
+        opt('v', "verbose", "", own(Verbose), "show what is sent, and each step"),
+        opt('h', "help", "", own(Help), "show the common options"),
+        opt(' ', "help-all", "", own(HelpAll), "show every option"),
+        opt('V', "version", "", own(Version), "show our version, and that of the rocattach interface"),
+    ] },
+];
+
+pub fn all() -> impl Iterator<Item = &'static Opt> + Clone {
+    SECTIONS.iter().flat_map(|section| section.options)
+}
+
+pub fn by_short(short: char) -> Option<&'static Opt> {
+    all().find(|option| option.short == Some(short))
+}
+
+/// Like `rocprof-attach`, this takes a unique prefix of that program's own options.
+pub fn by_long(long: &str) -> Option<&'static Opt> {
+    let inherited = ["attach-tool-library", "attach-duration-msec", "attach-children", "attach-library"];
+    let mut longer = inherited.into_iter().filter(|name| name.starts_with(long));
+    let long = match (longer.next(), longer.next()) {
+        (Some(only), None) => only,
+        _ => long,
+    };
+    all().find(|option| option.long == long)
+}

@@ -1,0 +1,147 @@
+//! What a libc would do for the command: start it, give it a heap, and end it.
+
+#![allow(unsafe_code)]
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::alloc::{GlobalAlloc, Layout};
+use core::cell::Cell;
+use core::ffi::{CStr, c_char};
+use core::{ptr, slice};
+
+use linux_raw_sys::auxvec::{AT_PHDR, AT_PHNUM, AT_SECURE};
+use linux_raw_sys::elf_uapi::{Elf64_Phdr, PT_TLS};
+use linux_raw_sys::general::{__NR_arch_prctl, __NR_exit_group, ARCH_SET_FS};
+use rocinject_core::sys::syscall::syscall;
+use rustix::fd::BorrowedFd;
+use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
+
+core::arch::global_asm!(include_str!("../../asm/start.s"), START = sym start);
+core::arch::global_asm!(include_str!("../../asm/mem.s"));
+
+// SAFETY: we never close these three, and `console` fills any that start out closed.
+pub const STANDARD: [BorrowedFd; 3] =
+    unsafe { [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()] };
+
+/// What the kernel handed to the program.
+pub struct Startup {
+    pub arguments: Vec<&'static [u8]>,
+    pub variables: Vec<&'static [u8]>,
+    /// Whether exec gave us privileges that our caller lacks.
+    pub is_secure: bool,
+}
+
+/// # Safety
+///
+/// `stack` must be the stack pointer that the kernel started the program with.
+unsafe extern "C" fn start(stack: *const usize) -> ! {
+    // SAFETY: after argc come two null-terminated arrays of C strings, and then pairs of words up
+    // to a zero. The program headers are mapped for good.
+    let startup = unsafe {
+        let mut cursor = stack.add(1);
+        let (arguments, variables) = (strings(&mut cursor), strings(&mut cursor));
+        let auxv = |wanted: u32| {
+            let pairs = (0..).map(|index| cursor.cast::<[usize; 2]>().add(index).read());
+            pairs
+                .take_while(|[kind, _]| *kind != 0)
+                .find(|[kind, _]| *kind == wanted as usize)
+                .map_or(0, |[_, value]| value)
+        };
+        set_up_thread_storage(slice::from_raw_parts(auxv(AT_PHDR) as *const Elf64_Phdr, auxv(AT_PHNUM)));
+        Startup { arguments, variables, is_secure: auxv(AT_SECURE) != 0 }
+    };
+    // std's own report would need a libc.
+    std::panic::set_hook(Box::new(|panic| {
+        crate::console::write_line(STANDARD[2], format_args!("rocinject: internal error: {panic}"));
+        abort()
+    }));
+    exit(crate::main(&startup))
+}
+
+/// # Safety
+///
+/// `cursor` must point to a null-terminated array of C strings that are never freed.
+unsafe fn strings(cursor: &mut *const usize) -> Vec<&'static [u8]> {
+    let mut strings = Vec::new();
+    loop {
+        // SAFETY: the walk stops just past the null.
+        unsafe {
+            let string = cursor.read() as *const c_char;
+            *cursor = cursor.add(1);
+            if string.is_null() {
+                return strings;
+            }
+            strings.push(CStr::from_ptr(string).to_bytes());
+        }
+    }
+}
+
+/// A panic counts itself in a thread-local variable. Those lie just below the thread pointer,
+/// which points to itself.
+///
+/// # Safety
+///
+/// `headers` must be the program's own, and no thread-local variable in use yet.
+unsafe fn set_up_thread_storage(headers: &[Elf64_Phdr]) {
+    let Some(tls) = headers.iter().find(|header| header.p_type == PT_TLS) else { return };
+    let align = (tls.p_align as usize).max(1);
+    let size = (tls.p_memsz as usize).next_multiple_of(align);
+    let room = size.next_multiple_of(align.max(8));
+    // SAFETY: the block has room for the image and the pointer, and is never freed.
+    unsafe {
+        let pointer = alloc::alloc::alloc_zeroed(Layout::from_size_align_unchecked(room + 8, align.max(8))).add(room);
+        pointer.sub(size).copy_from(tls.p_vaddr as *const u8, tls.p_filesz as usize);
+        pointer.cast::<*mut u8>().write(pointer);
+        let _ = syscall(__NR_arch_prctl, [ARCH_SET_FS as usize, pointer as usize, 0, 0, 0, 0]);
+    }
+}
+
+fn exit(status: u8) -> ! {
+    loop {
+        // SAFETY: ending the process breaks no invariant.
+        let _ = unsafe { syscall(__NR_exit_group, [status.into(), 0, 0, 0, 0, 0]) };
+    }
+}
+
+/// Also the target of every libc name that `build.rs` aliases.
+#[unsafe(no_mangle)]
+extern "C" fn abort() -> ! {
+    exit(101)
+}
+
+/// Hands out memory in order and takes back only the latest block: the command is short-lived.
+struct Bump {
+    next: Cell<usize>,
+    end: Cell<usize>,
+}
+
+// SAFETY: the command never starts a second thread.
+unsafe impl Sync for Bump {}
+
+#[global_allocator]
+static HEAP: Bump = Bump { next: Cell::new(0), end: Cell::new(0) };
+
+// SAFETY: blocks are aligned, lie inside a mapping of ours, and never overlap.
+unsafe impl GlobalAlloc for Bump {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if self.end.get() - self.next.get() < layout.size() + layout.align() {
+            let size = (layout.size() + layout.align()).max(1 << 20);
+            let protection = ProtFlags::READ | ProtFlags::WRITE;
+            // SAFETY: a new mapping disturbs nothing.
+            let Ok(chunk) = (unsafe { mmap_anonymous(ptr::null_mut(), size, protection, MapFlags::PRIVATE) }) else {
+                return ptr::null_mut();
+            };
+            self.next.set(chunk as usize);
+            self.end.set(chunk as usize + size);
+        }
+        let block = self.next.get().next_multiple_of(layout.align());
+        self.next.set(block + layout.size());
+        block as *mut u8
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        if block as usize + layout.size() == self.next.get() {
+            self.next.set(block as usize);
+        }
+    }
+}

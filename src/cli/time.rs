@@ -1,0 +1,77 @@
+//! Wall-clock times as text. There is no libc to know the time zone, so they are in UTC.
+
+use core::fmt;
+use core::time::Duration;
+
+use rocinject_core::text::{decimal, split_once};
+
+const DAY: u64 = 86_400;
+
+/// `12` or `12.5`.
+pub fn seconds(text: &[u8]) -> Option<Duration> {
+    let (whole, fraction) = split_once(text, b'.').unwrap_or((text, b"0"));
+    let nanos = decimal(fraction)?.checked_mul(10u64.pow(9u32.checked_sub(fraction.len() as u32)?))?;
+    Some(Duration::new(decimal(whole)?, nanos as u32))
+}
+
+/// Unix seconds, with an optional `@`, or an RFC 3339 time with its zone.
+pub fn instant(text: &[u8]) -> Option<Duration> {
+    const YEAR_10000: Duration = Duration::from_secs(253_402_300_800);
+    seconds(text.strip_prefix(b"@").unwrap_or(text)).or_else(|| calendar(text)).filter(|&time| time < YEAR_10000)
+}
+
+fn calendar(text: &[u8]) -> Option<Duration> {
+    let field = |at: usize, len: usize, separators: &[u8]| {
+        separators.contains(text.get(at + len)?).then(|| decimal(&text[at..at + len]))?
+    };
+    let (year, month, day) = (field(0, 4, b"-")?, field(5, 2, b"-")?, field(8, 2, b"T ")?);
+    let (hour, minute) = (field(11, 2, b":")?, field(14, 2, b":")?);
+    let rest = &text[17..];
+    let (second, zone) = rest.split_at(rest.iter().position(|byte| b"Z+-".contains(byte))?);
+    let second = seconds(second)?;
+    let offset = match zone {
+        b"Z" => 0,
+        [sign @ (b'+' | b'-'), hours @ .., b':', tens, ones] if hours.len() == 2 => {
+            let offset = (decimal(hours)? * 60 + decimal(&[*tens, *ones])?) as i64 * 60;
+            if *sign == b'+' { offset } else { -offset }
+        }
+        _ => return None,
+    };
+    let is_valid = year >= 1970 && (1..=12).contains(&month) && (1..=month_length(year, month)).contains(&day);
+    if !is_valid || hour > 23 || minute > 59 || second.as_secs() > 60 {
+        return None;
+    }
+    let days = (1970..year).map(year_length).chain((1..month).map(|month| month_length(year, month))).sum::<u64>();
+    let whole = ((days + day - 1) * DAY + hour * 3600 + minute * 60).checked_add_signed(-offset)?;
+    Some(Duration::from_secs(whole) + second)
+}
+
+fn year_length(year: u64) -> u64 {
+    let is_leap = year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
+    365 + u64::from(is_leap)
+}
+
+fn month_length(year: u64, month: u64) -> u64 {
+    match month {
+        2 => year_length(year) - 337,
+        4 | 6 | 9 | 11 => 30,
+        _ => 31,
+    }
+}
+
+/// Shows a time as `2030-01-31T12:00:00Z`, or with `{:#}` as `20300131T120000Z`.
+pub struct Utc(pub Duration);
+
+impl fmt::Display for Utc {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let (mut year, mut month, mut day) = (1970, 1, self.0.as_secs() / DAY);
+        while day >= month_length(year, month) {
+            day -= month_length(year, month);
+            (year, month) = if month == 12 { (year + 1, 1) } else { (year, month + 1) };
+        }
+        let (day, time) = (day + 1, self.0.as_secs() % DAY);
+        let (dash, colon) = if out.alternate() { ("", "") } else { ("-", ":") };
+        let (hour, minute, second) = (time / 3600, time / 60 % 60, time % 60);
+        write!(out, "{year}{dash}{month:02}{dash}{day:02}T{hour:02}{colon}{minute:02}{colon}{second:02}Z")
+    }
+}

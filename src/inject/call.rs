@@ -1,0 +1,205 @@
+//! A call in progress: forwarding signals to it, noticing its end, and restoring the thread.
+
+use core::time::Duration;
+
+use linux_raw_sys::ptrace::pt_regs;
+use rustix::io::Errno;
+
+use super::Site;
+use super::fate::{self, Fault};
+use super::stub::Label;
+use super::tracee::{End, Event, STOP_LIMIT, Tracee};
+use super::wait::{self, Wait};
+use crate::error::{Context, Error, Result};
+use crate::front::Patience;
+use crate::process::{Identity, Process};
+use crate::source::Address;
+use crate::sys::clock;
+use crate::sys::ptrace::{self, Request, ThreadState};
+use crate::text::Age;
+use crate::{bail, error};
+
+/// How often the record is read in case the stub finished without telling us.
+const CHECK_EVERY: Duration = Duration::from_millis(250);
+/// The most stops that one poll handles, so that a signal storm cannot starve other calls.
+const STOPS_PER_POLL: usize = 64;
+/// What rax holds on entry to a system call.
+const ENTERING: u64 = -(Errno::NOSYS.raw_os_error() as i64) as u64;
+
+/// Dropping a call never rewinds it, which would abandon the locks that it holds.
+pub struct Call<'f> {
+    tracee: Tracee<'f>,
+    identity: Identity,
+    site: Site,
+    saved: ThreadState,
+    /// With `None`, the thread stops at each system call.
+    signal: Option<u32>,
+    is_mapped: bool,
+    keeps_restart_block: bool,
+    fault: Option<Fault>,
+    /// When the call was let go, by the monotonic clock.
+    pub started: Duration,
+    checked: Duration,
+    seemed_finished: bool,
+    /// Whether the last poll found the thread stopped, in which case it may soon stop again.
+    pub is_lively: bool,
+}
+
+impl<'f> Call<'f> {
+    pub(super) fn new(
+        tracee: Tracee<'f>,
+        identity: Identity,
+        site: Site,
+        saved: ThreadState,
+        wait: Wait,
+        signal: Option<u32>,
+    ) -> Self {
+        Self {
+            tracee,
+            identity,
+            site,
+            saved,
+            signal,
+            is_mapped: false,
+            keeps_restart_block: wait.needs_restart_block(),
+            fault: None,
+            started: Duration::ZERO,
+            checked: Duration::ZERO,
+            seemed_finished: false,
+            is_lively: true,
+        }
+    }
+
+    /// Runs the stub to the end of its `mmap`, and returns the mapping.
+    pub(super) fn await_mapping(&mut self) -> Result<Address> {
+        let patience = Patience::new(self.tracee.front, STOP_LIMIT);
+        self.resume(0);
+        let registers = loop {
+            match self.run_to(Label::Mapped)? {
+                Some(registers) => break registers,
+                None if patience.wait() => {}
+                None => bail!(Stopped, "it was stopped or frozen before the call could start"),
+            }
+        };
+        if let error @ -4095..0 = registers.rax as i64 {
+            self.restore()?;
+            return Err(Error::system("map a stack in it", Errno::from_raw_os_error(-error as i32)));
+        }
+        self.is_mapped = true;
+        Ok(Address(registers.rax))
+    }
+
+    /// Lets the stub make the call.
+    pub(super) fn proceed(&mut self) {
+        self.started = clock::monotonic();
+        self.checked = self.started;
+        self.resume(0);
+    }
+
+    /// The callee's result once it has returned, and then the thread is restored and let go.
+    /// Fails if `timeout` has passed.
+    pub fn poll(&mut self, process: &Process, timeout: Duration) -> Result<Option<i32>> {
+        let end = if self.signal.is_some() { Label::Signalled } else { Label::Unmapped };
+        if let Some(registers) = self.run_to(end)? {
+            self.restore()?;
+            return Ok(Some(registers.r14 as i32));
+        }
+        let now = clock::monotonic();
+        if now.saturating_sub(self.started) > timeout {
+            bail!(
+                Timeout,
+                "the call is still running after {}, and will finish alone; its outcome is unknown",
+                Age(timeout)
+            );
+        }
+        if now.saturating_sub(self.checked) < CHECK_EVERY {
+            return Ok(None);
+        }
+        // A seccomp filter may have swallowed the signal. The stub then returns through its frame.
+        self.checked = now;
+        let result = self.site.record(process).ok().flatten().and_then(|record| record.result());
+        let is_sure = core::mem::replace(&mut self.seemed_finished, result.is_some());
+        Ok(result.filter(|_| is_sure))
+    }
+
+    /// Why a call is being left to finish alone.
+    pub fn interrupted() -> Error {
+        error!(Interrupted, "interrupted; the call is still running, and will finish alone; its outcome is unknown")
+    }
+
+    /// Polls until the callee returns.
+    pub fn finish(mut self, process: &Process, timeout: Duration) -> Result<i32> {
+        let mut patience = Patience::new(self.tracee.front, Duration::MAX);
+        loop {
+            match self.poll(process, timeout)? {
+                Some(result) => return Ok(result),
+                None if self.is_lively => patience = Patience::new(self.tracee.front, Duration::MAX),
+                None if patience.wait() => {}
+                None => return Err(Self::interrupted()),
+            }
+        }
+    }
+
+    /// Passes on every stop but the one at `goal`, and returns the registers there.
+    fn run_to(&mut self, goal: Label) -> Result<Option<pt_regs>> {
+        self.is_lively = false;
+        for _ in 0..STOPS_PER_POLL {
+            let Some(event) = self.tracee.poll() else { break };
+            self.is_lively = true;
+            let signal = match event {
+                Event::Ended(end) => return Err(self.ended(end)),
+                // This keeps it stopped until SIGCONT, as if we were not there.
+                Event::GroupStop => {
+                    self.tracee.send(Request::Listen);
+                    continue;
+                }
+                Event::Interrupted | Event::Syscall => 0,
+                Event::Signal(signal) => signal,
+            };
+            // It fails only if the thread has just been killed, which the next event reports.
+            let Ok(registers) = ptrace::registers(self.tracee.tid).map(|registers| registers.general) else { break };
+            let is_ours = match event {
+                Event::Syscall => {
+                    self.keeps_restart_block &= !wait::spoils_restart_block(&registers);
+                    registers.rax != ENTERING
+                }
+                _ => self.is_mapped && self.signal == Some(signal),
+            };
+            if is_ours && registers.rip == self.site.label(goal).0 {
+                return Ok(Some(registers));
+            }
+            if signal != 0 {
+                self.note_fault();
+            }
+            self.resume(signal);
+        }
+        Ok(None)
+    }
+
+    /// A fault is passed on like any signal: runtimes fault on purpose, and have handlers.
+    fn note_fault(&mut self) {
+        if let Ok(info) = ptrace::stop_info(self.tracee.tid)
+            && info.code > 0
+        {
+            self.fault = Some(Fault { signal: info.signal, address: Address(info.address) });
+        }
+    }
+
+    fn resume(&self, signal: u32) {
+        let at_full_speed = self.is_mapped && self.signal.is_some();
+        self.tracee.send(if at_full_speed { Request::Continue(signal) } else { Request::Step(signal) });
+    }
+
+    fn restore(&mut self) -> Result<()> {
+        if !self.keeps_restart_block {
+            wait::forget_restart_block(&mut self.saved.registers.general);
+        }
+        let restored = self.saved.restore(self.tracee.tid);
+        self.tracee.detach();
+        restored.to("restore its thread")
+    }
+
+    fn ended(&self, end: End) -> Error {
+        fate::explain(&self.tracee, self.identity, &self.site, end, self.fault)
+    }
+}

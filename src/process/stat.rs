@@ -1,0 +1,68 @@
+//! `/proc/<pid>/task/<tid>/stat`.
+
+use rustix::process::Pid;
+
+use crate::source::Address;
+use crate::text::{decimal, pid, split_last, words};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Stat {
+    /// `R`, `S`, `D`, `T` and so on.
+    pub state: u8,
+    /// `None` if the parent is outside our PID namespace.
+    pub parent: Option<Pid>,
+    /// Whether it came from `fork` and has not called `exec` since.
+    pub is_fork_only: bool,
+    pub is_kernel_thread: bool,
+    /// Whether it has exited, or is on its way out.
+    pub is_dead: bool,
+    pub threads: u64,
+    /// Clock ticks since boot.
+    pub started: u64,
+    /// Null unless we may trace the process.
+    pub stack: Address,
+}
+
+impl Stat {
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        // The kernel's PF_ flags, which proc(5) refers to but no exported header has.
+        const PF_EXITING: u64 = 0x4;
+        const PF_FORKNOEXEC: u64 = 0x40;
+        const PF_KTHREAD: u64 = 0x20_0000;
+        // The name, field 2, may itself hold blanks and parentheses.
+        let fields = words(split_last(text, b')').1);
+        let field = |number: usize| fields.clone().nth(number - 3);
+        let value = |number| decimal(field(number)?);
+        Some(Self {
+            state: *field(3)?.first()?,
+            parent: pid(field(4)?),
+            is_fork_only: value(9)? & PF_FORKNOEXEC != 0,
+            is_kernel_thread: value(9)? & PF_KTHREAD != 0,
+            is_dead: value(9)? & PF_EXITING != 0,
+            threads: value(20)?,
+            started: value(22)?,
+            stack: Address(value(28)?),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_forge_the_fields_after_it() {
+        let text = b"7 (a) Z 9\n) S 1 7 7 0 -1 4194368 1 0 0 0 0 0 0 0 20 0 3 0 555 1 1 1 1 1 4096 0\n";
+        let expected = Stat {
+            state: b'S',
+            parent: Pid::from_raw(1),
+            is_fork_only: true,
+            is_kernel_thread: false,
+            is_dead: false,
+            threads: 3,
+            started: 555,
+            stack: Address(4096),
+        };
+        assert_eq!(Stat::parse(text), Some(expected));
+    }
+}

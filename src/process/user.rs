@@ -1,0 +1,88 @@
+//! What a process's user may do with a file. We may be someone else, so we cannot just try.
+
+use rustix::fd::{AsRawFd, OwnedFd};
+use rustix::fs::{Access, AtFlags, CWD, Stat, accessat, getxattr};
+use rustix::io::Errno;
+use rustix::process::geteuid;
+use rustix::thread::CapabilitySet;
+
+use super::Process;
+use super::handle::own_status;
+use super::status::{Status, fields};
+use crate::error::Result;
+use crate::sys::file;
+use crate::text::{decimal, pieces, words};
+
+pub struct User<'p> {
+    process: &'p Process,
+    status: Status,
+}
+
+/// A path that reaches the same file as an `O_PATH` descriptor.
+pub fn path_of(file: &OwnedFd) -> heapless::String<64> {
+    file::name(format_args!("/proc/self/fd/{}", file.as_raw_fd()))
+}
+
+impl<'p> User<'p> {
+    pub fn of(process: &'p Process) -> Result<Self> {
+        Ok(Self { process, status: process.status()? })
+    }
+
+    pub fn uid(&self) -> u32 {
+        self.status.uid.files
+    }
+
+    /// False only if the access will surely be denied.
+    pub fn may(&self, access: Access, file: &OwnedFd, stat: &Stat) -> bool {
+        let writes = access.contains(Access::WRITE_OK);
+        let allowed = self.mode_allows(access, stat)
+            || self.overrides(writes, stat)
+            // An access control list may allow what the mode does not.
+            || getxattr(path_of(file).as_str(), c"system.posix_acl_access", &mut [0u8; 0][..]).is_ok();
+        // A network file system has rules of its own, which we can ask about if we are that user.
+        allowed
+            && !(writes
+                && self.is_us()
+                && accessat(CWD, path_of(file).as_str(), access, AtFlags::empty()) == Err(Errno::ACCESS))
+    }
+
+    fn mode_allows(&self, access: Access, stat: &Stat) -> bool {
+        let allows = |shift: u32| (stat.st_mode >> shift) & access.bits() == access.bits();
+        match (allows(3), allows(0)) {
+            _ if stat.st_uid == self.uid() => allows(6),
+            (group, other) if group != other && self.is_in_group(stat.st_gid) => group,
+            (_, other) => other,
+        }
+    }
+
+    fn is_in_group(&self, gid: u32) -> bool {
+        let lists = |(name, groups): (&[u8], &[u8])| {
+            name == b"Groups" && words(groups).any(|group| decimal(group) == Some(gid.into()))
+        };
+        gid == self.status.gid.files || self.process.file("status").is_ok_and(|status| fields(&status).any(lists))
+    }
+
+    /// A capability counts only for files whose owner exists in the holder's user namespace.
+    fn overrides(&self, writes: bool, stat: &Stat) -> bool {
+        let reading = if writes { CapabilitySet::empty() } else { CapabilitySet::DAC_READ_SEARCH };
+        if !self.status.capabilities.has(CapabilitySet::DAC_OVERRIDE | reading) {
+            return false;
+        }
+        let column = usize::from(!self.process.shares(c"ns/user", c"/proc/self/ns/user"));
+        let covers = |line: &[u8]| {
+            let (first, count) = (decimal(words(line).nth(column)?)?, decimal(words(line).nth(2)?)?);
+            Some(u64::from(stat.st_uid).wrapping_sub(first) < count)
+        };
+        match self.process.file("uid_map") {
+            Ok(map) => pieces(&map, b"\n").any(|line| covers(line) == Some(true)),
+            Err(_) => true,
+        }
+    }
+
+    fn is_us(&self) -> bool {
+        geteuid().as_raw() == self.uid()
+            && own_status().is_some_and(|ours| {
+                ours.gid == self.status.gid && ours.capabilities.effective == self.status.capabilities.effective
+            })
+    }
+}

@@ -1,0 +1,75 @@
+//! Everything that is learnt about a process before it is touched.
+
+use rustix::process::getpid;
+
+use super::helper::Helper;
+use super::register::Register;
+use super::state::{State, Step};
+use super::{HELPER_LIBRARY, borrow, support};
+use crate::error::Result;
+use crate::inject::{Held, Site};
+use crate::process::root::Root;
+use crate::process::status::Status;
+use crate::process::{Process, access, freezer};
+use crate::symbols::LinkMap;
+use crate::sys::pages::Bytes;
+use crate::{bail, error};
+
+pub struct Inspection {
+    pub process: Process,
+    pub status: Status,
+    pub libraries: LinkMap,
+    pub state: State,
+    pub(super) site: Site,
+    pub(super) register: Register,
+}
+
+impl Inspection {
+    /// Finds ROCm and our record in the process.
+    pub fn of(process: Process) -> Result<Self> {
+        let status = process.status()?;
+        match status.process {
+            Some(leader) if leader != process.pid => bail!(NotAProcess, "that is a thread of process {leader}"),
+            _ if process.pid == getpid() => bail!(OwnProcess, "that is our own process"),
+            _ if process.stat.is_kernel_thread => bail!(NotRocm, "it is not a ROCm process, but a kernel thread"),
+            _ => access::check(&process)?,
+        }
+        if process.stat.stack.non_null().is_some_and(|stack| stack.0 <= u32::MAX.into()) {
+            bail!(Not64Bit, "it is a 32-bit process");
+        }
+        let auxv = process.auxv().ok_or_else(|| error!(MalformedTarget, "its auxiliary vector cannot be read"))?;
+        let libraries = LinkMap::read(&process, auxv.executable)?;
+        let register = Register::find(&process, &libraries)?;
+        let site = Site::find(&process, &status, &auxv, &libraries)?;
+        let state = State::read(&process, &site)?;
+        Ok(Self { process, status, libraries, state, site, register })
+    }
+
+    /// Checks that `step` could be taken now.
+    pub fn check(&self, step: Step) -> Result<()> {
+        self.thread_for(step).map(drop)
+    }
+
+    pub(super) fn thread_for(&self, step: Step) -> Result<Helper> {
+        self.state.permits(step)?;
+        let helper = match Helper::find(&self.process, self.state.helper) {
+            Some((helper, status)) => Held::check(&status).map(|()| helper)?,
+            None => support::without_helper(self)?,
+        };
+        // A debugger on the first thread alone could be holding a lock, too.
+        Held::check(&self.status)?;
+        if freezer::is_frozen(&self.process) {
+            bail!(Frozen, "it is frozen by its cgroup");
+        }
+        if let Helper::Missing { .. } = helper {
+            borrow::choose(&self.process, &[])?;
+        }
+        Ok(helper)
+    }
+
+    /// The path of the library that shows which ROCm install the process uses.
+    pub fn install_library(&self, root: &Root) -> Option<Bytes> {
+        let helper = self.libraries.modules().find(|module| module.is_named(HELPER_LIBRARY));
+        root.path_at(helper.map_or(self.register.address, |helper| helper.address()))
+    }
+}

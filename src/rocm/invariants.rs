@@ -1,0 +1,79 @@
+//! The settings that the stock tool fixes at the first attach. It aborts the target on a change.
+
+use core::fmt;
+
+use super::settings::{Effective, is_one_of, is_true};
+use super::validate::is_switch;
+use crate::bail;
+use crate::error::Result;
+use crate::process::environment::Environment;
+use crate::text::Shown;
+
+const FIXED: &str = "COUNTER_COLLECTION SPM_COUNTER_COLLECTION KERNEL_FILTER_INCLUDE_REGEX KERNEL_FILTER_EXCLUDE_REGEX \
+    KERNEL_FILTER_RANGE EXTRA_COUNTERS_CONTENTS COUNTER_GROUPS_RANDOM_SEED COUNTER_GROUPS_INTERVAL PC_SAMPLING_METHOD \
+    PC_SAMPLING_UNIT BENCHMARK_MODE ATT_LIBRARY_PATH";
+
+fn is_fixed(name: &[u8]) -> bool {
+    name.strip_prefix(b"ROCPROF_").is_some_and(|name| {
+        (name.ends_with(b"_TRACE") && !name.starts_with(b"KFD_"))
+            || name.starts_with(b"ATT_PARAM_")
+            || is_one_of(name, FIXED)
+    })
+}
+
+/// The value in one spelling, or `None` if it is the default.
+fn meaning<'a>(name: &[u8], value: Option<&'a [u8]>) -> Option<&'a [u8]> {
+    let default: &[u8] = match name {
+        _ if is_switch(name) => return value.is_some_and(is_true).then_some(b"1"),
+        b"ROCPROF_KERNEL_FILTER_INCLUDE_REGEX" => b".*",
+        b"ROCPROF_PC_SAMPLING_METHOD" | b"ROCPROF_PC_SAMPLING_UNIT" => b"none",
+        b"ROCPROF_COUNTER_GROUPS_INTERVAL" => b"1",
+        b"ROCPROF_COUNTER_GROUPS_RANDOM_SEED" => b"0",
+        _ => b"",
+    };
+    value.filter(|&value| value != default && !value.is_empty())
+}
+
+/// Whether `first` gives a fixed setting a value that `second` does not.
+fn departs(first: &Environment, second: &Environment) -> bool {
+    let in_second = |name: &[u8]| second.get(str::from_utf8(name).ok()?);
+    first.iter().any(|(name, value)| is_fixed(name) && meaning(name, Some(value)) != meaning(name, in_second(name)))
+}
+
+/// Checks a later attach against the first. Returns both sets if the request leaves out some
+/// settings, which does no harm but leaves them on.
+pub(super) fn check(settings: Effective) -> Result<Option<BothSets>> {
+    if departs(settings.sent, settings.present) {
+        bail!(SettingsChanged, "the trace options differ from its earlier attach ({})", BothSets(settings));
+    }
+    Ok(departs(settings.present, settings.sent).then_some(BothSets(settings)))
+}
+
+/// Whether the stock tool would record anything.
+pub fn traces_something(settings: Effective) -> bool {
+    settings.iter().any(|(name, value)| {
+        let starts_capture =
+            name.ends_with(b"_TRACE") || name.ends_with(b"_COLLECTION") || name.ends_with(b"_SAMPLING_METHOD");
+        name.starts_with(b"ROCPROF_") && starts_capture && meaning(name, Some(value)).is_some()
+    })
+}
+
+pub(super) struct BothSets<'a>(Effective<'a>);
+
+impl fmt::Display for BothSets<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        for (label, set) in [("earlier:", self.0.present), ("; now:", self.0.sent)] {
+            out.write_str(label)?;
+            let mut is_empty = true;
+            for (name, value) in set.iter().filter(|(name, _)| is_fixed(name)) {
+                is_empty = false;
+                match value.len() {
+                    ..=200 => write!(out, " {}={}", Shown(name), Shown(value))?,
+                    len => write!(out, " {}=({len} bytes)", Shown(name))?,
+                }
+            }
+            out.write_str(if is_empty { " none" } else { "" })?;
+        }
+        Ok(())
+    }
+}

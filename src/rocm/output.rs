@@ -1,0 +1,94 @@
+//! Where the stock tool will write. It aborts the target if it cannot, and only at the end.
+
+use rustix::fs::{Access, FileType, StatVfsMountFlags};
+
+use super::settings::Effective;
+use crate::error::Result;
+use crate::process::environment::Environment;
+use crate::process::root::{Node, Obstacle, Root, join};
+use crate::sys::pages::Bytes;
+use crate::text::{Shown, split_last};
+use crate::{bail, error};
+
+pub const PATH: &str = "ROCPROF_OUTPUT_PATH";
+pub const FILE_NAME: &str = "ROCPROF_OUTPUT_FILE_NAME";
+const TEMPORARY: &str = "ROCPROF_TMPDIR";
+
+/// Whether the tool will replace part of `path`, as it does `%pid%`, `{pid}` and `$ENV{USER}`.
+pub fn has_keys(path: &[u8]) -> bool {
+    path.iter().any(|byte| b"%{$".contains(byte))
+}
+
+/// The absolute path that the tool puts before `_kernel_trace.csv` and the like.
+pub fn prefix(root: &Root, settings: Effective) -> Result<Bytes> {
+    let directory = absolute(root, settings.get_filled(PATH).unwrap_or(b"."))?;
+    match settings.get_filled(FILE_NAME).unwrap_or(b"%hostname%/%pid%") {
+        name @ [b'/', ..] => Ok(Bytes::concat(&[name])?),
+        name => join(&directory, name),
+    }
+}
+
+fn absolute(root: &Root, path: &[u8]) -> Result<Bytes> {
+    match path.strip_prefix(b"%cwd%") {
+        Some(rest) => root.absolute(rest.strip_prefix(b"/").unwrap_or(rest)),
+        None => root.absolute(path),
+    }
+}
+
+/// The deepest directory above `prefix` whose name does not depend on a key.
+pub fn known_directory(prefix: &[u8]) -> &[u8] {
+    let mut directory = split_last(prefix, b'/').0;
+    while has_keys(directory) {
+        directory = split_last(directory, b'/').0;
+    }
+    directory
+}
+
+/// Checks that the target can make `directory` and write in it. Returns as much of it as exists.
+pub fn writable(root: &Root, directory: &[u8]) -> Result<Node> {
+    let node = root.walk(directory)?;
+    let problem = match node.obstacle {
+        // The target's user can go where we cannot, so there is nothing to hold against it.
+        Some(Obstacle::Hidden) => return Ok(node),
+        _ if node.kind() != FileType::Directory || node.obstacle == Some(Obstacle::NotDirectory) => {
+            "is not a directory"
+        }
+        _ if node.is_mounted(StatVfsMountFlags::RDONLY) => "is on a read-only file system",
+        _ if !node.allows(root, Access::WRITE_OK | Access::EXEC_OK) => "is not writable by that user",
+        _ => return Ok(node),
+    };
+    let shown = |path| Shown(if <[u8]>::is_empty(path) { b"/" } else { path });
+    bail!(
+        BadOutput,
+        "the target (uid {}) cannot write to {}: {} {problem}",
+        root.user.uid(),
+        shown(directory),
+        shown(&node.path)
+    )
+}
+
+/// A directory for temporary files in which the target can write.
+pub fn scratch<'a>(root: &Root, present: &'a Environment) -> Option<&'a [u8]> {
+    let own = present.get("TMPDIR").filter(|path| path.starts_with(b"/"));
+    let mut usual = own.into_iter().chain([&b"/tmp"[..], b"/var/tmp", b"/dev/shm"]);
+    usual.find(|path| writable(root, path).is_ok_and(|node| node.obstacle.is_none()))
+}
+
+/// Checks the output directory, and moves the spill files if their usual place is not writable.
+pub(super) fn prepare(root: &Root, sent: &mut Environment, present: &Environment) -> Result<()> {
+    let settings = Effective { sent, present };
+    let prefix = prefix(root, settings)?;
+    let output = known_directory(&prefix);
+    writable(root, output)?;
+    let can_spill = |directory: &[u8]| {
+        let spill = join(&absolute(root, directory)?, b".rocprofv3/file")?;
+        writable(root, known_directory(&spill)).map(drop)
+    };
+    if let Some(chosen) = sent.get_filled(TEMPORARY) {
+        return can_spill(chosen).map_err(|error| error!(BadSetting, "{TEMPORARY}: {}", error.detail()));
+    }
+    if can_spill(present.get_filled(TEMPORARY).unwrap_or(b".")).is_err() {
+        sent.set(TEMPORARY, scratch(root, present).filter(|path| can_spill(path).is_ok()).unwrap_or(output))?;
+    }
+    Ok(())
+}

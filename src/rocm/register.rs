@@ -1,0 +1,99 @@
+//! ROCm's register library: which copy to call, and what its results mean.
+
+use elf::abi::PF_W;
+
+use super::{HELPER_LIBRARY, REGISTER_LIBRARY};
+use crate::cause::Cause;
+use crate::error::{Error, Result};
+use crate::source::{Address, Pager, Source};
+use crate::symbols::{Image, LinkMap, Module};
+use crate::text::Shown;
+use crate::{bail, error};
+
+/// The result while the helper library has not registered itself.
+pub const NOT_AVAILABLE: i32 = 9;
+/// The real library has about 100 KiB of data.
+const MAX_DATA: u64 = 4 << 20;
+
+#[derive(Clone, Copy)]
+pub struct Register {
+    pub attach: Address,
+    pub detach: Address,
+    /// Somewhere in the library.
+    pub address: Address,
+}
+
+impl Register {
+    pub fn find(memory: &dyn Source, libraries: &LinkMap) -> Result<Self> {
+        let copies = || libraries.modules().filter(|module| module.is_named(REGISTER_LIBRARY));
+        let Some(first) = copies().next() else {
+            bail!(NotRocm, "it is not a ROCm process: it has not loaded {REGISTER_LIBRARY}.so");
+        };
+        let mut usable = copies().filter_map(|copy| Self::of(memory, copy));
+        match (usable.next(), usable.next()) {
+            (Some(only), None) => Ok(only),
+            (None, _) if first.image(memory).is_none() => {
+                bail!(MalformedTarget, "the headers of its {} cannot be read", Shown(first.path()))
+            }
+            (None, _) => {
+                bail!(RocmTooOld, "its ROCm is older than 7.1: {} has no attach function", Shown(first.path()))
+            }
+            (Some(first), Some(_)) => {
+                let helper = libraries.modules().find(|module| module.is_named(HELPER_LIBRARY));
+                // With no helper library no copy can attach, and the caller will say why.
+                let Some(helper) = helper.and_then(|helper| helper.image(memory)) else { return Ok(first) };
+                let mut registered = copies()
+                    .filter(|copy| copy.image(memory).is_some_and(|image| is_registered_with(memory, &image, &helper)));
+                if let (Some(copy), None) = (registered.next(), registered.next())
+                    && let Some(register) = Self::of(memory, copy)
+                {
+                    return Ok(register);
+                }
+                let mut error = error!(AmbiguousRocm, "it has several register libraries, and none stands out:");
+                copies().for_each(|copy| error.add(format_args!(" {}", Shown(copy.path()))));
+                Err(error)
+            }
+        }
+    }
+
+    fn of(memory: &dyn Source, module: Module) -> Option<Self> {
+        let image = module.image(memory)?;
+        Some(Self {
+            attach: image.function("rocprofiler_register_attach")?,
+            detach: image.function("rocprofiler_register_detach")?,
+            address: module.address(),
+        })
+    }
+}
+
+/// The helper library registers under a name, and the copy keeps the very pointer it was given.
+fn is_registered_with(memory: &dyn Source, copy: &Image, helper: &Image) -> bool {
+    const NAME: [u8; 10] = *b"rocattach\0";
+    let is_name = |pointer| {
+        let mut text = [0; NAME.len()];
+        helper.holds(pointer) && memory.read(pointer, &mut text).is_ok() && text == NAME
+    };
+    let mut pager = Pager::new(memory);
+    copy.segments().iter().filter(|segment| segment.flags & PF_W != 0).any(|segment| {
+        let start = copy.loaded(segment.start).align_down(8);
+        let mut words = (0..segment.size.min(MAX_DATA) / 8).map_while(|index| pager.word(start + 8 * index).ok());
+        words.any(|word| is_name(Address(word)))
+    })
+}
+
+/// Puts a result other than 0 into words.
+pub fn failure(function: &str, code: i32) -> Error {
+    let (cause, meaning) = match code {
+        1 => (Cause::RocmError, "NO_TOOLS: rocprofiler-sdk is not loaded, or nothing was attached"),
+        2 => (Cause::RocmError, "DEADLOCK: a runtime is registering at this moment"),
+        3 => (Cause::RocmError, "BAD_API_TABLE_LENGTH: a runtime's API table is empty"),
+        4 => (Cause::RocmError, "UNSUPPORTED_API: a runtime is unknown to it"),
+        5 => (Cause::RocmError, "INVALID_API_ADDRESS: a runtime's API table is in the wrong library"),
+        6 => (Cause::RocmError, "ROCPROFILER_ERROR: rocprofiler-sdk or the tool failed"),
+        7 => (Cause::RocmError, "EXCESS_API_INSTANCES: too many runtimes have registered"),
+        8 => (Cause::ToolChanged, "INVALID_ARGUMENT: the tool differs from that of the first attach"),
+        NOT_AVAILABLE => (Cause::AttachNotEnabled, "ATTACHMENT_NOT_AVAILABLE: attach support was never set up"),
+        _ => return error!(RocmError, "rocprofiler_register_{function} failed with the unknown code {code}"),
+    };
+    Error::new(cause, format_args!("rocprofiler_register_{function} returned {code} (ROCP_REG_{meaning})"))
+}

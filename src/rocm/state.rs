@@ -1,0 +1,114 @@
+//! Whether a process is attached. ROCm does not keep track, so we do, in the target's record.
+
+use core::time::Duration;
+
+use crate::bail;
+use crate::error::Result;
+use crate::inject::Site;
+use crate::inject::record::{Notes, Record};
+use crate::process::Process;
+use crate::sys::clock;
+use crate::text::Age;
+
+/// The calls that we make. The numbers are stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    Attach = 1,
+    Detach = 2,
+    StartHelper = 3,
+    SendTool = 4,
+}
+
+/// The notes hold the state from before the last call; that call's result gives the state now.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub struct State {
+    pub last: Option<LastCall>,
+    /// By the wall clock. It also tells one attachment from the next.
+    pub attached_since: Option<Duration>,
+    /// How many attaches have succeeded.
+    pub attaches: u64,
+    /// The helper thread's id in the target's namespace, or 0.
+    pub helper: u32,
+    /// A hash of the files behind the tool string, if they were sent into the target, or 0.
+    pub sent: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct LastCall {
+    pub step: Step,
+    pub started: Duration,
+    /// `None` while it runs.
+    pub result: Option<i32>,
+}
+
+impl Step {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Attach => "an attach",
+            Self::Detach => "a detach",
+            Self::StartHelper => "the start of its helper thread",
+            Self::SendTool => "the delivery of a tool",
+        }
+    }
+}
+
+impl State {
+    pub(super) fn read(process: &Process, site: &Site) -> Result<Self> {
+        Ok(site.record(process)?.map(|record| Self::of(&record)).unwrap_or_default())
+    }
+
+    pub fn of(record: &Record) -> Self {
+        let [step, started, since, attaches, helper, sent, ..] = record.notes();
+        let steps = [Step::Attach, Step::Detach, Step::StartHelper, Step::SendTool];
+        let last = steps.into_iter().find(|&known| known as u64 == step);
+        let last = last.map(|step| LastCall { step, started: Duration::from_nanos(started), result: record.result() });
+        let attached_since = (since != 0).then(|| Duration::from_nanos(since));
+        let mut state = Self { last, attached_since, attaches, helper: helper as u32, sent };
+        match last {
+            Some(LastCall { step: Step::Attach, started, result: Some(0) }) => {
+                state.attached_since = Some(started);
+                state.attaches = attaches.wrapping_add(1);
+            }
+            Some(LastCall { step: Step::Detach, result: Some(0), .. }) => state.attached_since = None,
+            _ => {}
+        }
+        state
+    }
+
+    /// The notes for a call that starts at `now`.
+    pub(super) fn notes(&self, step: Step, now: Duration) -> Notes {
+        let nanos = |time: Duration| time.as_nanos() as u64;
+        [
+            step as u64,
+            nanos(now),
+            self.attached_since.map_or(0, nanos),
+            self.attaches,
+            self.helper.into(),
+            self.sent,
+            0,
+            0,
+        ]
+    }
+
+    /// Refuses a call that would be nested in another, or that ROCm would wrongly repeat.
+    pub fn permits(&self, step: Step) -> Result<()> {
+        let age = |time| Age(clock::wall().saturating_sub(time));
+        match (self.last, self.attached_since) {
+            (Some(LastCall { step, started, result: None }), _) => {
+                bail!(Busy, "{} has been running in it for {}", step.noun(), age(started))
+            }
+            (_, Some(_)) if step == Step::Detach => Ok(()),
+            (_, Some(since)) => bail!(AlreadyAttached, "it is already attached, since {} ago", age(since)),
+            _ if step != Step::Detach => Ok(()),
+            (Some(LastCall { step: Step::Detach, started, .. }), _) => {
+                bail!(NotAttached, "it is not attached: it was detached {} ago", age(started))
+            }
+            _ => bail!(NotAttached, "it is not attached by rocinject"),
+        }
+    }
+
+    /// What the last call returned, if it was `step` and has finished.
+    pub(super) fn result_of(&self, step: Step) -> Option<i32> {
+        self.last.filter(|last| last.step == step)?.result
+    }
+}

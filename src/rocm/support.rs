@@ -1,0 +1,99 @@
+//! A ROCm process with no helper thread: either ROCm 7.1 or 7.2, or one that cannot be attached.
+
+use elf::abi::PF_W;
+
+use super::helper::Helper;
+use super::settings::{TOOL_LIBRARIES, is_true};
+use super::{HELPER_LIBRARY, HELPER_THREAD, Inspection};
+use crate::error::{Error, Result};
+use crate::process::Process;
+use crate::source::Source;
+use crate::symbols::{Image, Module};
+use crate::text::{Shown, contains};
+use crate::{bail, error};
+
+/// The real helper library has about 1 MiB of code and constants.
+const MAX_SEARCH: u64 = 64 << 20;
+
+pub fn without_helper(target: &Inspection) -> Result<Helper> {
+    let Inspection { process, libraries, .. } = target;
+    let Some(library) = libraries.modules().find(|module| module.is_named(HELPER_LIBRARY)) else {
+        return Err(without_library(target)?);
+    };
+    let starting =
+        || error!(RuntimeStarting, "its ROCm runtime is still starting: there is no {HELPER_THREAD} thread yet");
+    let image = library.image(process).filter(|_| libraries.is_settled).ok_or_else(starting)?;
+    let starts_thread = mentions(process, &image, HELPER_THREAD.as_bytes());
+    if inherited(target, library, starts_thread) {
+        bail!(ForkOnly, "it is a fork-only child: it has its parent's ROCm libraries, but no GPU runtime of its own");
+    }
+    if starts_thread {
+        return Err(starting());
+    }
+    match libraries.function(process, "pthread_create") {
+        Some((_, pthread_create)) => Ok(Helper::Missing { pthread_create }),
+        None => bail!(NoSafeThread, "it has no {HELPER_THREAD} thread, and no thread library to start one with"),
+    }
+}
+
+/// Whether the library came with a fork, rather than with a runtime that this process started.
+fn inherited(target: &Inspection, library: Module, starts_thread: bool) -> bool {
+    let process = &target.process;
+    if !process.stat.is_fork_only {
+        return false;
+    }
+    // Where a runtime of its own would have a thread by now, nothing else needs asking. A child
+    // in the very act of starting one has a parent without the library.
+    let parent = process.stat.parent.and_then(|parent| Process::open(parent).ok());
+    match parent.filter(|parent| target.site.is_current(parent)) {
+        Some(parent) => {
+            let is_shared = library.image(&parent).is_some();
+            // The driver keeps its mappings out of a child, so only a runtime of its own has them.
+            is_shared && process.any_mapping(&mut |mapping| mapping.path == b"/dev/kfd") != Ok(true)
+        }
+        None => starts_thread,
+    }
+}
+
+fn mentions(memory: &dyn Source, image: &Image, word: &[u8]) -> bool {
+    let mut block = [0; 8192];
+    let stride = block.len() - word.len();
+    // Constants follow code, so from the end they are found sooner.
+    image.segments().iter().rev().filter(|segment| segment.flags & PF_W == 0).any(|segment| {
+        (0..segment.size.min(MAX_SEARCH)).step_by(stride).any(|offset| {
+            let len = (segment.size - offset).min(block.len() as u64);
+            let block = &mut block[..len as usize];
+            memory.read(image.loaded(segment.start) + offset, block).is_ok() && contains(block, word)
+        })
+    })
+}
+
+/// Why the register library has not loaded the helper library.
+fn without_library(target: &Inspection) -> Result<Error> {
+    let Inspection { process, libraries, .. } = target;
+    let environment = process.environment(Some(libraries))?;
+    let flag = |name| environment.get_filled(name).map(is_true);
+    if flag("ROCP_TOOL_ATTACH") != Some(true) {
+        return Ok(error!(AttachNotEnabled, "it was started without ROCP_TOOL_ATTACH=1"));
+    }
+    let suppressors = [
+        ("ROCPROFILER_REGISTER_ENABLED", flag("ROCPROFILER_REGISTER_ENABLED") == Some(false)),
+        ("ROCPROFILER_REGISTER_FORCE_LOAD", flag("ROCPROFILER_REGISTER_FORCE_LOAD") == Some(true)),
+        (TOOL_LIBRARIES, flag(TOOL_LIBRARIES).is_some()),
+        ("ROCPROFILER_REGISTER_LIBRARY", flag("ROCPROFILER_REGISTER_LIBRARY").is_some()),
+    ];
+    if let Some((name, _)) = suppressors.into_iter().find(|(_, applies)| *applies) {
+        return Ok(error!(AttachSuppressed, "attach support is suppressed by {name} in its environment"));
+    }
+    Ok(match libraries.function(process, "rocprofiler_configure") {
+        Some((module, _)) => {
+            let name = Some(module.path()).filter(|path| !path.is_empty()).unwrap_or(b"the program itself");
+            error!(
+                AttachSuppressed,
+                "attach support is suppressed by {}, which exports rocprofiler_configure",
+                Shown(name)
+            )
+        }
+        None => error!(RuntimeNotStarted, "it has not started the GPU runtime yet"),
+    })
+}

@@ -1,0 +1,235 @@
+//! Whether the target could load a tool. What will surely fail is refused; the rest is a warning.
+
+use core::fmt;
+
+use elf::abi::{DF_1_NOOPEN, DF_1_PIE, DT_FLAGS_1, DT_SONAME};
+use rustix::fs::{Access, CWD, FileType, OFlags, StatVfsMountFlags, fstat};
+
+use super::search::Search;
+use super::{STOCK_TOOL, Scene, stock};
+use crate::cause::Cause;
+use crate::error::Result;
+use crate::front::Level;
+use crate::process::root::{Node, Obstacle, Root, join};
+use crate::source::Source;
+use crate::symbols::{Image, is_library};
+use crate::sys::file;
+use crate::sys::pages::Bytes;
+use crate::text::{Shown, split_last};
+use crate::{bail, error};
+
+const SDK: &str = "librocprofiler-sdk";
+
+/// Checks the tool `path`, and returns the spelling to send.
+pub(super) fn locate(scene: &Scene, path: &[u8]) -> Result<Bytes> {
+    let (path, node) = find(scene, path)?;
+    let root = &scene.root;
+    if let Some(node) = &node {
+        if !node.allows(root, Access::READ_OK) {
+            bail!(
+                ToolUnreadable,
+                "the tool {} is not readable by the target's user, uid {}",
+                Shown(&path),
+                root.user.uid()
+            );
+        }
+        if node.is_mounted(StatVfsMountFlags::NOEXEC) {
+            bail!(ToolUnreadable, "the tool {} is on a file system that is mounted noexec", Shown(&path));
+        }
+        if let Ok(file) = node.open() {
+            // The loader takes $ORIGIN from the path as spelt, links and all.
+            let origin = split_last(if path.starts_with(b"/") { &path } else { &node.path }, b'/').0;
+            check_library(scene, &path, &file, node.stat.st_size as u64, Some(origin))?;
+            return Ok(path);
+        }
+    }
+    warn(
+        scene,
+        format_args!("we may not read the tool {}, so it is unchecked; ROCm aborts on a bad one", Shown(&path)),
+    );
+    Ok(path)
+}
+
+/// The spelling to send, and the file unless it is hidden from us.
+pub(super) fn find(scene: &Scene, path: &[u8]) -> Result<(Bytes, Option<Node>)> {
+    let root = &scene.root;
+    if path.starts_with(b"/") {
+        return Ok((Bytes::concat(&[path])?, check_exists(root, path)?));
+    }
+    let ours = own_path(path);
+    for candidate in ours.iter().chain(root.absolute(path).ok().iter()) {
+        if let Ok(Some(node)) = check_exists(root, candidate) {
+            return Ok((Bytes::concat(&[candidate])?, Some(node)));
+        }
+    }
+    if !path.contains(&b'/') {
+        // AMD's default, which its loader finds through a run path that is not ours to see.
+        if is_library(path, STOCK_TOOL) {
+            return find(scene, &stock::find(scene)?);
+        }
+        let mut search = Search::new(scene, path);
+        if search.in_system() {
+            return Ok((Bytes::concat(&[path])?, search.found));
+        }
+        if search.in_rocm() {
+            return Ok((Bytes::concat(&[search.found.as_ref().map_or(path, |node| &node.path)])?, search.found));
+        }
+    }
+    match ours {
+        Some(ours) => Ok((Bytes::concat(&[&ours])?, check_exists(root, &ours)?)),
+        None => bail!(
+            ToolMissing,
+            "the tool {} is not in our directory, in the target's, or on its library path",
+            Shown(path)
+        ),
+    }
+}
+
+/// The absolute path of `path` on our side, if something is there.
+fn own_path(path: &[u8]) -> Option<Bytes> {
+    file::open(CWD, path, OFlags::PATH).ok()?;
+    join(&file::link(CWD, c"/proc/self/cwd").ok()?, path).ok()
+}
+
+/// Checks that the absolute `path` is a regular file to the target. `None` if we cannot tell.
+pub fn check_exists(root: &Root, path: &[u8]) -> Result<Option<Node>> {
+    let node = root.walk(path)?;
+    let shown = Shown(path);
+    // AMD's tests look for the first and last of these phrases.
+    match node.obstacle {
+        None if node.is_file() => Ok(Some(node)),
+        Some(Obstacle::Hidden) => Ok(None),
+        Some(Obstacle::Missing | Obstacle::NotDirectory) => {
+            let is_ours = file::open(CWD, path, OFlags::PATH)
+                .and_then(fstat)
+                .is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode) == FileType::RegularFile);
+            let mut error =
+                error!(ToolMissing, "the tool path {shown} is absolute but is not visible in the target's file system");
+            if is_ours {
+                error.cause = Cause::ToolNotVisible;
+                error.add(format_args!(", only in ours"));
+            }
+            Err(error)
+        }
+        Some(Obstacle::Closed) => {
+            bail!(
+                ToolUnreadable,
+                "the tool {shown} is in {}, which the target's user, uid {}, may not enter",
+                Shown(&node.path),
+                root.user.uid()
+            )
+        }
+        None => bail!(ToolInvalid, "the tool path {shown} does not refer to a regular file"),
+    }
+}
+
+/// Checks the contents of a tool. `origin` is its directory in the target, if it has one.
+pub(super) fn check_library(
+    scene: &Scene,
+    path: &[u8],
+    file: &dyn Source,
+    size: u64,
+    origin: Option<&[u8]>,
+) -> Result<()> {
+    let tool = Shown(path);
+    let image = Image::of_file(file)
+        .ok_or_else(|| error!(ToolInvalid, "the tool {tool} is not an x86_64 ELF shared library"))?;
+    if image.segments().iter().any(|segment| segment.file_end() > size) {
+        bail!(ToolInvalid, "the tool {tool} is truncated");
+    }
+    if image.entry(DT_FLAGS_1).is_some_and(|flags| flags as i64 & (DF_1_PIE | DF_1_NOOPEN) != 0) {
+        bail!(ToolInvalid, "the tool {tool} is a program, or otherwise marked as not to be loaded");
+    }
+    for offset in image.needed() {
+        let name =
+            image.text(offset).ok_or_else(|| error!(ToolInvalid, "the tool {tool} has a damaged string table"))?;
+        check_dependency(scene, &tool, &image, origin, &name)?;
+    }
+    let entry_points = ["rocprofiler_configure", "rocprofiler_configure_attach"];
+    if let Some(name) = entry_points.into_iter().find(|name| image.function(name).is_none()) {
+        warn(scene, format_args!("the tool {tool} does not export {name}, so it will likely not work"));
+    }
+    Ok(())
+}
+
+fn check_dependency(scene: &Scene, tool: &Shown, image: &Image, origin: Option<&[u8]>, name: &[u8]) -> Result<()> {
+    let (process, libraries) = (&scene.target.process, &scene.target.libraries);
+    let is_musl = libraries.libc().is_some_and(|libc| libc.is_musl());
+    match (name, is_musl) {
+        (b"libc.so.6", true) => bail!(ToolInvalid, "the tool {tool} was built for glibc, and the target uses musl"),
+        (b"libc.so" | b"libc.musl-x86_64.so.1", false) => {
+            bail!(ToolInvalid, "the tool {tool} was built for musl, and the target uses glibc")
+        }
+        (b"libc.so" | b"libc.musl-x86_64.so.1", true) => return Ok(()),
+        _ => {}
+    }
+    let check_versions =
+        |provider: Option<Image>| match provider.and_then(|provider| image.missing_version(name, &provider)) {
+            Some(version) => bail!(
+                ToolDependency,
+                "the tool {tool} needs {} from {}, and the target's is older",
+                Shown(&version),
+                Shown(name)
+            ),
+            None => Ok(()),
+        };
+    let by_file_name = libraries.modules().find(|module| module.file_name() == name);
+    let by_soname = || {
+        libraries.modules().find(|module| {
+            module.image(process).and_then(|image| image.text_of(DT_SONAME)).is_some_and(|soname| soname == name)
+        })
+    };
+    if let Some(loaded) = by_file_name.or_else(by_soname) {
+        return check_versions(loaded.image(process));
+    }
+    let mut search = Search::new(scene, name);
+    let is_found = if name.contains(&b'/') {
+        search.at(name)
+    } else {
+        // ROCm loads its SDK, and so the SDK's own dependencies, before any tool.
+        search.in_run_path(image, origin) || search.in_system() || is_loaded_with_sdk(scene, name)
+    };
+    match search.found {
+        Some(node) if !node.allows(&scene.root, Access::READ_OK) => {
+            bail!(ToolDependency, "the tool {tool} needs {}, which the target's user may not read", Shown(&node.path))
+        }
+        Some(node) => node.open().map_or(Ok(()), |file| check_versions(Image::of_file(&file))),
+        None if is_found => Ok(()),
+        None if search.is_unsure => {
+            warn(
+                scene,
+                format_args!("the tool {tool} needs {}, which is not in any place that we may look into", Shown(name)),
+            );
+            Ok(())
+        }
+        None => bail!(ToolDependency, "the tool {tool} needs {}, which the target's loader will not find", Shown(name)),
+    }
+}
+
+fn find_sdk(scene: &Scene) -> Option<Node> {
+    [&b"librocprofiler-sdk.so"[..], b"librocprofiler-sdk.so.1"].into_iter().find_map(|name| {
+        let mut search = Search::new(scene, name);
+        (search.in_rocm() || search.in_system()).then_some(search.found)?
+    })
+}
+
+fn is_loaded_with_sdk(scene: &Scene, name: &[u8]) -> bool {
+    let Some(Ok(file)) = find_sdk(scene).map(|sdk| sdk.open()) else { return false };
+    Image::of_file(&file).is_some_and(|sdk| {
+        sdk.entry(DT_SONAME)
+            .into_iter()
+            .chain(sdk.needed())
+            .any(|offset| sdk.text(offset).is_some_and(|text| text == name))
+    })
+}
+
+/// ROCm aborts without its SDK too, but may know of places for it that we do not.
+pub(super) fn check_sdk(scene: &Scene) {
+    if !scene.target.libraries.modules().any(|module| module.is_named(SDK)) && find_sdk(scene).is_none() {
+        warn(scene, format_args!("no {SDK}.so was found for it, and ROCm aborts if it cannot load one"));
+    }
+}
+
+fn warn(scene: &Scene, message: fmt::Arguments) {
+    scene.front.say(Level::Warning, scene.target.process.pid, message);
+}

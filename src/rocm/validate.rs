@@ -1,0 +1,122 @@
+//! Values on which ROCm's stock tool aborts the target.
+
+use super::settings::{Effective, is_one_of};
+use crate::error::Result;
+use crate::text::{Shown, decimal, pieces, words};
+use crate::{bail, error};
+
+/// The switches whose names do not end in `_TRACE`. Here and below, `ROCPROF_` is left out.
+const SWITCHES: &str = "COUNTER_COLLECTION SPM_COUNTER_COLLECTION DEMANGLE_KERNELS TRUNCATE_KERNELS LIST_METRICS \
+    OUTPUT_LIST_METRICS_FILE ATT_PARAM_SERIALIZE_ALL SIGNAL_HANDLERS PROCESS_SYNC SELECTED_REGIONS \
+    SELECTED_REGIONS_REF_COUNT OUTPUT_CONFIG_FILE ATTACH_OUTPUT_GENERATION_SYNC STATS STATS_SUMMARY \
+    STATS_SUMMARY_PER_DOMAIN KERNEL_RENAME GROUP_BY_QUEUE ANNOTATE_ARGS ANNOTATE_KFD ANNOTATE_PMC";
+const NUMBERS: &str = "PC_SAMPLING_INTERVAL COUNTER_GROUPS_INTERVAL COUNTER_GROUPS_RANDOM_SEED MINIMUM_OUTPUT_BYTES \
+    PERFETTO_BUFFER_SIZE_KB PERFETTO_SHMEM_SIZE_HINT_KB SPM_SAMPLE_INTERVAL";
+
+/// Whether the stock tool reads `name` as a boolean.
+pub(super) fn is_switch(name: &[u8]) -> bool {
+    name.strip_prefix(b"ROCPROF_").is_some_and(|name| name.ends_with(b"_TRACE") || is_one_of(name, SWITCHES))
+}
+
+/// Checks one variable.
+pub fn variable(name: &[u8], value: &[u8]) -> Result<()> {
+    match expected(name, value) {
+        Some(expected) => bail!(BadSetting, "{} is \"{}\", but must be {expected}", Shown(name), Shown(value)),
+        None => Ok(()),
+    }
+}
+
+/// Checks all that the tool will read.
+pub(super) fn all(settings: Effective) -> Result<()> {
+    settings.sent.iter().try_for_each(|(name, value)| variable(name, value))?;
+    for (name, value) in settings.kept() {
+        variable(name, value).map_err(|error| error!(BadSetting, "in its own environment, {}", error.detail()))?;
+    }
+    let is_set = |name| settings.get(name).is_some_and(|value| value != b"none");
+    if is_set("ROCPROF_PC_SAMPLING_METHOD") != is_set("ROCPROF_PC_SAMPLING_UNIT") {
+        bail!(BadSetting, "PC sampling needs both ROCPROF_PC_SAMPLING_METHOD and ROCPROF_PC_SAMPLING_UNIT");
+    }
+    Ok(())
+}
+
+/// What the value should have been, if it is bad.
+fn expected(name: &[u8], value: &[u8]) -> Option<&'static str> {
+    let unless = |is_good: bool, expected| (!is_good).then_some(expected);
+    let exactly = |choices: &'static str| {
+        let mut words = pieces(choices.as_bytes(), b", ").filter(|&word| word != b"or");
+        unless(words.any(|word| word == value), choices)
+    };
+    let is_int = |digits: &[u8]| decimal(digits).is_some_and(|number| i32::try_from(number).is_ok());
+    // rocprofiler-systems has levels of its own.
+    if name.starts_with(b"ROCPROF") && name.ends_with(b"_LOG_LEVEL") && !name.starts_with(b"ROCPROFSYS_") {
+        let is_number = is_int(value.strip_prefix(b"-").unwrap_or(value));
+        let is_good = value.is_empty() || is_number || is_one_of(value, "trace info warning error fatal");
+        return unless(is_good, "trace, info, warning, error, fatal or a number");
+    }
+    if is_switch(name) {
+        return unless(!value.iter().all(u8::is_ascii_digit) || is_int(value), "1 or 0");
+    }
+    match name.strip_prefix(b"ROCPROF_")? {
+        b"OUTPUT_FORMAT" => unless(
+            pieces(value, b" \t,;:").all(|format| is_one_of(format, "csv json pftrace otf2 rocpd")),
+            "a list of csv, json, pftrace, otf2 and rocpd",
+        ),
+        b"STATS_SUMMARY_UNITS" => exactly("sec, msec, usec or nsec"),
+        b"PERFETTO_BACKEND" => exactly("inprocess or system"),
+        b"PERFETTO_BUFFER_FILL_POLICY" => exactly("discard or ring_buffer"),
+        b"PC_SAMPLING_METHOD" => exactly("stochastic, host_trap or none"),
+        b"PC_SAMPLING_UNIT" => exactly("instructions, cycles, time or none"),
+        b"SPM_SAMPLE_INTERVAL_UNIT" => exactly("sclk_cycles or none"),
+        b"COLLECTION_PERIOD" => unless(words(value).next().is_none(), "empty for an attach"),
+        b"KERNEL_FILTER_RANGE" => {
+            let is_range = |range| pieces(range, b"-").all(is_int) && matches!(pieces(range, b"-").count(), 1 | 2);
+            unless(pieces(value, b"[], \t").all(is_range), "a list of numbers and ranges, such as [1, 3-5]")
+        }
+        b"KERNEL_FILTER_INCLUDE_REGEX" | b"KERNEL_FILTER_EXCLUDE_REGEX" => {
+            unless(is_balanced(value), "a regular expression")
+        }
+        name if is_one_of(name, NUMBERS) => unless(decimal(value).is_some(), "a number"),
+        _ => None,
+    }
+}
+
+/// Catches the usual slips in a regular expression: an open bracket, and a glob's leading `*`.
+fn is_balanced(pattern: &[u8]) -> bool {
+    let (mut depth, mut in_class) = (0i64, false);
+    let mut bytes = pattern.iter();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' if bytes.next().is_none() => return false,
+            b'[' | b']' => in_class = *byte == b'[',
+            b'(' if !in_class => depth += 1,
+            b')' if !in_class && depth == 0 => return false,
+            b')' if !in_class => depth -= 1,
+            _ => {}
+        }
+    }
+    depth == 0 && !in_class && !matches!(pattern.first(), Some(b'*' | b'+' | b'?'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn refuses_exactly_the_fatal_values() {
+        let cases: [(&str, &[&str], &[&str]); 8] = [
+            ("ROCPROF_OUTPUT_FORMAT", &["CSV, json", ""], &["csv,xml"]),
+            ("ROCPROF_KERNEL_TRACE", &["1", "off", "yes"], &["", "99999999999"]),
+            ("ROCPROF_STATS_SUMMARY_UNITS", &["usec"], &["USEC", "or", ""]),
+            ("ROCPROFILER_LOG_LEVEL", &["Info", "-1", ""], &["debug", "-"]),
+            ("ROCPROFSYS_LOG_LEVEL", &["debug"], &[]),
+            ("ROCPROF_KERNEL_FILTER_RANGE", &["[1, 3-5]"], &["a", "1-2-3"]),
+            ("ROCPROF_KERNEL_FILTER_INCLUDE_REGEX", &[r"(a|b)[(]\(", ""], &["(a", "a)", "[a", "*gemm", "a\\"]),
+            ("ROCPROF_PC_SAMPLING_INTERVAL", &["1000"], &["", "1ms"]),
+        ];
+        for (name, good, bad) in cases {
+            for value in good.iter().chain(bad) {
+                assert_eq!(variable(name.as_bytes(), value.as_bytes()).is_ok(), good.contains(value), "{name}={value}");
+            }
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Untrusted bytes at addresses: another process's memory, or a file.
+
+use core::fmt;
+use core::ops::{Add, Sub};
+
+use rustix::fd::OwnedFd;
+use rustix::io::{Errno, Result, pread, retry_on_intr};
+
+use crate::sys::PAGE;
+use crate::sys::file::Contents;
+use crate::sys::pages::Bytes;
+
+/// A place in a [`Source`]; never a pointer of ours. Arithmetic wraps, and a read then fails.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Address(pub u64);
+
+impl Address {
+    pub const NULL: Self = Self(0);
+
+    /// Rounds down to a multiple of `alignment`, a power of two.
+    pub const fn align_down(self, alignment: u64) -> Self {
+        Self(self.0 & !(alignment - 1))
+    }
+
+    pub fn non_null(self) -> Option<Self> {
+        (self != Self::NULL).then_some(self)
+    }
+}
+
+impl Add<u64> for Address {
+    type Output = Self;
+
+    fn add(self, offset: u64) -> Self {
+        Self(self.0.wrapping_add(offset))
+    }
+}
+
+impl Sub<u64> for Address {
+    type Output = Self;
+
+    fn sub(self, offset: u64) -> Self {
+        Self(self.0.wrapping_sub(offset))
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{:#x}", self.0)
+    }
+}
+
+pub trait Source {
+    /// Fills all of `buffer`, or fails.
+    fn read(&self, at: Address, buffer: &mut [u8]) -> Result<()>;
+}
+
+impl dyn Source + '_ {
+    pub fn words<const N: usize>(&self, at: Address) -> Result<[u64; N]> {
+        let mut bytes = [[0; 8]; N];
+        self.read(at, bytes.as_flattened_mut())?;
+        Ok(bytes.map(u64::from_ne_bytes))
+    }
+
+    pub fn pointer(&self, at: Address) -> Result<Address> {
+        self.words(at).map(|[word]| Address(word))
+    }
+}
+
+impl Source for OwnedFd {
+    fn read(&self, at: Address, buffer: &mut [u8]) -> Result<()> {
+        let count = retry_on_intr(|| pread(self, &mut *buffer, at.0))?;
+        if count == buffer.len() { Ok(()) } else { Err(Errno::FAULT) }
+    }
+}
+
+impl Source for Contents {
+    fn read(&self, at: Address, buffer: &mut [u8]) -> Result<()> {
+        let bytes = self.get(at.0 as usize..).and_then(|rest| rest.get(..buffer.len()));
+        buffer.copy_from_slice(bytes.ok_or(Errno::FAULT)?);
+        Ok(())
+    }
+}
+
+/// Reads memory a page at a time, for walks over many small neighbours.
+pub struct Pager<'s> {
+    source: &'s dyn Source,
+    held: Option<Address>,
+    page: [u8; PAGE as usize],
+}
+
+impl<'s> Pager<'s> {
+    pub fn new(source: &'s dyn Source) -> Self {
+        Self { source, held: None, page: [0; _] }
+    }
+
+    /// The bytes from `at` to the end of its page.
+    pub fn rest_of_page(&mut self, at: Address) -> Result<&[u8]> {
+        let start = at.align_down(PAGE);
+        if self.held.take() != Some(start) {
+            self.source.read(start, &mut self.page)?;
+        }
+        self.held = Some(start);
+        Ok(&self.page[(at.0 % PAGE) as usize..])
+    }
+
+    /// An aligned word.
+    pub fn word(&mut self, at: Address) -> Result<u64> {
+        let bytes = self.rest_of_page(at)?.first_chunk().ok_or(Errno::FAULT)?;
+        Ok(u64::from_ne_bytes(*bytes))
+    }
+
+    /// Appends the C string at `at` to `text`, terminator included, unless `text` outgrows `limit`.
+    pub fn append_string(&mut self, mut at: Address, text: &mut Bytes, limit: usize) -> Result<()> {
+        while text.len() <= limit {
+            let rest = self.rest_of_page(at)?;
+            let end = rest.iter().position(|&byte| byte == 0);
+            text.append(&[end.map_or(rest, |end| &rest[..=end])]).map_err(|_| Errno::NOMEM)?;
+            if end.is_some() {
+                return Ok(());
+            }
+            at = at + rest.len() as u64;
+        }
+        Err(Errno::FBIG)
+    }
+}

@@ -1,0 +1,183 @@
+//! The loader's own list of what it has loaded.
+//!
+//! Unlike `/proc/<pid>/maps`, it costs nothing for unrelated mappings, and it cannot mistake a
+//! file mapped as data for a loaded library. glibc and musl publish it in the same form.
+
+use core::cell::Cell;
+
+use elf::abi::DT_DEBUG;
+
+use super::Image;
+use crate::error::Result;
+use crate::source::{Address, Pager, Source};
+use crate::sys::PAGE;
+use crate::sys::pages::{Bytes, PageVec};
+use crate::text::split_last;
+use crate::{bail, error};
+
+const MAX_MODULES: usize = 1 << 16;
+const MAX_NAME_BYTES: usize = 16 << 20;
+/// How many pages in all are searched for the headers of prelinked libraries: 1 GiB.
+const MAX_HEADER_SEARCH: u32 = 1 << 18;
+
+/// The program headers of the main program, from the auxiliary vector.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Executable {
+    pub headers: Address,
+    pub count: u64,
+}
+
+struct Entry {
+    bias: u64,
+    dynamic: Address,
+    name: core::ops::Range<usize>,
+}
+
+pub struct LinkMap {
+    executable: Executable,
+    entries: PageVec<Entry>,
+    names: Bytes,
+    pages_searched: Cell<u32>,
+    /// False while the loader is in the middle of adding or removing a library.
+    pub is_settled: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Module<'m> {
+    map: &'m LinkMap,
+    entry: &'m Entry,
+}
+
+impl LinkMap {
+    /// The list is empty for a static program, and for one whose loader has not run yet.
+    pub fn read(memory: &dyn Source, executable: Executable) -> Result<Self> {
+        let mut map = Self {
+            executable,
+            entries: PageVec::new(),
+            names: Bytes::new(),
+            pages_searched: Cell::new(0),
+            is_settled: true,
+        };
+        let Some(debug) = executable.image(memory).and_then(|image| debug_address(memory, &image)) else {
+            return Ok(map);
+        };
+        let broken = || error!(MalformedTarget, "its loader's list of libraries cannot be read");
+        let [_version, mut node, _breakpoint, state] = memory.words(debug).map_err(|_| broken())?;
+        map.is_settled = state as u32 == 0;
+        let (mut pager, mut previous) = (Pager::new(memory), 0);
+        while node != 0 {
+            if map.entries.len() == MAX_MODULES {
+                bail!(Limit, "it has more than {MAX_MODULES} libraries");
+            }
+            let [bias, name, dynamic, next, back] = memory.words(Address(node)).map_err(|_| broken())?;
+            // This ends a cycle, and catches a list that changed under us.
+            if back != previous {
+                return Err(broken());
+            }
+            let start = map.names.len();
+            if name != 0 {
+                pager.append_string(Address(name), &mut map.names, MAX_NAME_BYTES).map_err(|_| broken())?;
+                map.names.pop();
+            }
+            map.entries.push(Entry { bias, dynamic: Address(dynamic), name: start..map.names.len() })?;
+            (previous, node) = (node, next);
+        }
+        Ok(map)
+    }
+
+    /// In the loader's order of search, the main program first.
+    pub fn modules(&self) -> impl Iterator<Item = Module<'_>> {
+        self.entries.iter().map(|entry| Module { map: self, entry })
+    }
+
+    /// The first definition of a function, as the loader would bind it.
+    pub fn function(&self, memory: &dyn Source, name: &str) -> Option<(Module<'_>, Address)> {
+        self.modules().find_map(|module| Some((module, module.image(memory)?.function(name)?)))
+    }
+
+    /// The C library. musl's is also its loader.
+    pub fn libc(&self) -> Option<Module<'_>> {
+        self.modules().find(|module| module.is_named("libc") || module.is_musl())
+    }
+}
+
+impl Executable {
+    fn image(self, memory: &dyn Source) -> Option<Image<'_>> {
+        Image::at_program_headers(memory, self.headers, self.count)
+            .or_else(|| Image::at_header(memory, self.headers.align_down(PAGE)))
+    }
+}
+
+/// Finds `r_debug`. A program started as `ld.so ./program` shows us the loader, which has no
+/// `DT_DEBUG` but exports it: glibc's the structure, musl's a pointer.
+fn debug_address(memory: &dyn Source, image: &Image) -> Option<Address> {
+    let address = image.entry(DT_DEBUG).map(Address).or_else(|| image.variable("_r_debug"));
+    address.or_else(|| memory.pointer(image.variable("_dl_debug_addr")?).ok())?.non_null()
+}
+
+impl<'m> Module<'m> {
+    /// The path as it was given to the loader: possibly relative, and empty for the main program.
+    pub fn path(self) -> &'m [u8] {
+        self.map.names.get(self.entry.name.clone()).unwrap_or_default()
+    }
+
+    pub fn file_name(self) -> &'m [u8] {
+        split_last(self.path(), b'/').1
+    }
+
+    pub fn is_named(self, stem: &str) -> bool {
+        is_library(self.path(), stem)
+    }
+
+    pub fn is_musl(self) -> bool {
+        // Only musl calls its library plain libc.so; glibc's file of that name is a linker script.
+        self.is_named("ld-musl-x86_64") || self.is_named("libc.musl-x86_64") || self.file_name() == b"libc.so"
+    }
+
+    /// An address inside the module, by which to find its mapping.
+    pub fn address(self) -> Address {
+        self.entry.dynamic
+    }
+
+    pub fn image(self, memory: &dyn Source) -> Option<Image<'_>> {
+        let Entry { bias, dynamic, .. } = *self.entry;
+        let is_this = |image: &Image| image.dynamic_address() == dynamic && image.loaded(0).0 == bias;
+        if self.map.entries.first().is_some_and(|first| core::ptr::eq(first, self.entry))
+            && let Some(image) = self.map.executable.image(memory).filter(is_this)
+        {
+            return Some(image);
+        }
+        // The header is at the bias, unless the library was linked at an address other than 0.
+        let searched = &self.map.pages_searched;
+        let below = (0..).map_while(|pages| {
+            searched.update(|count| count.saturating_add(1));
+            (searched.get() <= MAX_HEADER_SEARCH).then(|| dynamic.align_down(PAGE) - pages * PAGE)
+        });
+        let mut starts = core::iter::once(Address(bias)).chain(below);
+        starts.find_map(|start| Image::at_header(memory, start).filter(is_this))
+    }
+}
+
+/// Whether `path` names the library `stem`, with any version or with the hash that wheel builders
+/// add: `stem.so`, `stem.so.1.2`, `stem-1a2b3c4d.so.1`, `stem-2.17.so`.
+pub fn is_library(path: &[u8], stem: &str) -> bool {
+    let Some(rest) = split_last(path, b'/').1.strip_prefix(stem.as_bytes()) else { return false };
+    let Some(at) = rest.windows(3).position(|window| window == b".so") else { return false };
+    let is_tag = |byte: &u8| byte.is_ascii_hexdigit() || matches!(byte, b'.' | b'-');
+    matches!(rest.first(), Some(b'.' | b'-')) && rest[..at].iter().all(is_tag)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_library_is_known_under_any_version_or_hash() {
+        for name in ["libx.so", "/a b/libx.so.0.6.0", "libx-1a2b3c4d.so.1", "libx-2.17.so"] {
+            assert!(is_library(name.as_bytes(), "libx"), "{name}");
+        }
+        for name in ["libxa.so", "libx-tool.so", "libx.so/other.so", "libx", "mylibx.so"] {
+            assert!(!is_library(name.as_bytes(), "libx"), "{name}");
+        }
+    }
+}
