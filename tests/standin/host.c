@@ -7,6 +7,7 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 // The test tool's "block" action waits on this.
@@ -69,6 +70,16 @@ static void release(UNUSED char *unused) {
     sem_post(&standin_release);
 }
 
+static void sleep_for(char *seconds) {
+    if (sleep((unsigned)atoi(seconds)) != 0)
+        say("interrupted");
+}
+
+// Fails only where there is no Yama, and so no need.
+static void allow_tracers(UNUSED char *unused) {
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
+}
+
 static void quit(char *status) {
     _exit(atoi(status));
 }
@@ -86,6 +97,7 @@ static const struct command {
     {"start", false, start_runtime},     {"attach", true, call_attach},
     {"detach", false, call_detach},      {"ping", false, ping},
     {"release", false, release},         {"quit", true, quit},
+    {"sleep", true, sleep_for},          {"traceable", false, allow_tracers},
 };
 
 static const struct command *find_command(const char *name) {
