@@ -51,7 +51,6 @@ pub fn interleaved<C, T>(rounds: usize, contenders: &[C], mut sample: impl FnMut
 /// The most memory that the command ever had resident, in MiB. `ru_maxrss` would count ours from before the `exec`, so
 /// this stops the command as it exits and reads `VmHWM`.
 #[allow(unsafe_code)]
-#[expect(clippy::zombie_processes, reason = "`waitpid` reaps it")]
 pub fn peak_memory(command: &mut Command) -> f64 {
     fn trace(request: libc::c_uint, pid: i32, data: i32) -> io::Result<()> {
         // SAFETY: none of the requests below takes a pointer.
