@@ -1,5 +1,6 @@
 //! What the tests are built from: the shipped files, the stand-in ROCm, and processes to run them.
 
+mod fixture;
 mod host;
 mod namespace;
 mod outcome;
@@ -12,6 +13,7 @@ mod temp;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
+pub use fixture::fixture;
 pub use host::Host;
 pub use namespace::{in_pid_namespace, pid_namespace_shell};
 pub use outcome::Outcome;
