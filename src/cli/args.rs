@@ -12,29 +12,12 @@ use rocinject_core::process::environment::Environment;
 use rocinject_core::rocm::{DEFAULT_TIMEOUT, tool};
 use rocinject_core::text::{Shown, decimal};
 
+use crate::commands::{COMMANDS, Command};
 use crate::options::{self, Effect, Opt, Own};
 use crate::select::Selectors;
 use crate::trace::Variables;
 use crate::values::{self, SlurmJob, Usage};
 use crate::{help, time};
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Command {
-    /// Attach, wait, detach.
-    #[default]
-    Run,
-    Attach,
-    Detach,
-    List,
-    Doctor,
-}
-
-pub const COMMANDS: [(&str, Command, &str); 4] = [
-    ("attach", Command::Attach, "attach, and return with profiling on"),
-    ("detach", Command::Detach, "end a capture, from any process or container"),
-    ("list", Command::List, "show the ROCm processes, and whether each can be attached"),
-    ("doctor", Command::Doctor, "run every check that an attach would, and change nothing"),
-];
 
 #[derive(Default)]
 pub struct Arguments {

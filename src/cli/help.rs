@@ -5,27 +5,8 @@ use alloc::string::String;
 
 use rocinject_core::rocm::INTERFACE_VERSION;
 
-use crate::args::COMMANDS;
-use crate::options::{Opt, SECTIONS};
-
-const EXAMPLES: &str = "\
-Attach ROCm's profiler to a running process that was started with ROCP_TOOL_ATTACH=1.
-
-Examples:
-  rocinject list
-  rocinject --match vllm --kernel-trace --hip-trace -d 5000 --output-directory /data/prof
-  rocinject -p 1234 -t /path/tool.so -d 5000
-  rocinject attach -p 1234 --kernel-trace; rocinject detach -p 1234 --collect .
-  srun --jobid=42 --overlap -N2 --ntasks-per-node=1 rocinject --ranks 0,4-7 -r -d 5000
-
-Usage: rocinject [COMMAND] [OPTION]...
-
-With no command, it attaches, waits and detaches. Commands:
-";
-
-const ENDING: &str = "
-Exit status: 0 success, 1 failure, 2 bad usage, 3 some processes failed and others worked.
-";
+use crate::commands::{COMMANDS, EXAMPLES, EXIT_STATUS, SUMMARY, USAGE, WITHOUT_COMMAND};
+use crate::options::SECTIONS;
 
 pub fn short() -> String {
     render(false)
@@ -41,19 +22,14 @@ pub fn version() -> String {
 }
 
 fn render(is_full: bool) -> String {
-    let mut text = String::from(EXAMPLES);
+    let mut text = format!("{SUMMARY}\n\nExamples:\n{EXAMPLES}\n\nUsage: {USAGE}\n\n{WITHOUT_COMMAND} Commands:\n");
     text.extend(COMMANDS.iter().map(|(name, _, help)| format!("  {name:8}{help}\n")));
     for section in SECTIONS.iter().filter(|section| is_full || section.shown > 0) {
         text += &format!("\n{}:\n", section.title);
         let shown = if is_full { section.options.len() } else { section.shown };
         text.extend(
-            section.options.iter().take(shown).map(|option| format!("  {:34} {}\n", synopsis(option), option.help)),
+            section.options.iter().take(shown).map(|option| format!("  {:34} {}\n", option.synopsis(), option.help)),
         );
     }
-    text + ENDING
-}
-
-fn synopsis(option: &Opt) -> String {
-    let short = option.short.map(|short| format!("-{short}, ")).unwrap_or_default();
-    format!("{short}--{} {}", option.long, option.value)
+    text + "\nExit status: " + EXIT_STATUS + "\n"
 }

@@ -10,6 +10,7 @@ extern crate std;
 mod args;
 mod capture;
 mod collect;
+mod commands;
 mod console;
 mod facts;
 mod harvest;
@@ -28,7 +29,8 @@ mod trace;
 mod values;
 mod wait;
 
-use args::{Arguments, Command, Parsed};
+use args::{Arguments, Parsed};
+use commands::Command;
 use console::Console;
 use rocinject_core::bail;
 use rocinject_core::error::{Context, Result};

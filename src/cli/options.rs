@@ -1,5 +1,8 @@
 //! Every option, in the one table that drives parsing, help and the manual.
 
+use alloc::format;
+use alloc::string::String;
+
 pub struct Opt {
     pub long: &'static str,
     pub short: Option<char>,
@@ -7,6 +10,13 @@ pub struct Opt {
     pub value: &'static str,
     pub effect: Effect,
     pub help: &'static str,
+}
+
+impl Opt {
+    pub fn synopsis(&self) -> String {
+        let short = self.short.map(|short| format!("-{short}, ")).unwrap_or_default();
+        format!("{short}--{} {}", self.long, self.value)
+    }
 }
 
 /// Variable names here leave out `ROCPROF_`.

@@ -11,7 +11,8 @@ use rocinject_core::rocm::settings::Effective;
 use rocinject_core::rocm::tool::send::Parcel;
 use rocinject_core::rocm::tool::{Scene, Tool};
 
-use crate::args::{Arguments, Command};
+use crate::args::Arguments;
+use crate::commands::Command;
 use crate::console::Console;
 use crate::facts;
 use crate::naming::{self, Policy};

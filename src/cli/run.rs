@@ -18,8 +18,9 @@ use rocinject_core::sys::signal::SignalSet;
 use rocinject_core::text::{Age, Shown};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::args::{Arguments, Command};
+use crate::args::Arguments;
 use crate::collect::Collector;
+use crate::commands::Command;
 use crate::console::Console;
 use crate::facts::Facts;
 use crate::report::{self, Details};

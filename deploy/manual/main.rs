@@ -1,0 +1,30 @@
+//! Prints the manual or a shell's completions, from the command's own tables. The command has no room for this.
+
+extern crate alloc;
+
+#[path = "../../src/cli/commands.rs"]
+mod commands;
+#[expect(dead_code, reason = "some of it serves only the parser and the short help")]
+#[path = "../../src/cli/options.rs"]
+mod options;
+
+mod completions;
+mod pages;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let lines = match std::env::args().nth(1).as_deref() {
+        Some("markdown") => pages::markdown(),
+        Some("man") => pages::man(),
+        Some("bash") => completions::bash(),
+        Some("zsh") => completions::zsh(),
+        Some("fish") => completions::fish(),
+        _ => {
+            eprintln!("usage: manual markdown|man|bash|zsh|fish");
+            return ExitCode::from(2);
+        }
+    };
+    println!("{}", lines.join("\n"));
+    ExitCode::SUCCESS
+}
