@@ -2,5 +2,6 @@
 
 pub mod support;
 
+mod demo;
 mod manual;
 mod standin;
