@@ -52,6 +52,13 @@ pub enum Exit {
 
 fn main(startup: &Startup) -> u8 {
     console::fill_standard_descriptors();
+    // Before the arguments are parsed, since an option can name a file to read.
+    if startup.is_secure
+        && let Err(error) = lower_privilege()
+    {
+        report::fatal(&Console::new(false, startup.arguments.contains(&&b"--json"[..])), &error);
+        return Exit::Failure as u8;
+    }
     let ours = Environment::from_block(&startup.variables.join(&0)).unwrap_or_default();
     #[cfg(debug_assertions)]
     assert!(ours.get("ROCINJECT_TEST_PANIC").is_none(), "asked to");
@@ -59,7 +66,7 @@ fn main(startup: &Startup) -> u8 {
         Ok(Parsed::Print(text)) => console::print_text(&text),
         Ok(Parsed::Do(arguments)) => {
             let console = Console::new(arguments.verbose, arguments.json);
-            execute(&arguments, &ours, startup.is_secure, &console).unwrap_or_else(|error| {
+            execute(&arguments, &ours, &console).unwrap_or_else(|error| {
                 report::fatal(&console, &error);
                 Exit::Failure
             })
@@ -69,13 +76,14 @@ fn main(startup: &Startup) -> u8 {
     exit as u8
 }
 
-fn execute(arguments: &Arguments, ours: &Environment, is_secure: bool, console: &Console) -> Result<Exit> {
-    if is_secure {
-        if getuid() != geteuid() || getgid() != getegid() {
-            bail!(Setuid, "rocinject refuses to run setuid or setgid: it would let any user into any process");
-        }
-        privilege::shelve().to("give up our capabilities")?;
+fn lower_privilege() -> Result<()> {
+    if getuid() != geteuid() || getgid() != getegid() {
+        bail!(Setuid, "rocinject refuses to run setuid or setgid: it would let any user into any process");
     }
+    privilege::shelve().to("give up our capabilities")
+}
+
+fn execute(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
     check_proc()?;
     match arguments.command {
         Command::List => list::list(arguments, ours, console),
