@@ -19,9 +19,9 @@ macro_rules! causes {
 
             /// What the user can do about it.
             pub fn remedy(self) -> &'static str {
-                // One string, not a table of pointers that the library would have to relocate.
-                const REMEDIES: &str = concat!($($remedy, "\n"),*);
-                REMEDIES.split_terminator(|end| end == '\n').nth(self as usize).unwrap_or_default()
+                match self {
+                    $(Self::$name => $remedy),*
+                }
             }
         }
     };
@@ -144,26 +144,6 @@ impl Cause {
                 | RuntimeNotStarted
                 | ForkOnly
                 | NotAttached
-        )
-    }
-
-    /// Whether the kernel denied us access to the process.
-    pub fn is_denial(self) -> bool {
-        use Cause::*;
-        matches!(
-            self,
-            CapabilityMissing
-                | CapabilityLost
-                | UidMismatch
-                | GidMismatch
-                | Yama1
-                | Yama2
-                | Yama3
-                | NotDumpable
-                | PtraceFiltered
-                | UserNamespace
-                | Denied
-                | NotOwner
         )
     }
 }

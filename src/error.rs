@@ -5,20 +5,22 @@ use core::fmt::{self, Write};
 use rustix::io::Errno;
 
 use crate::cause::Cause;
+use crate::lean;
+use crate::lean::AlreadyLean;
 use crate::sys::pages::{Bytes, OutOfMemory};
+use crate::text::Shown;
 
 pub type Result<T, E = Error> = core::result::Result<T, E>;
 
-pub struct Error {
-    pub cause: Cause,
-    detail: Bytes,
-}
+/// The cause in one byte and then the sentence, or nothing if memory ran out. Being one pointer,
+/// it costs a `Result` almost no code.
+pub struct Error(Bytes);
 
 /// Makes an [`Error`] from the name of a [`Cause`] and a format string.
 #[macro_export]
 macro_rules! error {
     ($cause:ident, $($detail:tt)*) => {
-        $crate::error::Error::new($crate::cause::Cause::$cause, format_args!($($detail)*))
+        $crate::error::Error::new($crate::cause::Cause::$cause, $crate::lean!($($detail)*))
     };
 }
 
@@ -33,45 +35,50 @@ macro_rules! bail {
 impl Error {
     #[cold]
     pub fn new(cause: Cause, detail: fmt::Arguments) -> Self {
-        let mut error = Self { cause, detail: Bytes::new() };
+        let mut error = Self(Bytes::concat(&[&[cause as u8]]).unwrap_or_default());
         error.add(detail);
         error
+    }
+
+    pub fn cause(&self) -> Cause {
+        self.0.first().and_then(|&index| Cause::ALL.get(usize::from(index))).copied().unwrap_or(Cause::Limit)
     }
 
     /// A system call failed for a reason that has no [`Cause`] of its own.
     #[cold]
     pub fn system(action: &str, errno: Errno) -> Self {
         let cause = if errno == Errno::SRCH { Cause::TargetExited } else { Cause::System };
-        Self::new(cause, format_args!("cannot {action}: {}", Reason(errno)))
+        Self::new(cause, lean!("cannot {}: {}", action, Reason(errno)))
     }
 
     /// Continues the sentence.
     pub fn add(&mut self, more: fmt::Arguments) {
-        // With no memory for the words, `detail` says just that.
-        let _ = self.detail.write_fmt(more);
+        if self.0.is_empty() || self.0.write_fmt(more).is_err() {
+            *self = OutOfMemory.into();
+        }
     }
 
     /// What happened, without the remedy.
-    pub fn detail(&self) -> &str {
-        str::from_utf8(&self.detail).ok().filter(|text| !text.is_empty()).unwrap_or("out of memory")
+    pub fn detail(&self) -> Shown<'_> {
+        Shown(self.0.get(1..).unwrap_or(b"out of memory"))
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}. {}.", self.detail(), self.cause.remedy())
+        out.write_fmt(lean!("{}. {}.", self.detail(), self.cause().remedy()))
     }
 }
 
 impl fmt::Debug for Error {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}: {}", self.cause.code(), self.detail())
+        out.write_fmt(lean!("{}: {}", self.cause().code(), self.detail()))
     }
 }
 
 impl From<OutOfMemory> for Error {
     fn from(_: OutOfMemory) -> Self {
-        Self { cause: Cause::Limit, detail: Bytes::new() }
+        Self(Bytes::new())
     }
 }
 
@@ -89,6 +96,8 @@ impl<T> Context<T> for Result<T, Errno> {
 
 /// Shows an errno in words.
 pub struct Reason(pub Errno);
+
+impl AlreadyLean for Reason {}
 
 impl fmt::Display for Reason {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
@@ -109,7 +118,7 @@ impl fmt::Display for Reason {
             Errno::ROFS => "read-only file system",
             Errno::NAMETOOLONG => "the path is too long",
             Errno::LOOP => "too many symbolic links",
-            other => return write!(out, "error {}", other.raw_os_error()),
+            other => return out.write_fmt(lean!("error {}", other.raw_os_error())),
         })
     }
 }

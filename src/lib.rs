@@ -6,6 +6,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | `lean` | small formatting |
 //! | `sys` | system calls, and the `unsafe` that they need |
 //! | `text`, `cause`, `error`, `front`, `source` | the vocabulary of the layers below |
 //! | `symbols` | ELF dynamic tables and the loader's list of modules |
@@ -23,6 +24,7 @@ pub mod cause;
 pub mod error;
 pub mod front;
 pub mod inject;
+pub mod lean;
 pub mod process;
 pub mod rocm;
 pub mod source;

@@ -6,8 +6,8 @@ use core::ops::{Add, Sub};
 use rustix::fd::OwnedFd;
 use rustix::io::{Errno, Result, pread, retry_on_intr};
 
+use crate::lean::{AlreadyLean, digits};
 use crate::sys::PAGE;
-use crate::sys::file::Contents;
 use crate::sys::pages::Bytes;
 
 /// A place in a [`Source`]; never a pointer of ours. Arithmetic wraps, and a read then fails.
@@ -43,9 +43,12 @@ impl Sub<u64> for Address {
     }
 }
 
+impl AlreadyLean for Address {}
+
 impl fmt::Display for Address {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{:#x}", self.0)
+        out.write_str("0x")?;
+        digits(self.0, 16, out)
     }
 }
 
@@ -73,7 +76,7 @@ impl Source for OwnedFd {
     }
 }
 
-impl Source for Contents {
+impl Source for Bytes {
     fn read(&self, at: Address, buffer: &mut [u8]) -> Result<()> {
         let bytes = self.get(at.0 as usize..).and_then(|rest| rest.get(..buffer.len()));
         buffer.copy_from_slice(bytes.ok_or(Errno::FAULT)?);
@@ -114,7 +117,7 @@ impl<'s> Pager<'s> {
         while text.len() <= limit {
             let rest = self.rest_of_page(at)?;
             let end = rest.iter().position(|&byte| byte == 0);
-            text.append(&[end.map_or(rest, |end| &rest[..=end])]).map_err(|_| Errno::NOMEM)?;
+            text.append(&[end.map_or(rest, |end| &rest[..=end])])?;
             if end.is_some() {
                 return Ok(());
             }

@@ -5,8 +5,14 @@ use core::time::Duration;
 
 use rustix::process::Pid;
 
+use crate::lean;
+use crate::lean::{AlreadyLean, digits};
+
 /// Shows untrusted bytes as plain text: whatever a terminal would act on is escaped.
 pub struct Shown<'a>(pub &'a [u8]);
+
+impl AlreadyLean for Shown<'_> {}
+impl AlreadyLean for Age {}
 
 impl fmt::Display for Shown<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
@@ -31,7 +37,10 @@ pub fn is_plain(character: char) -> bool {
 }
 
 fn escape(bytes: &[u8], out: &mut fmt::Formatter) -> fmt::Result {
-    bytes.iter().try_for_each(|byte| write!(out, "\\x{byte:02x}"))
+    bytes.iter().try_for_each(|byte| {
+        out.write_str(if *byte < 16 { r"\x0" } else { r"\x" })?;
+        digits((*byte).into(), 16, out)
+    })
 }
 
 /// Shows a span of time in its two largest units.
@@ -40,9 +49,9 @@ pub struct Age(pub Duration);
 impl fmt::Display for Age {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self.0.as_secs() {
-            seconds @ ..60 => write!(out, "{seconds}.{} s", u64::from(self.0.subsec_millis() / 100)),
-            seconds @ ..3600 => write!(out, "{} min {} s", seconds / 60, seconds % 60),
-            seconds => write!(out, "{} h {} min", seconds / 3600, seconds / 60 % 60),
+            seconds @ ..60 => out.write_fmt(lean!("{}.{} s", seconds, u64::from(self.0.subsec_millis() / 100))),
+            seconds @ ..3600 => out.write_fmt(lean!("{} min {} s", seconds / 60, seconds % 60)),
+            seconds => out.write_fmt(lean!("{} h {} min", seconds / 3600, seconds / 60 % 60)),
         }
     }
 }
@@ -89,6 +98,12 @@ impl<'a> Iterator for Pieces<'a> {
 /// The pieces between blanks.
 pub fn words(text: &[u8]) -> Pieces<'_> {
     pieces(text, b" \t\n")
+}
+
+/// The rest of the line of `table` whose first word is `key`.
+pub fn look_up<'t>(table: &'t [u8], key: &[u8]) -> Option<&'t [u8]> {
+    pieces(table, b"\n")
+        .find_map(|line| line.strip_prefix(key).and_then(|rest| rest.strip_prefix(b" ").or(rest.strip_prefix(b"\t"))))
 }
 
 pub fn split_once(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {

@@ -11,7 +11,8 @@ use rocinject_core::rocm::session::{self, Session, Stage};
 use rocinject_core::rocm::tool::{self, Tool};
 use rocinject_core::rocm::{DEFAULT_TIMEOUT, Plan, batch, settings};
 use rocinject_core::sys::pages::PageVec;
-use rocinject_core::{bail, error};
+use rocinject_core::text::contains;
+use rocinject_core::{bail, error, lean};
 use rustix::process::{Pid, getpid};
 
 use crate::host;
@@ -30,7 +31,7 @@ pub fn attach(pid: i32, group: fn(Pid) -> Group) -> Status {
         for _ in sessions.iter() {
             claims.push(
                 table::reserve()
-                    .ok_or_else(|| error!(Limit, "more than {MAX_PROCESSES} processes would be attached"))?,
+                    .ok_or_else(|| error!(Limit, "more than {} processes would be attached", MAX_PROCESSES))?,
             )?;
         }
         session::prepare(&mut sessions, &log, &mut |_, target| {
@@ -57,16 +58,19 @@ pub fn detach(pid: i32, may_be_none: bool, wanted: &dyn Fn(Pid, Group) -> bool) 
         let (mut sessions, mut claims) = (PageVec::new(), PageVec::new());
         for (claim, ticket) in table::take(wanted) {
             claims.push(claim)?;
-            sessions.push(Session { ticket: Some(ticket), ..Session::new(ticket.identity.pid, None) })?;
+            sessions.push(Session {
+                ticket: Some(ticket),
+                ..Session::new(ticket.identity.pid, ticket.identity.pid, true)
+            })?;
         }
         if sessions.is_empty() && !may_be_none {
             bail!(NotAttached, "it was not attached through this library");
         }
-        session::prepare_detach(&mut sessions, &log, &mut |_, _| {})?;
+        session::prepare_detach(&mut sessions, &log, &mut |_, _| {});
         batch::run(&mut sessions, DEFAULT_TIMEOUT, &log)?;
         for session in sessions.iter().rev() {
             let is_over = |error: &Error| {
-                Status::from(error.cause) == Status::ProcessNotFound || error.cause == Cause::NotAttached
+                Status::from(error.cause()) == Status::ProcessNotFound || error.cause() == Cause::NotAttached
             };
             // A detach that failed can be tried again.
             if let (Some(claim), Stage::Failed(error)) = (claims.pop(), &session.stage)
@@ -87,7 +91,7 @@ fn logged(action: &str, pid: i32, call: &dyn Fn(&Environment, Log) -> Result<Sta
     let log = environment.as_ref().map_or(Log::Warnings, Log::of);
     environment.and_then(|environment| check_proc().and_then(|()| call(&environment, log))).unwrap_or_else(|error| {
         log.failure(action, pid, &error);
-        error.cause.into()
+        error.cause().into()
     })
 }
 
@@ -105,7 +109,7 @@ fn wanted_tool(environment: &Environment, group: Group) -> Option<&[u8]> {
 /// AMD's library checks the tool before the process, and its callers' tests rely on that.
 fn prefer_tool_error(error: &mut Error, pid: Pid, wanted: Option<&[u8]>) {
     if let Some(path) =
-        wanted.filter(|path| path.starts_with(b"/") && !path.contains(&b':') && error.cause.is_bystander())
+        wanted.filter(|path| path.starts_with(b"/") && !contains(path, b":") && error.cause().is_bystander())
         && let Ok(process) = Process::open(pid)
         && let Ok(root) = Root::of(&process)
         && let Err(tool_error) = tool::check_exists(&root, path)
@@ -119,10 +123,10 @@ fn report(sessions: &[Session], action: &str, log: Log) -> Option<Status> {
     let mut status = None;
     for session in sessions {
         match &session.stage {
-            Stage::Skipped(error) => log.say(Level::Warning, session.pid, format_args!("skipped: {}", error.detail())),
+            Stage::Skipped(error) => log.say(Level::Warning, session.pid, lean!("skipped: {}", error.detail())),
             Stage::Failed(error) => {
                 log.failure(action, session.pid.as_raw_pid(), error);
-                status = status.filter(|&status| status != Status::ProcessNotFound).or(Some(error.cause.into()));
+                status = status.filter(|&status| status != Status::ProcessNotFound).or(Some(error.cause().into()));
             }
             _ => {}
         }

@@ -4,6 +4,7 @@ use core::fmt::{self, Write};
 
 use rocinject_core::error::Error;
 use rocinject_core::front::{Front, Level};
+use rocinject_core::lean;
 use rocinject_core::process::environment::Environment;
 use rocinject_core::rocm::settings::is_one_of;
 use rocinject_core::sys::file::write_all;
@@ -35,7 +36,12 @@ impl Log {
 
     /// `action` is "attach to" or "detach from".
     pub fn failure(self, action: &str, pid: i32, error: &Error) {
-        self.write(Self::Errors, format_args!("error: cannot {action} PID {pid}: {error}"));
+        // The remedies, and the diagnosis of a denial, would not fit the library's size limit.
+        let detail = error.detail();
+        self.write(
+            Self::Errors,
+            lean!("error: cannot {} PID {}: {detail}. See `rocinject doctor -p {}`.", action, pid, pid),
+        );
     }
 
     fn write(self, level: Self, message: fmt::Arguments) {
@@ -49,8 +55,8 @@ impl Log {
 impl Front for Log {
     fn say(&self, level: Level, pid: Pid, message: fmt::Arguments) {
         match level {
-            Level::Step => self.write(Self::Steps, format_args!("PID {pid}: {message}")),
-            Level::Warning => self.write(Self::Warnings, format_args!("warning: PID {pid}: {message}")),
+            Level::Step => self.write(Self::Steps, lean!("PID {}: {message}", pid)),
+            Level::Warning => self.write(Self::Warnings, lean!("warning: PID {}: {message}", pid)),
         }
     }
 }

@@ -44,7 +44,7 @@ impl From<Cause> for Status {
             NoSuchProcess | PidNamespace | Zombie | TargetExited | TargetExeced | TargetCrashed => {
                 Self::ProcessNotFound
             }
-            _ if cause == AlreadyTraced || cause.is_denial() => Self::NotPermitted,
+            AlreadyTraced | Denied => Self::NotPermitted,
             _ => Self::Error,
         }
     }

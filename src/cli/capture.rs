@@ -3,11 +3,11 @@
 use alloc::vec::Vec;
 use alloc::{format, vec};
 
-use rocinject_core::error::Result;
+use rocinject_core::error::{Context, Result};
 use rocinject_core::process::Process;
 use rocinject_core::process::root::{Obstacle, Root};
 use rocinject_core::rocm::output::{has_keys, known_directory};
-use rocinject_core::sys::file;
+use rocinject_core::sys::file::{self, Metadata};
 use rocinject_core::text::{contains, pieces, split_last};
 use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::{CWD, FileType, Mode, OFlags, fstat, mkdirat};
@@ -44,12 +44,19 @@ impl Capture {
         let node = root.walk(directory)?;
         let rest: Vec<_> = pieces(&node.rest, b"/").map(<[u8]>::to_vec).collect();
         // A volume may be mounted at the same place on both sides.
-        let here = file::open(CWD, &[&node.path[..], b"/"].concat(), OFlags::PATH).and_then(fstat);
-        let is_shared = here.is_ok_and(|here| (here.st_dev, here.st_ino) == (node.stat.st_dev, node.stat.st_ino));
+        let here = Metadata::at(CWD, &[&node.path[..], b"/"].concat());
+        let is_shared = here.is_ok_and(|here| here.id == node.metadata.id);
         let mut ours = if is_shared { Vec::new() } else { format!("/proc/{}/root", process.view).into_bytes() };
         ours.extend(node.path.iter().chain(rest.iter().flat_map(|name| b"/".iter().chain(name))));
         let (name, is_hidden) = (prefix[directory.len() + 1..].to_vec(), node.obstacle == Some(Obstacle::Hidden));
-        Ok(Self { base: node.file, rest, theirs: directory.to_vec(), ours, name, is_hidden })
+        Ok(Self {
+            base: rustix::io::fcntl_dupfd_cloexec(&node.file, 0).to("keep the output directory open")?,
+            rest,
+            theirs: directory.to_vec(),
+            ours,
+            name,
+            is_hidden,
+        })
     }
 
     /// Opens the directory, first making it if `create`. Whatever the target has put on the way

@@ -83,7 +83,7 @@ fn from_cgroup(process: &Process) -> Option<Place> {
 /// Each task descends from a process with the title `slurmstepd: [JOB.STEP]`.
 fn from_step_daemon(process: &Process) -> Option<Place> {
     let parent = |process: &Process| Process::open(process.stat.parent?).ok();
-    core::iter::successors(parent(process), parent).take(MAX_ANCESTORS).find_map(|ancestor| {
+    core::iter::successors(parent(process), |ancestor| parent(ancestor)).take(MAX_ANCESTORS).find_map(|ancestor| {
         let title = title(&ancestor);
         let (job, step) = split_once(pieces(title.strip_prefix(b"slurmstepd: [")?, b"] ").next()?, b'.')?;
         Some((decimal(job)?, Some(step.to_vec())))

@@ -42,9 +42,9 @@ impl Object {
     }
 
     pub fn error(self, error: Option<&Error>) -> Self {
-        self.text("cause", error.map(|error| error.cause.code()))
-            .text("message", error.map(Error::detail))
-            .text("remedy", error.map(|error| error.cause.remedy()))
+        self.text("cause", error.map(|error| error.cause().code()))
+            .text("message", error.map(|error| error.detail().0))
+            .text("remedy", error.map(|error| error.cause().remedy()))
     }
 
     pub fn finish(self) -> String {

@@ -9,10 +9,10 @@ use rocinject_core::cause::Cause;
 use rocinject_core::error::{Error, Result};
 use rocinject_core::process::environment::Environment;
 use rocinject_core::process::status::Status;
-use rocinject_core::process::{Process, access};
+use rocinject_core::process::{Process, diagnosis};
 use rocinject_core::rocm::state::Step;
 use rocinject_core::rocm::{Inspection, sighting};
-use rocinject_core::sys::file::Contents;
+use rocinject_core::sys::file;
 use rocinject_core::text::{Shown, decimal, pieces};
 use rustix::fs::CWD;
 use rustix::process::Pid;
@@ -34,17 +34,17 @@ struct Row {
 }
 
 pub fn list(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
-    let users = Contents::read(CWD, b"/etc/passwd").ok();
+    let users = file::read_at(CWD, b"/etc/passwd").ok();
     let (mut rows, mut exit) = (Vec::new(), Exit::Success);
     for session in arguments.selectors.select(ours, console)?.iter() {
         match Row::of(session.pid, users.as_deref().unwrap_or_default()) {
             Ok(row)
-                if session.is_named() || row.obstacle.as_ref().is_none_or(|error| error.cause != Cause::NotRocm) =>
+                if session.is_named || row.obstacle.as_ref().is_none_or(|error| error.cause() != Cause::NotRocm) =>
             {
                 rows.push(row)
             }
-            Err(error) if session.is_named() => {
-                let mut error = access::explain_absence(session.pid).unwrap_or(error);
+            Err(mut error) if session.is_named => {
+                diagnosis::refine(session.pid, &mut error);
                 error.add(format_args!(" (PID {})", session.pid));
                 report::fatal(console, &error);
                 exit = Exit::Failure;
@@ -65,11 +65,12 @@ pub fn list(arguments: &Arguments, ours: &Environment, console: &Console) -> Res
 impl Row {
     fn of(pid: Pid, users: &[u8]) -> Result<Self> {
         let process = Process::open(pid)?;
-        let (status, facts) = (process.status()?, Facts::of(&process));
+        let (status, facts) = (*process.status()?, Facts::of(&process));
         let location = sighting::location(&process).map(|path| path.to_vec());
         let target = Inspection::of(process);
         let attached_since = target.as_ref().ok().and_then(|target| target.state.attached_since);
-        let obstacle = target.and_then(|target| target.check(Step::Attach)).err();
+        let mut obstacle = target.and_then(|target| target.check(Step::Attach)).err();
+        obstacle.iter_mut().for_each(|error| diagnosis::refine(pid, error));
         Ok(Self {
             pid,
             status,
@@ -82,7 +83,7 @@ impl Row {
     }
 
     fn outcome(&self) -> &'static str {
-        match self.obstacle.as_ref().map(|error| error.cause) {
+        match self.obstacle.as_ref().map(|error| error.cause()) {
             None => "attachable",
             Some(Cause::AlreadyAttached) => "attached",
             Some(Cause::Busy) => "busy",
@@ -92,7 +93,7 @@ impl Row {
 
     fn json(&self) -> String {
         report::object(Some(self.pid), self.facts.rank, self.outcome())
-            .error(self.obstacle.as_ref().filter(|error| error.cause != Cause::AlreadyAttached))
+            .error(self.obstacle.as_ref().filter(|error| error.cause() != Cause::AlreadyAttached))
             .number("inner_pid", Some(self.status.inner_pid))
             .number("uid", Some(self.status.uid.effective))
             .text("user", self.user.as_ref())
@@ -109,10 +110,10 @@ impl Row {
         let shown = |text: &Option<Vec<u8>>| text.as_deref().map(|text| Shown(text).to_string());
         let step = shown(&self.facts.step).map(|step| format!(".{step}")).unwrap_or_default();
         let state = match (&self.obstacle, self.attached_since) {
-            (Some(error), Some(since)) if error.cause == Cause::AlreadyAttached => {
+            (Some(error), Some(since)) if error.cause() == Cause::AlreadyAttached => {
                 format!("attached since {}", Utc(since))
             }
-            (Some(error), _) => error.cause.code().into(),
+            (Some(error), _) => error.cause().code().into(),
             (None, _) => self.outcome().into(),
         };
         [
@@ -140,9 +141,9 @@ fn print_table(rows: &[Row], console: &Console) {
     }
     let mut explained = alloc::vec![Cause::AlreadyAttached];
     for (row, error) in rows.iter().filter_map(|row| Some((row, row.obstacle.as_ref()?))) {
-        if !explained.contains(&error.cause) {
-            explained.push(error.cause);
-            console.out(format_args!("\n{} (PID {}): {error}", error.cause.code(), row.pid));
+        if !explained.contains(&error.cause()) {
+            explained.push(error.cause());
+            console.out(format_args!("\n{} (PID {}): {error}", error.cause().code(), row.pid));
         }
     }
 }

@@ -4,6 +4,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use rocinject_core::error::Error;
+use rocinject_core::process::diagnosis;
 use rocinject_core::rocm::Plan;
 use rocinject_core::rocm::session::{Session, Stage};
 use rocinject_core::text::Shown;
@@ -59,14 +60,16 @@ pub fn fatal(console: &Console, error: &Error) {
 }
 
 /// Tells of the skips and failures that are new. `action` is "attach to" or "detach from".
-pub fn problems(sessions: &[Session], details: &mut [Details], action: &str, console: &Console) {
-    let is_all_skipped =
-        sessions.iter().all(|session| matches!(session.stage, Stage::Skipped(_)) || session.is_named())
-            && sessions.iter().all(|session| matches!(session.stage, Stage::Skipped(_) | Stage::Failed(_)));
+pub fn problems(sessions: &mut [Session], details: &mut [Details], action: &str, console: &Console) {
+    let is_all_skipped = sessions.iter().all(|session| matches!(session.stage, Stage::Skipped(_)) || session.is_named)
+        && sessions.iter().all(|session| matches!(session.stage, Stage::Skipped(_) | Stage::Failed(_)));
     for (session, details) in
-        sessions.iter().zip(details).filter(|(_, details)| !details.is_told && !details.has_exited)
+        sessions.iter_mut().zip(details).filter(|(_, details)| !details.is_told && !details.has_exited)
     {
         let pid = session.pid;
+        if let Stage::Failed(error) = &mut session.stage {
+            diagnosis::refine(pid, error);
+        }
         match &session.stage {
             Stage::Failed(error) => console.err(format_args!("error: cannot {action} PID {pid}: {error}")),
             // With nothing else to go on, the user needs the remedy too.
@@ -75,6 +78,15 @@ pub fn problems(sessions: &[Session], details: &mut [Details], action: &str, con
             _ => continue,
         }
         details.is_told = true;
+    }
+}
+
+/// What `-v` says of each call that is about to be made.
+pub fn plans(sessions: &[Session], console: &Console) {
+    for session in sessions {
+        if let Stage::Ready(plan) = &session.stage {
+            plan.describe(console);
+        }
     }
 }
 

@@ -54,7 +54,7 @@ pub fn run(arguments: &Arguments, ours: &Environment, console: &Console) -> Resu
     for (session, details) in run.sessions.iter().zip(&run.details).filter(|_| !arguments.is_rehearsal()) {
         let is_over = match &session.stage {
             Stage::Attached => false,
-            Stage::Failed(error) => !matches!(error.cause, Cause::Timeout | Cause::Interrupted),
+            Stage::Failed(error) => !matches!(error.cause(), Cause::Timeout | Cause::Interrupted),
             _ => true,
         };
         details.capture.iter().filter(|_| is_over).for_each(naming::release);
@@ -98,7 +98,8 @@ impl Run<'_> {
             is_rehearsal,
             self.console,
         )?;
-        report::problems(&self.sessions, &mut self.details, "attach to", self.console);
+        report::plans(&self.sessions, self.console);
+        report::problems(&mut self.sessions, &mut self.details, "attach to", self.console);
         Ok(())
     }
 
@@ -134,7 +135,7 @@ impl Run<'_> {
                 console.out(format_args!("PID {} will write to {}/", session.pid, Shown(&capture.theirs)));
             }
         }
-        report::problems(&self.sessions, &mut self.details, "attach to", console);
+        report::problems(&mut self.sessions, &mut self.details, "attach to", console);
         Ok(())
     }
 
@@ -185,11 +186,12 @@ impl Run<'_> {
             if arguments.command == Command::Detach {
                 details[index].capture = harvest::rediscover(target, console);
             }
-        })?;
+        });
         for (session, details) in sessions.iter().zip(details.iter_mut()) {
             details.has_exited = session.ticket.is_some()
-                && matches!(&session.stage, Stage::Failed(error) if error.cause == Cause::TargetExited);
+                && matches!(&session.stage, Stage::Failed(error) if error.cause() == Cause::TargetExited);
         }
+        report::plans(sessions, console);
         if sessions.iter().any(Session::is_ready) {
             console.out(format_args!("Detaching. Please wait, this can take up to 1-2 minutes"));
             without_suspension(|| batch::run(sessions, arguments.timeout, *console))?;

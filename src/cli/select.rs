@@ -54,7 +54,7 @@ impl Selectors {
             sessions.iter().map(|session| (session.pid, Facts::of_pid(session.pid))).collect();
         if self.pids.is_empty() {
             for_each_process(&mut |process| {
-                seen.extend(is_rocm(&process).then(|| (process.pid, Facts::of(&process))));
+                seen.extend(is_rocm(process).then(|| (process.pid, Facts::of(process))));
                 Ok(())
             })?;
         }

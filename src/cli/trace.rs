@@ -2,13 +2,13 @@
 
 use alloc::borrow::ToOwned;
 use alloc::format;
-use alloc::string::String;
+use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
 use rocinject_core::error::{Reason, Result};
 use rocinject_core::process::environment::Environment;
 use rocinject_core::rocm::{settings, validate};
-use rocinject_core::sys::file::Contents;
+use rocinject_core::sys::file;
 use rocinject_core::text::{Shown, decimal, split_once};
 use rustix::fs::CWD;
 
@@ -47,7 +47,7 @@ impl Variables {
                 let bytes = decimal(&first).and_then(|kilobytes| kilobytes.checked_mul(1024));
                 self.set(name, format!("{}", bytes.ok_or_else(|| bad(option.long, &first, "a number"))?).into());
             }
-            Effect::File(name) => match Contents::read(CWD, &first) {
+            Effect::File(name) => match file::read_at(CWD, &first) {
                 Ok(text) if text.contains(&0) => return Err(format!("{} is not a text file", Shown(&first))),
                 Ok(text) => self.set(name, text.to_vec()),
                 Err(errno) => return Err(format!("cannot read {}: {}", Shown(&first), Reason(errno))),
@@ -116,7 +116,7 @@ impl Variables {
         }
         let mut values = self.entries.iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
         values.try_for_each(|(name, value)| {
-            validate::variable(name.as_bytes(), value).map_err(|error| error.detail().to_owned())
+            validate::variable(name.as_bytes(), value).map_err(|error| error.detail().to_string())
         })
     }
 

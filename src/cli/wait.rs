@@ -52,7 +52,7 @@ pub fn wait(until: Until, targets: &[Identity], console: &Console) -> Result<()>
         let mut suspect = suspects.iter();
         watched.retain(|target| {
             let has_exited = suspect.next() == Some(&true)
-                && Process::reopen(target.identity).is_err_and(|error| error.cause == Cause::TargetExited);
+                && Process::reopen(target.identity).is_err_and(|error| error.cause() == Cause::TargetExited);
             if has_exited {
                 console.err(format_args!("PID {} exited while attached", target.identity.pid));
             }

@@ -4,12 +4,12 @@ use linux_raw_sys::general::{SIGKILL, SIGSYS};
 
 use super::Site;
 use super::tracee::{End, Tracee, release_after_exec};
-use crate::error;
 use crate::error::Error;
 use crate::front::{GRACE, Patience};
 use crate::process::{Identity, Process};
 use crate::source::Address;
 use crate::sys::signal::SignalName;
+use crate::{error, lean};
 
 /// The last fault that we passed on to the thread.
 #[derive(Clone, Copy)]
@@ -24,15 +24,15 @@ pub fn explain(tracee: &Tracee, identity: Identity, site: &Site, end: End, fault
         End::Execed => execed(),
         End::Killed(signal) => {
             let verb = if signal == SIGKILL { "was killed" } else { "crashed or was killed" };
-            let mut error = error!(TargetCrashed, "the process {verb} during the call, with {}", SignalName(signal));
+            let mut error = error!(TargetCrashed, "the process {} during the call, with {}", verb, SignalName(signal));
             match fault {
                 _ if signal == SIGSYS => error.add(format_args!(": its seccomp filter forbids a system call")),
-                Some(fault) if fault.signal == signal => error.add(format_args!(" at address {}", fault.address)),
+                Some(fault) if fault.signal == signal => error.add(lean!(" at address {}", fault.address)),
                 _ => {}
             }
             error
         }
-        End::Exited(status @ 1..) => error!(TargetExited, "the process exited during the call, with status {status}"),
+        End::Exited(status @ 1..) => error!(TargetExited, "the process exited during the call, with status {}", status),
         // An exec ends every other thread in just this way, so see what the process does next.
         End::Exited(_) | End::Vanished => {
             let patience = Patience::new(tracee.front, GRACE);

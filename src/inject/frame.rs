@@ -51,7 +51,9 @@ impl Frame {
             0, 0, 0, 0, 0, 0, 0, 0,
             state.mask.0,
         ];
-        let mut bytes = Bytes::concat(&[context.map(u64::to_ne_bytes).as_flattened(), &state.vector, &[0; 4]])?;
+        let mut bytes = Bytes::new();
+        context.iter().try_for_each(|word| bytes.append(&[&word.to_ne_bytes()]))?;
+        bytes.append(&[&state.vector, &[0; 4]])?;
         mark_as_signal_state(&mut bytes[CONTEXT..], size_without_tiles);
         Ok(Self { start: area - CONTEXT as u64, bytes })
     }

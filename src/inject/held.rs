@@ -58,7 +58,7 @@ impl<'f> Held<'f> {
 
     /// Stops thread `tid`, and no other. Fails with `NoSafeThread` unless it was idle.
     pub fn take(process: &Process, site: &Site, tid: Pid, front: &'f dyn Front) -> Result<Self> {
-        let not_idle = || error!(NoSafeThread, "its thread {tid} is not waiting in a system call");
+        let not_idle = || error!(NoSafeThread, "its thread {} is not waiting in a system call", tid);
         let status = process.thread_status(tid).ok_or_else(not_idle)?;
         Self::check(&status)?;
         if status.state != b'S' {
@@ -73,8 +73,8 @@ impl<'f> Held<'f> {
         match tracee.stop() {
             Some(Event::Interrupted) => {}
             Some(Event::GroupStop) => return Err(stopped()),
-            Some(_) => bail!(TargetExited, "its thread {tid} has just exited"),
-            None => bail!(Frozen, "its thread {tid} does not stop: it is frozen, or stuck in the kernel"),
+            Some(_) => return Err(not_idle()),
+            None => bail!(Frozen, "it does not stop: it is frozen, or stuck in the kernel"),
         }
         let registers = tracee.settle().to("read its registers")?.general;
         let wait = Wait::interrupted(&registers).ok_or_else(not_idle)?;
@@ -86,7 +86,7 @@ impl<'f> Held<'f> {
             bail!(TargetExeced, "the process has exited or run another program");
         }
         if registers.cs != USER_CODE_64 {
-            bail!(Not64Bit, "its thread {tid} runs 32-bit code");
+            bail!(Not64Bit, "it runs 32-bit code");
         }
         if ptrace::has_shadow_stack(tid) {
             return Err(shadow_stack());
@@ -138,7 +138,7 @@ impl<'f> Held<'f> {
         let tid = self.tracee.tid;
         let frame = Frame::new(&self.saved)?;
         if let Err(errno) = process.write(frame.start, &frame.bytes) {
-            bail!(NoSafeThread, "the stack of its thread {tid} has no room for a signal frame ({})", Reason(errno));
+            bail!(NoSafeThread, "the stack of its thread {} has no room for a signal frame ({})", tid, Reason(errno));
         }
         let mut registers = self.saved.registers;
         registers.general = pt_regs {

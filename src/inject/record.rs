@@ -51,7 +51,7 @@ pub struct Record([u64; WORDS]);
 /// Whether `word` is our magic number. That of a version that we do not know is an error.
 pub fn is_magic(word: u64) -> Result<bool> {
     if word != MAGIC && word << 8 == FAMILY << 8 {
-        bail!(NewerFormat, "it holds a record of format {}, and this rocinject knows up to {VERSION}", word >> 56);
+        bail!(NewerFormat, "it holds a record of format {}, and this rocinject knows up to {}", word >> 56, VERSION);
     }
     Ok(word == MAGIC)
 }

@@ -44,11 +44,15 @@ impl Environment {
     }
 
     pub fn get(&self, name: &str) -> Option<&[u8]> {
+        self.value_of(name.as_bytes())
+    }
+
+    pub fn value_of(&self, name: &[u8]) -> Option<&[u8]> {
         let mut entries = self.0.rsplit(|&byte| byte == 0);
-        let first = name.as_bytes().first();
+        let first = name.first();
         entries.find_map(|entry| {
             entry.first().filter(|&byte| Some(byte) == first)?;
-            entry.strip_prefix(name.as_bytes())?.strip_prefix(b"=")
+            entry.strip_prefix(name)?.strip_prefix(b"=")
         })
     }
 

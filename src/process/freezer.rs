@@ -3,7 +3,7 @@
 use rustix::fs::CWD;
 
 use super::Process;
-use crate::sys::file::Contents;
+use crate::sys::file;
 use crate::sys::pages::Bytes;
 use crate::text::{contains, pieces, split_once};
 
@@ -21,12 +21,12 @@ fn group_is_frozen(line: &[u8]) -> bool {
         return false;
     };
     let says = |mount: &[u8], file: &[u8], word: &[u8]| {
-        let text = Bytes::concat(&[b"/sys/fs/cgroup", mount, path, file]).map(|path| Contents::read(CWD, &path));
+        let text = Bytes::concat(&[b"/sys/fs/cgroup", mount, path, file]).map(|path| file::read_at(CWD, &path));
         matches!(text, Ok(Ok(text)) if contains(&text, word))
     };
-    match controllers {
-        b"freezer" => says(b"/freezer", b"/freezer.state", b"FROZEN"),
-        b"" => [&b""[..], b"/unified"].iter().any(|mount| says(mount, b"/cgroup.events", b"frozen 1")),
-        _ => false,
+    if controllers.is_empty() {
+        [&b""[..], b"/unified"].iter().any(|mount| says(mount, b"/cgroup.events", b"frozen 1"))
+    } else {
+        controllers == b"freezer" && says(b"/freezer", b"/freezer.state", b"FROZEN")
     }
 }

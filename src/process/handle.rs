@@ -4,16 +4,16 @@ use core::cell::OnceCell;
 use core::ffi::CStr;
 
 use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
-use rustix::fs::{AtFlags, CWD, OFlags, readlinkat_raw, statat};
+use rustix::fs::{CWD, OFlags};
 use rustix::io::{self, Errno};
 use rustix::process::{Pid, getpid};
 
 use super::stat::Stat;
 use super::status::Status;
 use crate::error::{Error, Result};
-use crate::sys::file::{self, Contents};
-use crate::sys::pages::Bytes;
-use crate::{bail, error, text};
+use crate::sys::file::{self, Metadata};
+use crate::sys::pages::{Bytes, PageBox};
+use crate::{bail, error, lean, text};
 
 /// What tells a process from a later one with the same PID.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,7 +35,7 @@ pub struct Process {
 
 /// Checks that PIDs in `/proc` mean what they mean to our system calls.
 pub fn check_proc() -> Result<()> {
-    if statat(CWD, c"/proc/sys", AtFlags::empty()).or(statat(CWD, c"/proc/self", AtFlags::SYMLINK_NOFOLLOW)).is_err() {
+    if file::open(CWD, b"/proc/self", OFlags::PATH | OFlags::NOFOLLOW).is_err() {
         bail!(NoProc, "/proc is not mounted");
     }
     match own_status() {
@@ -44,13 +44,13 @@ pub fn check_proc() -> Result<()> {
     }
 }
 
-pub(super) fn own_status() -> Option<Status> {
-    Status::parse(&Contents::read(CWD, b"/proc/thread-self/status").ok()?)
+pub(super) fn own_status() -> Option<PageBox<Status>> {
+    Status::parse(&file::read_at(CWD, b"/proc/thread-self/status").ok()?)
 }
 
 impl Process {
     /// Opens a live process. `pid` may also be a thread's id, which [`Self::status`] reveals.
-    pub fn open(pid: Pid) -> Result<Self> {
+    pub fn open(pid: Pid) -> Result<PageBox<Self>> {
         let mut process = Self::through(pid, pid)?;
         if process.stat.is_dead {
             let mut live = None;
@@ -58,33 +58,34 @@ impl Process {
                 live = Self::through(pid, tid).ok().filter(|other| !other.stat.is_dead);
                 live.is_some()
             });
-            let Some(live) = live else { bail!(Zombie, "it has exited, and only waits for its parent") };
-            process = Self { started: process.started, ..live };
+            let Some(mut live) = live else { bail!(Zombie, "it has exited, and only waits for its parent") };
+            live.started = process.started;
+            process = live;
         }
         Ok(process)
     }
 
     /// Opens a process again, and fails if it has exited since.
-    pub fn reopen(identity: Identity) -> Result<Self> {
+    pub fn reopen(identity: Identity) -> Result<PageBox<Self>> {
         match Self::open(identity.pid) {
             Ok(process) if process.identity() == identity => Ok(process),
-            Err(error) if !error.cause.is_bystander() => Err(error),
+            Err(error) if !error.cause().is_bystander() => Err(error),
             _ => bail!(TargetExited, "the process has exited"),
         }
     }
 
-    fn through(pid: Pid, view: Pid) -> Result<Self> {
+    fn through(pid: Pid, view: Pid) -> Result<PageBox<Self>> {
         let failed = |errno| match errno {
             Errno::NOENT | Errno::SRCH => error!(NoSuchProcess, "there is no such process"),
-            Errno::ACCESS | Errno::PERM => error!(UidMismatch, "/proc hides other users' processes"),
+            Errno::ACCESS | Errno::PERM => error!(Denied, "/proc hides other users' processes"),
             errno => Error::system("open it in /proc", errno),
         };
-        let path = file::name(format_args!("/proc/{view}"));
+        let path = file::name(lean!("/proc/{}", view));
         let dir = file::open(CWD, path.as_bytes(), OFlags::PATH | OFlags::DIRECTORY).map_err(failed)?;
         // The thread's file, because the process's own adds up figures over every thread.
         let stat = thread_file(dir.as_fd(), view, "stat").map_err(failed)?;
         let stat = Stat::parse(&stat).ok_or(Errno::SRCH).map_err(failed)?;
-        Ok(Self { pid, view, stat, started: stat.started, dir, memory: OnceCell::new() })
+        Ok(PageBox::new(Self { pid, view, stat, started: stat.started, dir, memory: OnceCell::new() })?)
     }
 
     pub fn identity(&self) -> Identity {
@@ -96,25 +97,25 @@ impl Process {
         self.dir.as_fd()
     }
 
-    pub fn file(&self, name: &str) -> io::Result<Contents> {
-        Contents::read(self.dir(), name.as_bytes())
+    pub fn file(&self, name: &str) -> io::Result<Bytes> {
+        file::read_at(self.dir(), name.as_bytes())
     }
 
-    pub fn thread_file(&self, tid: Pid, name: &str) -> io::Result<Contents> {
+    pub fn thread_file(&self, tid: Pid, name: &str) -> io::Result<Bytes> {
         thread_file(self.dir(), tid, name)
     }
 
-    pub fn status(&self) -> Result<Status> {
+    pub fn status(&self) -> Result<PageBox<Status>> {
         self.thread_status(self.view).ok_or_else(|| error!(NoSuchProcess, "it has just exited"))
     }
 
     /// `None` if the process has no such thread.
-    pub fn thread_status(&self, tid: Pid) -> Option<Status> {
+    pub fn thread_status(&self, tid: Pid) -> Option<PageBox<Status>> {
         Status::parse(&self.thread_file(tid, "status").ok()?)
     }
 
     pub fn has_thread(&self, tid: Pid) -> bool {
-        file::open(self.dir(), file::name(format_args!("task/{tid}")).as_bytes(), OFlags::PATH).is_ok()
+        file::open(self.dir(), file::name(lean!("task/{}", tid)).as_bytes(), OFlags::PATH).is_ok()
     }
 
     pub fn thread_is_named(&self, tid: Pid, name: &str) -> bool {
@@ -137,17 +138,16 @@ impl Process {
     }
 
     /// Whether its link `name`, such as `ns/mnt` or `root`, leads where our path `ours` does.
-    pub fn shares(&self, name: &CStr, ours: &CStr) -> bool {
-        let inode = |dir, path| statat(dir, path, AtFlags::empty()).ok().map(|stat| (stat.st_dev, stat.st_ino));
-        inode(self.dir(), name).is_some_and(|theirs| inode(CWD, ours) == Some(theirs))
+    pub fn shares(&self, name: &[u8], ours: &[u8]) -> bool {
+        matches!((Metadata::at(self.dir(), name), Metadata::at(CWD, ours)), (Ok(theirs), Ok(ours)) if theirs.id == ours.id)
     }
 
     /// Whether the kernel would let us trace it, leaving Yama aside.
     pub fn is_within_reach(&self) -> bool {
-        readlinkat_raw(self.dir(), c"exe", &mut [0u8; 1][..]).is_ok()
+        self.link(c"exe").is_ok()
     }
 }
 
-fn thread_file(dir: BorrowedFd, tid: Pid, name: &str) -> io::Result<Contents> {
-    Contents::read(dir, file::name(format_args!("task/{tid}/{name}")).as_bytes())
+fn thread_file(dir: BorrowedFd, tid: Pid, name: &str) -> io::Result<Bytes> {
+    file::read_at(dir, file::name(lean!("task/{}/{}", tid, name)).as_bytes())
 }

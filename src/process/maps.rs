@@ -16,16 +16,17 @@ pub struct Mapping<'a> {
     pub range: Range<Address>,
     pub is_writable: bool,
     pub is_executable: bool,
-    /// As the kernel prints it, with `\012` for a newline, but without ` (deleted)`.
+    /// As the kernel prints it, with `\012` for a newline, but without ` (deleted)`. Empty for no file.
     pub path: &'a [u8],
 }
 
 impl<'a> Mapping<'a> {
     pub fn parse(line: &'a [u8]) -> Option<Self> {
-        let mut fields = line.splitn(6, |&byte| byte == b' ');
-        let (start, end) = split_once(fields.next()?, b'-')?;
-        let &[_, write, execute, _] = fields.next()? else { return None };
-        let path = fields.nth(3).unwrap_or_default().trim_ascii_start();
+        let (range, rest) = split_once(line, b' ')?;
+        let (start, end) = split_once(range, b'-')?;
+        let &[_, write, execute, ..] = rest else { return None };
+        // No field before the path has a slash, and a name without one is no file.
+        let path = &rest[rest.iter().position(|&byte| byte == b'/').unwrap_or(rest.len())..];
         Some(Self {
             range: Address(number(start, 16)?)..Address(number(end, 16)?),
             is_writable: write == b'w',

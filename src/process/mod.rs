@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod auxv;
+pub mod diagnosis;
 pub mod environment;
 pub mod freezer;
 mod handle;

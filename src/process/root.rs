@@ -4,18 +4,16 @@
 //! `openat2` needs Linux 5.6. So paths are walked here one name at a time.
 
 use rustix::fd::{AsFd, OwnedFd};
-use rustix::fs::{Access, FileType, OFlags, Stat, StatVfsMountFlags, fstat, fstatvfs};
+use rustix::fs::{Access, FileType, OFlags, StatVfsMountFlags, fstatvfs};
 use rustix::io::{self, Errno};
 
 use super::Process;
 use super::user::{User, path_of};
 use crate::error::{Context, Result};
 use crate::source::Address;
-use crate::sys::file::{self, PATH_MAX};
-use crate::sys::pages::Bytes;
+use crate::sys::file::{self, Metadata};
+use crate::sys::pages::{Bytes, PageBox};
 use crate::text::{split_last, split_once};
-
-pub type Path = heapless::Vec<u8, PATH_MAX>;
 
 /// The kernel's own limit.
 const MAX_LINKS: u32 = 40;
@@ -30,9 +28,9 @@ pub struct Root<'p> {
 pub struct Node {
     /// Opened with `O_PATH`.
     pub file: OwnedFd,
-    pub stat: Stat,
+    pub metadata: Metadata,
     /// Its path with no links or dots in it; empty for the root.
-    pub path: Path,
+    pub path: Bytes,
     /// Why the walk stopped here, if that is short of its goal.
     pub obstacle: Option<Obstacle>,
     /// The part of the path that was not followed.
@@ -59,7 +57,7 @@ impl<'p> Root<'p> {
 
     /// Whether a path means the same to the process as to us.
     pub fn is_ours(&self) -> bool {
-        self.process.shares(c"ns/mnt", c"/proc/self/ns/mnt") && self.process.shares(c"root", c"/")
+        self.process.shares(b"ns/mnt", b"/proc/self/ns/mnt") && self.process.shares(b"root", b"/")
     }
 
     /// `path` as an absolute path, taking a relative one from the process's working directory.
@@ -91,71 +89,73 @@ impl<'p> Root<'p> {
     }
 
     /// Follows the absolute `path` as far as it goes.
-    pub fn walk(&self, path: &[u8]) -> Result<Node> {
+    pub fn walk(&self, path: &[u8]) -> Result<PageBox<Node>> {
         self.try_walk(path).to("follow a path in its file system")
     }
 
-    fn try_walk(&self, path: &[u8]) -> io::Result<Node> {
-        let mut rest = joined(&[path])?;
-        let mut node = self.top()?;
-        let (mut at, mut links) = (0, 0);
-        while let Some(tail) = rest.get(at..).filter(|tail| !tail.is_empty()) {
-            let (name, after) = split_once(tail, b'/').unwrap_or((tail, b""));
-            at += name.len() + 1;
-            if matches!(name, b"" | b".") {
-                continue;
+    fn try_walk(&self, path: &[u8]) -> io::Result<PageBox<Node>> {
+        let (mut rest, mut links) = (Bytes::concat(&[path])?, 0);
+        loop {
+            let file = rustix::io::fcntl_dupfd_cloexec(&self.top, 0)?;
+            let (metadata, path) = (Metadata::of(&file)?, Bytes::new());
+            let mut node = PageBox::new(Node { file, metadata, path, obstacle: None, rest: Bytes::new() })?;
+            match self.descend(&mut node, &rest, &mut links)? {
+                Some(rewritten) if rewritten.len() > 2 * file::PATH_MAX => return Err(Errno::NAMETOOLONG),
+                Some(rewritten) => rest = rewritten,
+                None => return Ok(node),
             }
-            let (file, stat) = match self.enter(&node, name) {
-                Ok(_) if links > MAX_LINKS => return node.stopped(Obstacle::NotDirectory, tail),
-                Ok(next) => next,
-                Err(obstacle) => return node.stopped(obstacle?, tail),
-            };
-            // For `..` and links, the path is rewritten and walked again from the top.
-            rest = if name == b".." {
-                joined(&[split_last(&node.path, b'/').0, b"/", after])?
-            } else if FileType::from_raw_mode(stat.st_mode) == FileType::Symlink {
-                links += 1;
-                let target = file::link(file.as_fd(), c"")?;
-                let base: &[u8] = if target.starts_with(b"/") { b"" } else { &node.path };
-                joined(&[base, b"/", &target, b"/", after])?
-            } else {
-                node =
-                    Node { file, stat, path: joined(&[&node.path, b"/", name])?, obstacle: None, rest: Bytes::new() };
-                continue;
-            };
-            (node, at) = (self.top()?, 0);
         }
-        Ok(node)
     }
 
-    fn top(&self) -> io::Result<Node> {
-        let file = rustix::io::fcntl_dupfd_cloexec(&self.top, 0)?;
-        Ok(Node { stat: fstat(&file)?, file, path: Path::new(), obstacle: None, rest: Bytes::new() })
+    /// Moves `node` down `path`. At `..` or a link, returns a new path to walk from the top.
+    fn descend(&self, node: &mut Node, mut path: &[u8], links: &mut u32) -> io::Result<Option<Bytes>> {
+        while !path.is_empty() {
+            let (name, after) = split_once(path, b'/').unwrap_or((path, b""));
+            if !matches!(name, b"" | b".") {
+                let file = match self.enter(node, name, *links)? {
+                    Ok(file) => file,
+                    Err(obstacle) => {
+                        node.obstacle = Some(obstacle);
+                        node.rest.append(&[path])?;
+                        break;
+                    }
+                };
+                let metadata = Metadata::of(&file)?;
+                if name == b".." {
+                    return Ok(Some(Bytes::concat(&[split_last(&node.path, b'/').0, b"/", after])?));
+                }
+                if metadata.kind() == FileType::Symlink {
+                    *links += 1;
+                    let target = file::link(file.as_fd(), c"")?;
+                    let base: &[u8] = if target.starts_with(b"/") { b"" } else { &node.path };
+                    return Ok(Some(Bytes::concat(&[base, b"/", &target, b"/", after])?));
+                }
+                node.path.append(&[b"/", name])?;
+                (node.file, node.metadata) = (file, metadata);
+            }
+            path = after;
+        }
+        Ok(None)
     }
 
-    fn enter(&self, directory: &Node, name: &[u8]) -> Result<(OwnedFd, Stat), io::Result<Obstacle>> {
-        if directory.kind() != FileType::Directory {
-            return Err(Ok(Obstacle::NotDirectory));
+    fn enter(&self, directory: &Node, name: &[u8], links: u32) -> io::Result<Result<OwnedFd, Obstacle>> {
+        if directory.kind() != FileType::Directory || links > MAX_LINKS {
+            return Ok(Err(Obstacle::NotDirectory));
         }
         if !directory.allows(self, Access::EXEC_OK) {
-            return Err(Ok(Obstacle::Closed));
+            return Ok(Err(Obstacle::Closed));
         }
-        let file = file::open(directory.file.as_fd(), name, OFlags::PATH | OFlags::NOFOLLOW);
-        file.and_then(|file| fstat(&file).map(|stat| (file, stat))).map_err(|errno| match errno {
-            Errno::NOENT => Ok(Obstacle::Missing),
-            Errno::ACCESS => Ok(Obstacle::Hidden),
-            errno => Err(errno),
-        })
+        match file::open(directory.file.as_fd(), name, OFlags::PATH | OFlags::NOFOLLOW) {
+            Err(Errno::NOENT) => Ok(Err(Obstacle::Missing)),
+            Err(Errno::ACCESS) => Ok(Err(Obstacle::Hidden)),
+            file => file.map(Ok),
+        }
     }
 }
 
 impl Node {
-    fn stopped(self, obstacle: Obstacle, rest: &[u8]) -> io::Result<Self> {
-        Ok(Self { obstacle: Some(obstacle), rest: Bytes::concat(&[rest]).map_err(|_| Errno::NOMEM)?, ..self })
-    }
-
     pub fn kind(&self) -> FileType {
-        FileType::from_raw_mode(self.stat.st_mode)
+        self.metadata.kind()
     }
 
     /// Whether the walk reached its goal, and that is a regular file.
@@ -164,7 +164,7 @@ impl Node {
     }
 
     pub fn allows(&self, root: &Root, access: Access) -> bool {
-        root.user.may(access, &self.file, &self.stat)
+        root.user.may(access, &self.file, &self.metadata)
     }
 
     pub fn is_mounted(&self, flag: StatVfsMountFlags) -> bool {
@@ -187,12 +187,6 @@ pub fn join(directory: &[u8], path: &[u8]) -> Result<Bytes> {
         b"" | b"." if !directory.is_empty() => Bytes::concat(&[directory]),
         path => Bytes::concat(&[directory, b"/", path]),
     }?)
-}
-
-fn joined(parts: &[&[u8]]) -> io::Result<Path> {
-    let mut path = Path::new();
-    parts.iter().try_for_each(|part| path.extend_from_slice(part)).map_err(|_| Errno::NAMETOOLONG)?;
-    Ok(path)
 }
 
 /// Undoes the one escape in `/proc/<pid>/maps`.

@@ -3,8 +3,9 @@
 use rustix::process::Pid;
 use rustix::thread::CapabilitySet;
 
+use crate::sys::pages::PageBox;
 use crate::sys::signal::SignalSet;
-use crate::text::{decimal, number, pid, pieces, split_once, words};
+use crate::text::{Pieces, decimal, look_up, number, pid, words};
 
 /// Real, effective, saved and file system ids, as our user namespace sees them.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
@@ -50,48 +51,50 @@ impl Capabilities {
     }
 }
 
-/// Each name with its value. The kernel escapes newlines in the one field that the target sets.
-pub fn fields(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
-    pieces(text, b"\n").filter_map(|line| split_once(line, b':'))
+/// The words after `name`, colon included. The kernel escapes newlines in the one field that the
+/// target sets, so no line can be forged.
+pub fn field<'t>(text: &'t [u8], name: &str) -> Pieces<'t> {
+    words(look_up(text, name.as_bytes()).unwrap_or_default())
 }
 
 impl Status {
-    pub fn parse(text: &[u8]) -> Option<Self> {
-        let mut status = Self::default();
-        for (name, value) in fields(text) {
-            let first = words(value).next().unwrap_or_default();
-            match name {
-                b"State" => status.state = *first.first()?,
-                b"Tgid" | b"NStgid" => (status.process, status.inner_pid) = (pid(first), id(words(value).last())?),
-                b"TracerPid" => status.tracer = pid(first),
-                b"Pid" | b"NSpid" => {
-                    status.inner_id = id(words(value).last())?;
-                    status.is_nested = words(value).nth(1).is_some();
-                }
-                b"Uid" => status.uid = ids(value)?,
-                b"Gid" => status.gid = ids(value)?,
-                b"CapInh" => status.capabilities.inheritable = number(first, 16)?,
-                b"CapPrm" => status.capabilities.permitted = number(first, 16)?,
-                b"CapEff" => status.capabilities.effective = number(first, 16)?,
-                b"CapBnd" => status.capabilities.bounding = number(first, 16)?,
-                b"Seccomp" => status.seccomp = id(Some(first))?,
-                b"SigPnd" | b"ShdPnd" | b"SigCgt" => status.signals_in_use.0 |= number(first, 16)?,
-                b"x86_Thread_features" => status.has_shadow_stack = words(value).any(|word| word == b"shstk"),
-                _ => {}
-            }
-        }
-        status.process.and(Some(status))
+    pub fn parse(text: &[u8]) -> Option<PageBox<Self>> {
+        let first = |name| field(text, name).next().unwrap_or_default();
+        let mask = |name| number(first(name), 16).unwrap_or(0);
+        // A kernel without PID namespaces has only the second field.
+        let inner = |nested, plain| field(text, nested).last().unwrap_or_else(|| first(plain));
+        let ids = |name| {
+            let mut ids = [0; 4];
+            ids.iter_mut().zip(field(text, name)).for_each(|(slot, digits)| *slot = id(digits));
+            let [real, effective, saved, files] = ids;
+            Ids { real, effective, saved, files }
+        };
+        let status = Self {
+            state: *first("State:").first()?,
+            process: Some(pid(first("Tgid:"))?),
+            tracer: pid(first("TracerPid:")),
+            inner_id: id(inner("NSpid:", "Pid:")),
+            inner_pid: id(inner("NStgid:", "Tgid:")),
+            is_nested: field(text, "NSpid:").nth(1).is_some(),
+            uid: ids("Uid:"),
+            gid: ids("Gid:"),
+            capabilities: Capabilities {
+                inheritable: mask("CapInh:"),
+                permitted: mask("CapPrm:"),
+                effective: mask("CapEff:"),
+                bounding: mask("CapBnd:"),
+            },
+            seccomp: id(first("Seccomp:")),
+            signals_in_use: SignalSet(mask("SigPnd:") | mask("ShdPnd:") | mask("SigCgt:")),
+            has_shadow_stack: field(text, "x86_Thread_features:").any(|word| word == b"shstk"),
+        };
+        PageBox::new(status).ok()
     }
 }
 
-fn id(digits: Option<&[u8]>) -> Option<u32> {
-    decimal(digits?)?.try_into().ok()
-}
-
-fn ids(value: &[u8]) -> Option<Ids> {
-    let mut words = words(value);
-    let mut next = || id(words.next());
-    Some(Ids { real: next()?, effective: next()?, saved: next()?, files: next()? })
+/// What is no id becomes the one that nobody has.
+fn id(digits: &[u8]) -> u32 {
+    decimal(digits).and_then(|id| id.try_into().ok()).unwrap_or(u32::MAX)
 }
 
 #[cfg(test)]
@@ -113,7 +116,7 @@ mod tests {
 
     #[test]
     fn a_locked_feature_is_not_an_enabled_one() {
-        let text = b"Tgid:\t1\nx86_Thread_features:\t\nx86_Thread_features_locked:\tshstk\n";
+        let text = b"State:\tS\nTgid:\t1\nx86_Thread_features:\t\nx86_Thread_features_locked:\tshstk\n";
         assert!(!Status::parse(text).unwrap().has_shadow_stack);
     }
 }

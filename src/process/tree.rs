@@ -14,11 +14,11 @@ use crate::{bail, text};
 pub const MAX_PROCESSES: usize = 16_384;
 
 /// Passes each visible process to `visit`, until it fails.
-pub fn for_each_process(visit: &mut dyn FnMut(Process) -> Result<()>) -> Result<()> {
+pub fn for_each_process(visit: &mut dyn FnMut(&Process) -> Result<()>) -> Result<()> {
     let mut result = Ok(());
     let listed = file::any_entry(CWD, b"/proc", &mut |name| {
         if let Some(process) = text::pid(name).and_then(|pid| Process::open(pid).ok()) {
-            result = visit(process);
+            result = visit(&process);
         }
         result.is_err()
     });
@@ -44,7 +44,7 @@ pub fn family(root: Pid) -> Result<PageVec<Pid>> {
             }
         }
         if family.len() > MAX_PROCESSES {
-            bail!(Limit, "its tree has more than {MAX_PROCESSES} processes");
+            bail!(Limit, "its tree has more than {} processes", MAX_PROCESSES);
         }
     }
     Ok(family)

@@ -1,26 +1,30 @@
 //! What a process's user may do with a file. We may be someone else, so we cannot just try.
 
+use core::ffi::CStr;
+
 use rustix::fd::{AsRawFd, OwnedFd};
-use rustix::fs::{Access, AtFlags, CWD, Stat, accessat, getxattr};
+use rustix::fs::{Access, AtFlags, CWD, accessat, getxattr};
 use rustix::io::Errno;
 use rustix::process::geteuid;
 use rustix::thread::CapabilitySet;
 
 use super::Process;
 use super::handle::own_status;
-use super::status::{Status, fields};
+use super::status::{Status, field};
 use crate::error::Result;
-use crate::sys::file;
+use crate::lean;
+use crate::sys::file::{self, Metadata};
+use crate::sys::pages::PageBox;
 use crate::text::{decimal, pieces, words};
 
 pub struct User<'p> {
     process: &'p Process,
-    status: Status,
+    status: PageBox<Status>,
 }
 
 /// A path that reaches the same file as an `O_PATH` descriptor.
 pub fn path_of(file: &OwnedFd) -> heapless::String<64> {
-    file::name(format_args!("/proc/self/fd/{}", file.as_raw_fd()))
+    file::name(lean!("/proc/self/fd/{}", file.as_raw_fd()))
 }
 
 impl<'p> User<'p> {
@@ -33,45 +37,42 @@ impl<'p> User<'p> {
     }
 
     /// False only if the access will surely be denied.
-    pub fn may(&self, access: Access, file: &OwnedFd, stat: &Stat) -> bool {
+    pub fn may(&self, access: Access, file: &OwnedFd, metadata: &Metadata) -> bool {
+        let path = file::name(lean!("{}\0", path_of(file).as_str()));
+        let path = CStr::from_bytes_until_nul(path.as_bytes()).unwrap_or_default();
         let writes = access.contains(Access::WRITE_OK);
-        let allowed = self.mode_allows(access, stat)
-            || self.overrides(writes, stat)
+        let allowed = self.mode_allows(access, metadata)
+            || self.overrides(writes, metadata)
             // An access control list may allow what the mode does not.
-            || getxattr(path_of(file).as_str(), c"system.posix_acl_access", &mut [0u8; 0][..]).is_ok();
+            || getxattr(path, c"system.posix_acl_access", &mut [0u8; 0][..]).is_ok();
         // A network file system has rules of its own, which we can ask about if we are that user.
-        allowed
-            && !(writes
-                && self.is_us()
-                && accessat(CWD, path_of(file).as_str(), access, AtFlags::empty()) == Err(Errno::ACCESS))
+        allowed && !(writes && self.is_us() && accessat(CWD, path, access, AtFlags::empty()) == Err(Errno::ACCESS))
     }
 
-    fn mode_allows(&self, access: Access, stat: &Stat) -> bool {
-        let allows = |shift: u32| (stat.st_mode >> shift) & access.bits() == access.bits();
+    fn mode_allows(&self, access: Access, metadata: &Metadata) -> bool {
+        let allows = |shift: u32| (metadata.mode >> shift) & access.bits() == access.bits();
         match (allows(3), allows(0)) {
-            _ if stat.st_uid == self.uid() => allows(6),
-            (group, other) if group != other && self.is_in_group(stat.st_gid) => group,
+            _ if metadata.uid == self.uid() => allows(6),
+            (group, other) if group != other && self.is_in_group(metadata.gid) => group,
             (_, other) => other,
         }
     }
 
     fn is_in_group(&self, gid: u32) -> bool {
-        let lists = |(name, groups): (&[u8], &[u8])| {
-            name == b"Groups" && words(groups).any(|group| decimal(group) == Some(gid.into()))
-        };
-        gid == self.status.gid.files || self.process.file("status").is_ok_and(|status| fields(&status).any(lists))
+        let lists = |status: &[u8]| field(status, "Groups:").any(|group| decimal(group) == Some(gid.into()));
+        gid == self.status.gid.files || self.process.file("status").is_ok_and(|status| lists(&status))
     }
 
     /// A capability counts only for files whose owner exists in the holder's user namespace.
-    fn overrides(&self, writes: bool, stat: &Stat) -> bool {
+    fn overrides(&self, writes: bool, metadata: &Metadata) -> bool {
         let reading = if writes { CapabilitySet::empty() } else { CapabilitySet::DAC_READ_SEARCH };
         if !self.status.capabilities.has(CapabilitySet::DAC_OVERRIDE | reading) {
             return false;
         }
-        let column = usize::from(!self.process.shares(c"ns/user", c"/proc/self/ns/user"));
+        let column = usize::from(!self.process.shares(b"ns/user", b"/proc/self/ns/user"));
         let covers = |line: &[u8]| {
             let (first, count) = (decimal(words(line).nth(column)?)?, decimal(words(line).nth(2)?)?);
-            Some(u64::from(stat.st_uid).wrapping_sub(first) < count)
+            Some(u64::from(metadata.uid).wrapping_sub(first) < count)
         };
         match self.process.file("uid_map") {
             Ok(map) => pieces(&map, b"\n").any(|line| covers(line) == Some(true)),

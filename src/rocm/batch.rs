@@ -7,13 +7,13 @@ use super::register::{self, NOT_AVAILABLE};
 use super::session::{Session, Stage};
 use super::state::Step;
 use super::{Plan, Ticket};
-use crate::error;
 use crate::error::Result;
 use crate::front::{Front, GRACE, Level, Patience};
 use crate::inject::Call;
 use crate::process::Process;
 use crate::sys::clock;
-use crate::sys::pages::PageVec;
+use crate::sys::pages::{PageBox, PageVec};
+use crate::{error, lean};
 
 /// Each running call takes two descriptors, and the usual limit is 1,024.
 pub const MAX_AT_ONCE: usize = 256;
@@ -30,7 +30,7 @@ struct Job<'s, 'f> {
 }
 
 struct Running<'f> {
-    process: Process,
+    process: PageBox<Process>,
     call: Call<'f>,
     step: Step,
     /// By the wall clock, as in the record.
@@ -83,7 +83,7 @@ impl<'f> Job<'_, 'f> {
         self.first_try.get_or_insert(now);
         match launch(plan, front) {
             Ok(running) => self.running = Some(running),
-            Err(error) if error.cause.is_passing() && self.may_retry() => {}
+            Err(error) if error.cause().is_passing() && self.may_retry() => {}
             Err(error) => self.session.stage = Stage::Failed(error),
         }
         self.running.is_some()
@@ -107,8 +107,7 @@ impl<'f> Job<'_, 'f> {
         self.running = None;
         let name = if step == Step::Attach { "attach" } else { "detach" };
         if let Ok(code) = result {
-            let message =
-                format_args!("rocprofiler_register_{name} returned {code} after {} us", took.as_micros() as u64);
+            let message = lean!("rocprofiler_register_{} returned {} after {} us", name, code, took.as_micros() as u64);
             front.say(Level::Step, self.session.pid, message);
         }
         self.session.stage = match result {

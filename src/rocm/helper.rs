@@ -9,14 +9,15 @@ use rustix::process::Pid;
 
 use super::state::{State, Step};
 use super::{HELPER_THREAD, borrow};
-use crate::bail;
 use crate::error::{Context, Error, Result};
 use crate::front::{Front, GRACE, Level, Patience};
 use crate::inject::{Held, Site, Task};
 use crate::process::Process;
 use crate::process::status::Status;
 use crate::source::Address;
+use crate::sys::pages::PageBox;
 use crate::sys::{clock, file};
+use crate::{bail, lean};
 
 #[derive(Clone, Copy)]
 pub enum Helper {
@@ -27,9 +28,9 @@ pub enum Helper {
 impl Helper {
     /// The oldest thread of that name, since threads that a tool starts inherit it. `known` is
     /// its inner id from the record, which saves reading every thread's name.
-    pub fn find(process: &Process, known: u32) -> Option<(Self, Status)> {
+    pub fn find(process: &Process, known: u32) -> Option<(Self, PageBox<Status>)> {
         let named = |tid| process.thread_is_named(tid, HELPER_THREAD).then(|| process.thread_status(tid))?;
-        let with_status = |tid, status: Status| (Self::Running { tid, inner_id: status.inner_id }, status);
+        let with_status = |tid, status: PageBox<Status>| (Self::Running { tid, inner_id: status.inner_id }, status);
         if let Some(tid) = i32::try_from(known).ok().and_then(Pid::from_raw)
             && let Some(status) = named(tid).filter(|status| status.inner_id == known)
         {
@@ -72,7 +73,7 @@ impl Helper {
             });
             match attempt {
                 Ok(()) => patience = Patience::new(front, GRACE),
-                Err(error) if error.cause.is_passing() && patience.wait() => {}
+                Err(error) if error.cause().is_passing() && patience.wait() => {}
                 Err(error) => return Err(error),
             }
         }
@@ -95,10 +96,10 @@ fn create(
     match held.start(process, task, &notes)?.finish(process, timeout)? {
         0 => {}
         errno @ 1..4096 => return Err(Error::system("start a helper thread in it", Errno::from_raw_os_error(errno))),
-        other => bail!(System, "pthread_create failed in it with {other}"),
+        other => bail!(System, "pthread_create failed in it with {}", other),
     }
     let micros = clock::since(since).as_micros() as u64;
-    front.say(Level::Step, process.pid, format_args!("borrowed thread {tid} for {micros} us to start {HELPER_THREAD}"));
+    front.say(Level::Step, process.pid, lean!("borrowed thread {} for {} us to start {}", tid, micros, HELPER_THREAD));
     Ok(())
 }
 

@@ -12,12 +12,12 @@ use crate::process::root::Root;
 use crate::process::status::Status;
 use crate::process::{Process, access, freezer};
 use crate::symbols::LinkMap;
-use crate::sys::pages::Bytes;
+use crate::sys::pages::{Bytes, PageBox};
 use crate::{bail, error};
 
 pub struct Inspection {
-    pub process: Process,
-    pub status: Status,
+    pub process: PageBox<Process>,
+    pub status: PageBox<Status>,
     pub libraries: LinkMap,
     pub state: State,
     pub(super) site: Site,
@@ -26,10 +26,10 @@ pub struct Inspection {
 
 impl Inspection {
     /// Finds ROCm and our record in the process.
-    pub fn of(process: Process) -> Result<Self> {
+    pub fn of(process: PageBox<Process>) -> Result<Self> {
         let status = process.status()?;
         match status.process {
-            Some(leader) if leader != process.pid => bail!(NotAProcess, "that is a thread of process {leader}"),
+            Some(leader) if leader != process.pid => bail!(NotAProcess, "that is a thread of process {}", leader),
             _ if process.pid == getpid() => bail!(OwnProcess, "that is our own process"),
             _ if process.stat.is_kernel_thread => bail!(NotRocm, "it is not a ROCm process, but a kernel thread"),
             _ => access::check(&process)?,
@@ -38,8 +38,8 @@ impl Inspection {
             bail!(Not64Bit, "it is a 32-bit process");
         }
         let auxv = process.auxv().ok_or_else(|| error!(MalformedTarget, "its auxiliary vector cannot be read"))?;
-        let libraries = LinkMap::read(&process, auxv.executable)?;
-        let register = Register::find(&process, &libraries)?;
+        let libraries = LinkMap::read(process.memory(), auxv.executable)?;
+        let register = Register::find(process.memory(), &libraries)?;
         let site = Site::find(&process, &status, &auxv, &libraries)?;
         let state = State::read(&process, &site)?;
         Ok(Self { process, status, libraries, state, site, register })

@@ -4,14 +4,21 @@ use core::fmt;
 
 use super::settings::{Effective, is_one_of, is_true};
 use super::validate::is_switch;
-use crate::bail;
 use crate::error::Result;
+use crate::lean::AlreadyLean;
 use crate::process::environment::Environment;
-use crate::text::Shown;
+use crate::text::{Shown, look_up};
+use crate::{bail, lean};
 
 const FIXED: &str = "COUNTER_COLLECTION SPM_COUNTER_COLLECTION KERNEL_FILTER_INCLUDE_REGEX KERNEL_FILTER_EXCLUDE_REGEX \
     KERNEL_FILTER_RANGE EXTRA_COUNTERS_CONTENTS COUNTER_GROUPS_RANDOM_SEED COUNTER_GROUPS_INTERVAL PC_SAMPLING_METHOD \
     PC_SAMPLING_UNIT BENCHMARK_MODE ATT_LIBRARY_PATH";
+const DEFAULTS: &str = "\
+    KERNEL_FILTER_INCLUDE_REGEX .*\n\
+    PC_SAMPLING_METHOD none\n\
+    PC_SAMPLING_UNIT none\n\
+    COUNTER_GROUPS_INTERVAL 1\n\
+    COUNTER_GROUPS_RANDOM_SEED 0";
 
 fn is_fixed(name: &[u8]) -> bool {
     name.strip_prefix(b"ROCPROF_").is_some_and(|name| {
@@ -23,21 +30,18 @@ fn is_fixed(name: &[u8]) -> bool {
 
 /// The value in one spelling, or `None` if it is the default.
 fn meaning<'a>(name: &[u8], value: Option<&'a [u8]>) -> Option<&'a [u8]> {
-    let default: &[u8] = match name {
-        _ if is_switch(name) => return value.is_some_and(is_true).then_some(b"1"),
-        b"ROCPROF_KERNEL_FILTER_INCLUDE_REGEX" => b".*",
-        b"ROCPROF_PC_SAMPLING_METHOD" | b"ROCPROF_PC_SAMPLING_UNIT" => b"none",
-        b"ROCPROF_COUNTER_GROUPS_INTERVAL" => b"1",
-        b"ROCPROF_COUNTER_GROUPS_RANDOM_SEED" => b"0",
-        _ => b"",
-    };
-    value.filter(|&value| value != default && !value.is_empty())
+    if is_switch(name) {
+        return value.is_some_and(is_true).then_some(b"1");
+    }
+    let default = name.strip_prefix(b"ROCPROF_").and_then(|name| look_up(DEFAULTS.as_bytes(), name));
+    value.filter(|&value| Some(value) != default && !value.is_empty())
 }
 
 /// Whether `first` gives a fixed setting a value that `second` does not.
 fn departs(first: &Environment, second: &Environment) -> bool {
-    let in_second = |name: &[u8]| second.get(str::from_utf8(name).ok()?);
-    first.iter().any(|(name, value)| is_fixed(name) && meaning(name, Some(value)) != meaning(name, in_second(name)))
+    first
+        .iter()
+        .any(|(name, value)| is_fixed(name) && meaning(name, Some(value)) != meaning(name, second.value_of(name)))
 }
 
 /// Checks a later attach against the first. Returns both sets if the request leaves out some
@@ -60,6 +64,8 @@ pub fn traces_something(settings: Effective) -> bool {
 
 pub(super) struct BothSets<'a>(Effective<'a>);
 
+impl AlreadyLean for BothSets<'_> {}
+
 impl fmt::Display for BothSets<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         for (label, set) in [("earlier:", self.0.present), ("; now:", self.0.sent)] {
@@ -68,8 +74,8 @@ impl fmt::Display for BothSets<'_> {
             for (name, value) in set.iter().filter(|(name, _)| is_fixed(name)) {
                 is_empty = false;
                 match value.len() {
-                    ..=200 => write!(out, " {}={}", Shown(name), Shown(value))?,
-                    len => write!(out, " {}=({len} bytes)", Shown(name))?,
+                    ..=200 => out.write_fmt(lean!(" {}={}", Shown(name), Shown(value)))?,
+                    len => out.write_fmt(lean!(" {}=({} bytes)", Shown(name), len))?,
                 }
             }
             out.write_str(if is_empty { " none" } else { "" })?;

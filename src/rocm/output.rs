@@ -6,7 +6,7 @@ use super::settings::Effective;
 use crate::error::Result;
 use crate::process::environment::Environment;
 use crate::process::root::{Node, Obstacle, Root, join};
-use crate::sys::pages::Bytes;
+use crate::sys::pages::{Bytes, PageBox};
 use crate::text::{Shown, split_last};
 use crate::{bail, error};
 
@@ -16,7 +16,7 @@ const TEMPORARY: &str = "ROCPROF_TMPDIR";
 
 /// Whether the tool will replace part of `path`, as it does `%pid%`, `{pid}` and `$ENV{USER}`.
 pub fn has_keys(path: &[u8]) -> bool {
-    path.iter().any(|byte| b"%{$".contains(byte))
+    path.iter().any(|byte| matches!(byte, b'%' | b'{' | b'$'))
 }
 
 /// The absolute path that the tool puts before `_kernel_trace.csv` and the like.
@@ -45,7 +45,7 @@ pub fn known_directory(prefix: &[u8]) -> &[u8] {
 }
 
 /// Checks that the target can make `directory` and write in it. Returns as much of it as exists.
-pub fn writable(root: &Root, directory: &[u8]) -> Result<Node> {
+pub fn writable(root: &Root, directory: &[u8]) -> Result<PageBox<Node>> {
     let node = root.walk(directory)?;
     let problem = match node.obstacle {
         // The target's user can go where we cannot, so there is nothing to hold against it.
@@ -60,10 +60,11 @@ pub fn writable(root: &Root, directory: &[u8]) -> Result<Node> {
     let shown = |path| Shown(if <[u8]>::is_empty(path) { b"/" } else { path });
     bail!(
         BadOutput,
-        "the target (uid {}) cannot write to {}: {} {problem}",
+        "the target (uid {}) cannot write to {}: {} {}",
         root.user.uid(),
         shown(directory),
-        shown(&node.path)
+        shown(&node.path),
+        problem
     )
 }
 
@@ -85,7 +86,7 @@ pub(super) fn prepare(root: &Root, sent: &mut Environment, present: &Environment
         writable(root, known_directory(&spill)).map(drop)
     };
     if let Some(chosen) = sent.get_filled(TEMPORARY) {
-        return can_spill(chosen).map_err(|error| error!(BadSetting, "{TEMPORARY}: {}", error.detail()));
+        return can_spill(chosen).map_err(|error| error!(BadSetting, "{}: {}", TEMPORARY, error.detail()));
     }
     if can_spill(present.get_filled(TEMPORARY).unwrap_or(b".")).is_err() {
         sent.set(TEMPORARY, scratch(root, present).filter(|path| can_spill(path).is_ok()).unwrap_or(output))?;

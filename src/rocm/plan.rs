@@ -7,7 +7,6 @@ use super::settings::{self, ATTACH_TOOL, Effective, TOOL_LIBRARIES};
 use super::state::{State, Step};
 use super::tool::{Scene, Tool};
 use super::{Inspection, invariants, output, validate};
-use crate::bail;
 use crate::error::Result;
 use crate::front::{Front, Level};
 use crate::inject::{Call, Held, Site, Task};
@@ -15,8 +14,9 @@ use crate::process::environment::Environment;
 use crate::process::{Identity, Process};
 use crate::source::Address;
 use crate::sys::clock;
-use crate::sys::pages::Bytes;
+use crate::sys::pages::{Bytes, PageBox};
 use crate::text::Shown;
+use crate::{bail, lean};
 
 /// A plan holds no descriptor, so that there can be thousands.
 pub struct Plan {
@@ -50,7 +50,7 @@ impl Plan {
         target: &Inspection,
         front: &dyn Front,
         choose: &mut dyn FnMut(&Scene) -> Result<(Tool, Environment)>,
-    ) -> Result<Self> {
+    ) -> Result<PageBox<Self>> {
         let mut plan = Self::new(target, Step::Attach, target.register.attach)?;
         let scene = Scene::of(target, front)?;
         let (tool, mut settings) = choose(&scene)?;
@@ -72,18 +72,20 @@ impl Plan {
         Ok(plan)
     }
 
-    /// With a `ticket`, only that attachment is ended.
-    pub(super) fn detach(target: &Inspection, ticket: Option<Ticket>) -> Result<Self> {
-        let plan = Self::new(target, Step::Detach, target.register.detach)?;
-        if ticket.is_some_and(|ticket| target.state.attached_since != Some(ticket.since)) {
-            bail!(NotAttached, "somebody else has detached it and attached again; their capture goes on");
-        }
-        Ok(plan)
+    pub(super) fn detach(target: &Inspection) -> Result<PageBox<Self>> {
+        Self::new(target, Step::Detach, target.register.detach)
     }
 
-    fn new(target: &Inspection, step: Step, function: Address) -> Result<Self> {
+    fn new(target: &Inspection, step: Step, function: Address) -> Result<PageBox<Self>> {
         let (helper, attaches) = (target.thread_for(step)?, target.state.attaches);
-        Ok(Self { identity: target.process.identity(), site: target.site, helper, function, attaches, request: None })
+        Ok(PageBox::new(Self {
+            identity: target.process.identity(),
+            site: target.site,
+            helper,
+            function,
+            attaches,
+            request: None,
+        })?)
     }
 
     pub(super) fn step(&self) -> Step {
@@ -106,21 +108,22 @@ impl Plan {
         Ok(())
     }
 
-    pub(super) fn describe(&self, front: &dyn Front) {
+    /// Says what the call will be.
+    pub fn describe(&self, front: &dyn Front) {
         let say = |message: core::fmt::Arguments| front.say(Level::Step, self.identity.pid, message);
         match self.helper {
             Helper::Running { tid, .. } => {
-                say(format_args!("{} will run at {} on thread {tid}", self.step().noun(), self.function))
+                say(lean!("{} will run at {} on thread {}", self.step().noun(), self.function, tid))
             }
             Helper::Missing { .. } => say(format_args!("it has no helper thread (ROCm 7.1 or 7.2), and will get one")),
         }
-        self.settings().for_each(|(name, value)| say(format_args!("sending {}={}", Shown(name), Shown(value))));
+        self.settings().for_each(|(name, value)| say(lean!("sending {}={}", Shown(name), Shown(value))));
     }
 
     /// Gives the process a helper thread if it has none.
     pub fn ensure_helper(&mut self, timeout: Duration, front: &dyn Front) -> Result<()> {
         if let Helper::Missing { pthread_create } = self.helper {
-            self.helper = Helper::start(&Process::reopen(self.identity)?, &self.site, pthread_create, timeout, front)?;
+            self.helper = Helper::start(&*Process::reopen(self.identity)?, &self.site, pthread_create, timeout, front)?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::source::{Address, Pager, Source};
 use crate::symbols::{Image, LinkMap, Module};
 use crate::text::Shown;
-use crate::{bail, error};
+use crate::{bail, error, lean};
 
 /// The result while the helper library has not registered itself.
 pub const NOT_AVAILABLE: i32 = 9;
@@ -25,39 +25,38 @@ pub struct Register {
 
 impl Register {
     pub fn find(memory: &dyn Source, libraries: &LinkMap) -> Result<Self> {
+        let helper = libraries.modules().find(|module| module.is_named(HELPER_LIBRARY));
+        let helper = helper.and_then(|helper| helper.image(memory));
         let copies = || libraries.modules().filter(|module| module.is_named(REGISTER_LIBRARY));
         let Some(first) = copies().next() else {
-            bail!(NotRocm, "it is not a ROCm process: it has not loaded {REGISTER_LIBRARY}.so");
+            bail!(NotRocm, "it is not a ROCm process: it has not loaded {}.so", REGISTER_LIBRARY);
         };
-        let mut usable = copies().filter_map(|copy| Self::of(memory, copy));
-        match (usable.next(), usable.next()) {
-            (Some(only), None) => Ok(only),
-            (None, _) if first.image(memory).is_none() => {
-                bail!(MalformedTarget, "the headers of its {} cannot be read", Shown(first.path()))
+        // With no helper library no copy can attach, and the caller will say why.
+        let rival = helper.as_ref().filter(|_| copies().nth(1).is_some());
+        let mut chosen = None;
+        for copy in copies() {
+            let image = copy
+                .image(memory)
+                .ok_or_else(|| error!(MalformedTarget, "the headers of {} cannot be read", Shown(copy.path())))?;
+            let Some(register) = Self::of(&image, copy) else { continue };
+            let merit = rival.is_some_and(|helper| is_registered_with(memory, &image, helper));
+            match &mut chosen {
+                Some((_, best, is_tied)) if *best >= merit => *is_tied |= *best == merit && rival.is_some(),
+                _ => chosen = Some((register, merit, false)),
             }
-            (None, _) => {
-                bail!(RocmTooOld, "its ROCm is older than 7.1: {} has no attach function", Shown(first.path()))
-            }
-            (Some(first), Some(_)) => {
-                let helper = libraries.modules().find(|module| module.is_named(HELPER_LIBRARY));
-                // With no helper library no copy can attach, and the caller will say why.
-                let Some(helper) = helper.and_then(|helper| helper.image(memory)) else { return Ok(first) };
-                let mut registered = copies()
-                    .filter(|copy| copy.image(memory).is_some_and(|image| is_registered_with(memory, &image, &helper)));
-                if let (Some(copy), None) = (registered.next(), registered.next())
-                    && let Some(register) = Self::of(memory, copy)
-                {
-                    return Ok(register);
-                }
+        }
+        match chosen {
+            None => bail!(RocmTooOld, "its ROCm is older than 7.1: {} has no attach function", Shown(first.path())),
+            Some((register, _, false)) => Ok(register),
+            Some(_) => {
                 let mut error = error!(AmbiguousRocm, "it has several register libraries, and none stands out:");
-                copies().for_each(|copy| error.add(format_args!(" {}", Shown(copy.path()))));
+                copies().for_each(|copy| error.add(lean!(" {}", Shown(copy.path()))));
                 Err(error)
             }
         }
     }
 
-    fn of(memory: &dyn Source, module: Module) -> Option<Self> {
-        let image = module.image(memory)?;
+    fn of(image: &Image, module: Module) -> Option<Self> {
         Some(Self {
             attach: image.function("rocprofiler_register_attach")?,
             detach: image.function("rocprofiler_register_detach")?,
@@ -93,7 +92,7 @@ pub fn failure(function: &str, code: i32) -> Error {
         7 => (Cause::RocmError, "EXCESS_API_INSTANCES: too many runtimes have registered"),
         8 => (Cause::ToolChanged, "INVALID_ARGUMENT: the tool differs from that of the first attach"),
         NOT_AVAILABLE => (Cause::AttachNotEnabled, "ATTACHMENT_NOT_AVAILABLE: attach support was never set up"),
-        _ => return error!(RocmError, "rocprofiler_register_{function} failed with the unknown code {code}"),
+        _ => return error!(RocmError, "rocprofiler_register_{} failed with the unknown code {}", function, code),
     };
-    Error::new(cause, format_args!("rocprofiler_register_{function} returned {code} (ROCP_REG_{meaning})"))
+    Error::new(cause, lean!("rocprofiler_register_{} returned {} (ROCP_REG_{})", function, code, meaning))
 }

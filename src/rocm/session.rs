@@ -8,15 +8,17 @@ use super::{Inspection, Plan, Ticket, sighting};
 use crate::cause::Cause;
 use crate::error::{Error, Result};
 use crate::front::{Front, GRACE, Patience};
+use crate::process::Process;
 use crate::process::tree::{MAX_PROCESSES, family};
-use crate::process::{Process, access};
-use crate::sys::pages::PageVec;
+use crate::sys::pages::{PageBox, PageVec};
 use crate::{bail, error};
 
 pub struct Session {
     pub pid: Pid,
-    /// The process that the user named, if this one is that or descends from it.
-    pub root: Option<Pid>,
+    /// The top of the tree in which it was found.
+    pub root: Pid,
+    /// Whether the user asked for this very process.
+    pub is_named: bool,
     pub stage: Stage,
     /// The attachment that we made.
     pub ticket: Option<Ticket>,
@@ -26,7 +28,7 @@ pub struct Session {
 
 pub enum Stage {
     Selected,
-    Ready(Plan),
+    Ready(PageBox<Plan>),
     Attached,
     Detached,
     /// It was no candidate, like a launcher in a tree.
@@ -35,12 +37,8 @@ pub enum Stage {
 }
 
 impl Session {
-    pub fn new(pid: Pid, root: Option<Pid>) -> Self {
-        Self { pid, root, stage: Stage::Selected, ticket: None, attach_took: None, detach_took: None }
-    }
-
-    pub fn is_named(&self) -> bool {
-        self.root == Some(self.pid)
+    pub fn new(pid: Pid, root: Pid, is_named: bool) -> Self {
+        Self { pid, root, is_named, stage: Stage::Selected, ticket: None, attach_took: None, detach_took: None }
     }
 
     pub fn is_ready(&self) -> bool {
@@ -59,26 +57,29 @@ impl Session {
 
 /// Adds `pid`, and its descendants if `with_children`, each unless it is there already.
 pub fn add_tree(sessions: &mut PageVec<Session>, pid: Pid, is_named: bool, with_children: bool) -> Result<()> {
-    let root = is_named.then_some(pid);
     let (earlier, ours) = (sessions.len(), getpid());
     let family = if with_children && pid != ours { Some(family(pid)?) } else { None };
     for &member in family.as_deref().unwrap_or(&[pid]) {
         match sessions[..earlier].iter_mut().find(|session| session.pid == member) {
-            Some(session) if member == pid && is_named => session.root = root,
-            Some(_) => {}
+            Some(session) if member == pid => session.is_named |= is_named,
+            Some(session) => session.root = pid,
             None if member == ours && member != pid => {}
-            None => sessions.push(Session::new(member, root))?,
+            None => sessions.push(Session::new(member, pid, is_named && member == pid))?,
         }
     }
     if sessions.len() > MAX_PROCESSES {
-        bail!(Limit, "more than {MAX_PROCESSES} processes are selected");
+        bail!(Limit, "more than {} processes are selected", MAX_PROCESSES);
     }
     Ok(())
 }
 
 /// Inspects each selected process and asks `plan` what to do with it, given its index.
 /// An obstacle that may pass is waited for, once for all of them.
-pub fn prepare(sessions: &mut [Session], front: &dyn Front, plan: &mut dyn FnMut(usize, &Inspection) -> Result<Plan>) {
+pub fn prepare(
+    sessions: &mut [Session],
+    front: &dyn Front,
+    plan: &mut dyn FnMut(usize, &Inspection) -> Result<PageBox<Plan>>,
+) {
     let patience = Patience::new(front, GRACE);
     let (mut is_last_try, mut any_ready) = (false, false);
     loop {
@@ -86,20 +87,16 @@ pub fn prepare(sessions: &mut [Session], front: &dyn Front, plan: &mut dyn FnMut
         for (index, session) in
             sessions.iter_mut().enumerate().filter(|(_, session)| matches!(session.stage, Stage::Selected))
         {
-            let process = match session.ticket {
-                Some(ticket) => Process::reopen(ticket.identity),
-                None => Process::open(session.pid),
-            };
-            match process.and_then(Inspection::of).and_then(|target| plan(index, &target)) {
+            match inspect(session).and_then(|target| plan(index, &target)) {
                 Ok(plan) => {
-                    plan.describe(front);
                     session.stage = Stage::Ready(plan);
                     any_ready = true;
                 }
                 // A launcher never starts the runtime, so it is not waited for if there are workers.
                 Err(error)
                     if !is_last_try
-                        && (error.cause.is_passing() || (error.cause == Cause::RuntimeNotStarted && !any_ready)) =>
+                        && (error.cause().is_passing()
+                            || (error.cause() == Cause::RuntimeNotStarted && !any_ready)) =>
                 {
                     is_waiting = true;
                 }
@@ -114,26 +111,25 @@ pub fn prepare(sessions: &mut [Session], front: &dyn Front, plan: &mut dyn FnMut
 }
 
 /// Plans the detach of each selected process, and of each that we attached.
-pub fn prepare_detach(
-    sessions: &mut [Session],
-    front: &dyn Front,
-    observe: &mut dyn FnMut(usize, &Inspection),
-) -> Result<()> {
-    let mut tickets = PageVec::new();
-    for session in sessions.iter_mut() {
-        tickets.push(session.ticket)?;
-        if let Stage::Attached = session.stage {
-            session.stage = Stage::Selected;
-        }
+pub fn prepare_detach(sessions: &mut [Session], front: &dyn Front, observe: &mut dyn FnMut(usize, &Inspection)) {
+    for session in sessions.iter_mut().filter(|session| matches!(session.stage, Stage::Attached)) {
+        session.stage = Stage::Selected;
     }
-    prepare(sessions, front, &mut |index, target| {
-        Plan::detach(target, tickets.get(index).copied().flatten()).inspect(|_| observe(index, target))
-    });
-    Ok(())
+    prepare(sessions, front, &mut |index, target| Plan::detach(target).inspect(|_| observe(index, target)));
+}
+
+/// A session with a ticket may end only that attachment.
+fn inspect(session: &Session) -> Result<Inspection> {
+    let Some(ticket) = session.ticket else { return Inspection::of(Process::open(session.pid)?) };
+    let target = Inspection::of(Process::reopen(ticket.identity)?)?;
+    if target.state.attached_since.is_some_and(|since| since != ticket.since) {
+        bail!(NotAttached, "somebody else has detached it and attached again; their capture goes on");
+    }
+    Ok(target)
 }
 
 fn classify(session: &Session, error: Error) -> Stage {
-    match error.cause {
+    match error.cause() {
         // The ROCm that we attached to can only have gone with the program.
         Cause::NotRocm if session.ticket.is_some() => {
             Stage::Failed(error!(TargetExeced, "the process has run another program (exec) since the attach"))
@@ -142,17 +138,14 @@ fn classify(session: &Session, error: Error) -> Stage {
             Stage::Failed(error!(TargetExited, "the process has exited"))
         }
         _ if session.ticket.is_some() => Stage::Failed(error),
-        Cause::NoSuchProcess if session.is_named() => {
-            Stage::Failed(access::explain_absence(session.pid).unwrap_or(error))
-        }
-        _ if !session.is_named() && is_bystander(session.pid, &error) => Stage::Skipped(error),
+        _ if !session.is_named && is_bystander(session.pid, &error) => Stage::Skipped(error),
         _ => Stage::Failed(error),
     }
 }
 
 fn is_bystander(pid: Pid, error: &Error) -> bool {
-    error.cause.is_bystander()
-        || (error.cause.is_denial() && !Process::open(pid).is_ok_and(|process| sighting::is_rocm(&process)))
+    error.cause().is_bystander()
+        || (error.cause() == Cause::Denied && !Process::open(pid).is_ok_and(|process| sighting::is_rocm(&process)))
 }
 
 /// A named process need not be a candidate itself if one of its descendants is.
@@ -160,18 +153,15 @@ fn excuse_launchers(sessions: &mut [Session]) {
     for index in 0..sessions.len() {
         let session = &sessions[index];
         let is_candidate = |other: &Session| {
-            let descends = other.root == session.root || is_child(other.pid, session.pid);
-            other.pid != session.pid && !matches!(other.stage, Stage::Skipped(_)) && descends
+            other.root == session.root && other.pid != session.pid && !matches!(other.stage, Stage::Skipped(_))
         };
-        if matches!(&session.stage, Stage::Failed(error) if session.is_named() && session.ticket.is_none() && is_bystander(session.pid, error))
+        if session.is_named
+            && session.ticket.is_none()
             && sessions.iter().any(is_candidate)
+            && matches!(&session.stage, Stage::Failed(error) if is_bystander(session.pid, error))
             && let Stage::Failed(error) = core::mem::replace(&mut sessions[index].stage, Stage::Selected)
         {
             sessions[index].stage = Stage::Skipped(error);
         }
     }
-}
-
-fn is_child(pid: Pid, parent: Pid) -> bool {
-    Process::open(pid).is_ok_and(|process| process.stat.parent == Some(parent))
 }

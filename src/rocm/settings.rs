@@ -46,7 +46,8 @@ pub fn is_true(value: &[u8]) -> bool {
 
 /// Whether `value` is one of the blank-separated `choices`, in any case.
 pub fn is_one_of(value: &[u8], choices: &str) -> bool {
-    words(choices.as_bytes()).any(|choice| choice.eq_ignore_ascii_case(value))
+    let same = |(ours, theirs): (&u8, &u8)| ours.eq_ignore_ascii_case(theirs);
+    words(choices.as_bytes()).any(|choice| choice.len() == value.len() && choice.iter().zip(value).all(same))
 }
 
 /// The target's environment as it will be after an attach, which can set variables but not unset.
@@ -67,9 +68,7 @@ impl<'a> Effective<'a> {
 
     /// The target's own ROCm variables that are not replaced.
     pub fn kept(self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
-        let is_kept = move |name: &[u8]| {
-            name.starts_with(b"ROCPROF") && str::from_utf8(name).is_ok_and(|name| self.sent.get(name).is_none())
-        };
+        let is_kept = move |name: &[u8]| name.starts_with(b"ROCPROF") && self.sent.value_of(name).is_none();
         self.present.iter().filter(move |(name, _)| is_kept(name))
     }
 

@@ -21,18 +21,18 @@ pub fn without_helper(target: &Inspection) -> Result<Helper> {
         return Err(without_library(target)?);
     };
     let starting =
-        || error!(RuntimeStarting, "its ROCm runtime is still starting: there is no {HELPER_THREAD} thread yet");
-    let image = library.image(process).filter(|_| libraries.is_settled).ok_or_else(starting)?;
-    let starts_thread = mentions(process, &image, HELPER_THREAD.as_bytes());
+        || error!(RuntimeStarting, "its ROCm runtime is still starting: there is no {} thread yet", HELPER_THREAD);
+    let image = library.image(process.memory()).filter(|_| libraries.is_settled).ok_or_else(starting)?;
+    let starts_thread = mentions(process.memory(), &image, HELPER_THREAD.as_bytes());
     if inherited(target, library, starts_thread) {
         bail!(ForkOnly, "it is a fork-only child: it has its parent's ROCm libraries, but no GPU runtime of its own");
     }
     if starts_thread {
         return Err(starting());
     }
-    match libraries.function(process, "pthread_create") {
+    match libraries.function(process.memory(), "pthread_create") {
         Some((_, pthread_create)) => Ok(Helper::Missing { pthread_create }),
-        None => bail!(NoSafeThread, "it has no {HELPER_THREAD} thread, and no thread library to start one with"),
+        None => bail!(NoSafeThread, "it has no {} thread, and no thread library to start one with", HELPER_THREAD),
     }
 }
 
@@ -47,7 +47,7 @@ fn inherited(target: &Inspection, library: Module, starts_thread: bool) -> bool 
     let parent = process.stat.parent.and_then(|parent| Process::open(parent).ok());
     match parent.filter(|parent| target.site.is_current(parent)) {
         Some(parent) => {
-            let is_shared = library.image(&parent).is_some();
+            let is_shared = library.image(parent.memory()).is_some();
             // The driver keeps its mappings out of a child, so only a runtime of its own has them.
             is_shared && process.any_mapping(&mut |mapping| mapping.path == b"/dev/kfd") != Ok(true)
         }
@@ -83,9 +83,9 @@ fn without_library(target: &Inspection) -> Result<Error> {
         ("ROCPROFILER_REGISTER_LIBRARY", flag("ROCPROFILER_REGISTER_LIBRARY").is_some()),
     ];
     if let Some((name, _)) = suppressors.into_iter().find(|(_, applies)| *applies) {
-        return Ok(error!(AttachSuppressed, "attach support is suppressed by {name} in its environment"));
+        return Ok(error!(AttachSuppressed, "attach support is suppressed by {} in its environment", name));
     }
-    Ok(match libraries.function(process, "rocprofiler_configure") {
+    Ok(match libraries.function(process.memory(), "rocprofiler_configure") {
         Some((module, _)) => {
             let name = Some(module.path()).filter(|path| !path.is_empty()).unwrap_or(b"the program itself");
             error!(

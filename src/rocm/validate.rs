@@ -2,7 +2,7 @@
 
 use super::settings::{Effective, is_one_of};
 use crate::error::Result;
-use crate::text::{Shown, decimal, pieces, words};
+use crate::text::{Shown, decimal, look_up, pieces};
 use crate::{bail, error};
 
 /// The switches whose names do not end in `_TRACE`. Here and below, `ROCPROF_` is left out.
@@ -12,6 +12,13 @@ const SWITCHES: &str = "COUNTER_COLLECTION SPM_COUNTER_COLLECTION DEMANGLE_KERNE
     STATS_SUMMARY_PER_DOMAIN KERNEL_RENAME GROUP_BY_QUEUE ANNOTATE_ARGS ANNOTATE_KFD ANNOTATE_PMC";
 const NUMBERS: &str = "PC_SAMPLING_INTERVAL COUNTER_GROUPS_INTERVAL COUNTER_GROUPS_RANDOM_SEED MINIMUM_OUTPUT_BYTES \
     PERFETTO_BUFFER_SIZE_KB PERFETTO_SHMEM_SIZE_HINT_KB SPM_SAMPLE_INTERVAL";
+const CHOICES: &str = "\
+    STATS_SUMMARY_UNITS sec, msec, usec or nsec\n\
+    PERFETTO_BACKEND inprocess or system\n\
+    PERFETTO_BUFFER_FILL_POLICY discard or ring_buffer\n\
+    PC_SAMPLING_METHOD stochastic, host_trap or none\n\
+    PC_SAMPLING_UNIT instructions, cycles, time or none\n\
+    SPM_SAMPLE_INTERVAL_UNIT sclk_cycles or none";
 
 /// Whether the stock tool reads `name` as a boolean.
 pub(super) fn is_switch(name: &[u8]) -> bool {
@@ -21,7 +28,7 @@ pub(super) fn is_switch(name: &[u8]) -> bool {
 /// Checks one variable.
 pub fn variable(name: &[u8], value: &[u8]) -> Result<()> {
     match expected(name, value) {
-        Some(expected) => bail!(BadSetting, "{} is \"{}\", but must be {expected}", Shown(name), Shown(value)),
+        Some(expected) => bail!(BadSetting, "{} is \"{}\", but must be {}", Shown(name), Shown(value), Shown(expected)),
         None => Ok(()),
     }
 }
@@ -40,12 +47,8 @@ pub(super) fn all(settings: Effective) -> Result<()> {
 }
 
 /// What the value should have been, if it is bad.
-fn expected(name: &[u8], value: &[u8]) -> Option<&'static str> {
-    let unless = |is_good: bool, expected| (!is_good).then_some(expected);
-    let exactly = |choices: &'static str| {
-        let mut words = pieces(choices.as_bytes(), b", ").filter(|&word| word != b"or");
-        unless(words.any(|word| word == value), choices)
-    };
+fn expected(name: &[u8], value: &[u8]) -> Option<&'static [u8]> {
+    let unless = |is_good: bool, expected: &'static str| (!is_good).then_some(expected.as_bytes());
     let is_int = |digits: &[u8]| decimal(digits).is_some_and(|number| i32::try_from(number).is_ok());
     // rocprofiler-systems has levels of its own.
     if name.starts_with(b"ROCPROF") && name.ends_with(b"_LOG_LEVEL") && !name.starts_with(b"ROCPROFSYS_") {
@@ -56,27 +59,21 @@ fn expected(name: &[u8], value: &[u8]) -> Option<&'static str> {
     if is_switch(name) {
         return unless(!value.iter().all(u8::is_ascii_digit) || is_int(value), "1 or 0");
     }
-    match name.strip_prefix(b"ROCPROF_")? {
-        b"OUTPUT_FORMAT" => unless(
-            pieces(value, b" \t,;:").all(|format| is_one_of(format, "csv json pftrace otf2 rocpd")),
-            "a list of csv, json, pftrace, otf2 and rocpd",
-        ),
-        b"STATS_SUMMARY_UNITS" => exactly("sec, msec, usec or nsec"),
-        b"PERFETTO_BACKEND" => exactly("inprocess or system"),
-        b"PERFETTO_BUFFER_FILL_POLICY" => exactly("discard or ring_buffer"),
-        b"PC_SAMPLING_METHOD" => exactly("stochastic, host_trap or none"),
-        b"PC_SAMPLING_UNIT" => exactly("instructions, cycles, time or none"),
-        b"SPM_SAMPLE_INTERVAL_UNIT" => exactly("sclk_cycles or none"),
-        b"COLLECTION_PERIOD" => unless(words(value).next().is_none(), "empty for an attach"),
-        b"KERNEL_FILTER_RANGE" => {
-            let is_range = |range| pieces(range, b"-").all(is_int) && matches!(pieces(range, b"-").count(), 1 | 2);
-            unless(pieces(value, b"[], \t").all(is_range), "a list of numbers and ranges, such as [1, 3-5]")
-        }
-        b"KERNEL_FILTER_INCLUDE_REGEX" | b"KERNEL_FILTER_EXCLUDE_REGEX" => {
-            unless(is_balanced(value), "a regular expression")
-        }
-        name if is_one_of(name, NUMBERS) => unless(decimal(value).is_some(), "a number"),
-        _ => None,
+    let name = name.strip_prefix(b"ROCPROF_")?;
+    let is_range = |range| pieces(range, b"-").all(is_int) && matches!(pieces(range, b"-").count(), 1 | 2);
+    if let Some(choices) = look_up(CHOICES.as_bytes(), name) {
+        (!pieces(choices, b", ").any(|word| word == value && word != b"or")).then_some(choices)
+    } else if name == b"OUTPUT_FORMAT" {
+        let is_format = |format| is_one_of(format, "csv json pftrace otf2 rocpd");
+        unless(pieces(value, b" \t,;:").all(is_format), "a list of csv, json, pftrace, otf2 and rocpd")
+    } else if name == b"COLLECTION_PERIOD" {
+        unless(value.is_empty(), "empty for an attach")
+    } else if name == b"KERNEL_FILTER_RANGE" {
+        unless(pieces(value, b"[], \t").all(is_range), "a list of numbers and ranges, such as [1, 3-5]")
+    } else if is_one_of(name, "KERNEL_FILTER_INCLUDE_REGEX KERNEL_FILTER_EXCLUDE_REGEX") {
+        unless(is_balanced(value), "a regular expression")
+    } else {
+        unless(!is_one_of(name, NUMBERS) || decimal(value).is_some(), "a number")
     }
 }
 

@@ -9,9 +9,9 @@ use elf::segment::{Elf64_Phdr, ProgramHeader};
 
 use crate::source::{Address, Source};
 use crate::sys::PAGE;
+use crate::sys::pages::PageBox;
 
-/// Linkers make up to six, and each run of patchelf may add one.
-const MAX_SEGMENTS: usize = 32;
+/// Linkers make about a dozen, and each run of patchelf may add one.
 const MAX_HEADERS: usize = 64;
 const MAX_DYNAMIC_ENTRIES: u64 = 4096;
 const DYNAMIC_ENTRY: u64 = 16;
@@ -51,20 +51,20 @@ pub struct Image<'s> {
     source: &'s dyn Source,
     /// What the loader added to each address, or `None` for a file.
     bias: Option<u64>,
-    segments: heapless::Vec<Segment, MAX_SEGMENTS>,
+    segments: heapless::Vec<Segment, MAX_HEADERS>,
     dynamic: u64,
     pub(super) tables: Tables,
 }
 
 impl<'s> Image<'s> {
     /// Reads a file, which must be an x86_64 shared object.
-    pub fn of_file(source: &'s dyn Source) -> Option<Self> {
+    pub fn of_file(source: &'s dyn Source) -> Option<PageBox<Self>> {
         let header = header(source, Address::NULL).filter(|header| header.e_type == ET_DYN)?;
         Self::new(source, Address(header.e_phoff), header.e_phnum.into(), |_| None)
     }
 
     /// Reads a loaded object from its ELF header at `start`.
-    pub(super) fn at_header(source: &'s dyn Source, start: Address) -> Option<Self> {
+    pub(super) fn at_header(source: &'s dyn Source, start: Address) -> Option<PageBox<Self>> {
         let header = header(source, start)?;
         Self::new(source, start + header.e_phoff, header.e_phnum.into(), |headers| {
             let first = headers.iter().find(|header| header.p_type == PT_LOAD)?;
@@ -73,7 +73,7 @@ impl<'s> Image<'s> {
     }
 
     /// Reads a loaded object from program headers that describe their own place.
-    pub(super) fn at_program_headers(source: &'s dyn Source, at: Address, count: u64) -> Option<Self> {
+    pub(super) fn at_program_headers(source: &'s dyn Source, at: Address, count: u64) -> Option<PageBox<Self>> {
         let image = Self::new(source, at, count, |headers| {
             headers.iter().find(|header| header.p_type == PT_PHDR).map(|own| (at - own.p_vaddr).0)
         });
@@ -85,7 +85,7 @@ impl<'s> Image<'s> {
         at: Address,
         count: u64,
         bias: impl FnOnce(&ParsingTable<LittleEndian, ProgramHeader>) -> Option<u64>,
-    ) -> Option<Self> {
+    ) -> Option<PageBox<Self>> {
         let mut bytes = [0; MAX_HEADERS * size_of::<Elf64_Phdr>()];
         let bytes = bytes.get_mut(..(count as usize).checked_mul(size_of::<Elf64_Phdr>())?)?;
         source.read(at, bytes).ok()?;
@@ -97,7 +97,7 @@ impl<'s> Image<'s> {
         source: &'s dyn Source,
         headers: &ParsingTable<LittleEndian, ProgramHeader>,
         bias: Option<u64>,
-    ) -> Option<Self> {
+    ) -> Option<PageBox<Self>> {
         let (mut segments, mut dynamic) = (heapless::Vec::new(), None);
         for header in headers.iter() {
             let (start, size, flags) = (header.p_vaddr, header.p_memsz, header.p_flags);
@@ -108,7 +108,8 @@ impl<'s> Image<'s> {
                 _ => {}
             }
         }
-        let mut image = Self { source, bias, segments, dynamic: dynamic?, tables: Tables::default() };
+        let mut image =
+            PageBox::new(Self { source, bias, segments, dynamic: dynamic?, tables: Tables::default() }).ok()?;
         let mut tables = Tables::default();
         for (tag, value) in image.entries() {
             *match tag {

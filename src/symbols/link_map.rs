@@ -11,7 +11,7 @@ use super::Image;
 use crate::error::Result;
 use crate::source::{Address, Pager, Source};
 use crate::sys::PAGE;
-use crate::sys::pages::{Bytes, PageVec};
+use crate::sys::pages::{Bytes, PageBox, PageVec};
 use crate::text::split_last;
 use crate::{bail, error};
 
@@ -67,7 +67,7 @@ impl LinkMap {
         let (mut pager, mut previous) = (Pager::new(memory), 0);
         while node != 0 {
             if map.entries.len() == MAX_MODULES {
-                bail!(Limit, "it has more than {MAX_MODULES} libraries");
+                bail!(Limit, "it has more than {} libraries", MAX_MODULES);
             }
             let [bias, name, dynamic, next, back] = memory.words(Address(node)).map_err(|_| broken())?;
             // This ends a cycle, and catches a list that changed under us.
@@ -102,7 +102,7 @@ impl LinkMap {
 }
 
 impl Executable {
-    fn image(self, memory: &dyn Source) -> Option<Image<'_>> {
+    fn image(self, memory: &dyn Source) -> Option<PageBox<Image<'_>>> {
         Image::at_program_headers(memory, self.headers, self.count)
             .or_else(|| Image::at_header(memory, self.headers.align_down(PAGE)))
     }
@@ -139,9 +139,9 @@ impl<'m> Module<'m> {
         self.entry.dynamic
     }
 
-    pub fn image(self, memory: &dyn Source) -> Option<Image<'_>> {
+    pub fn image(self, memory: &dyn Source) -> Option<PageBox<Image<'_>>> {
         let Entry { bias, dynamic, .. } = *self.entry;
-        let is_this = |image: &Image| image.dynamic_address() == dynamic && image.loaded(0).0 == bias;
+        let is_this = |image: &PageBox<Image>| image.dynamic_address() == dynamic && image.loaded(0).0 == bias;
         if self.map.entries.first().is_some_and(|first| core::ptr::eq(first, self.entry))
             && let Some(image) = self.map.executable.image(memory).filter(is_this)
         {

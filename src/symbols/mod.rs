@@ -9,4 +9,3 @@ mod needs;
 
 pub use image::{Image, Segment};
 pub use link_map::{Executable, LinkMap, Module, is_library};
-pub use needs::Text;

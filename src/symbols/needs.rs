@@ -5,21 +5,18 @@ use elf::gnu_symver::{VerDef, VerNeed, VerNeedAux};
 
 use super::Image;
 use crate::sys::file::PATH_MAX;
-
-/// A string from the dynamic string table.
-pub type Text = heapless::Vec<u8, PATH_MAX>;
+use crate::sys::pages::Bytes;
 
 /// glibc defines about 50 versions, and libstdc++ as many.
 const MAX_LINKS: usize = 256;
 
 impl Image<'_> {
-    pub fn text(&self, offset: u64) -> Option<Text> {
+    pub fn text(&self, offset: u64) -> Option<Bytes> {
         let at = self.tables.strings?.wrapping_add(offset);
-        let mut text = Text::new();
         // Nearly every string fits the first size.
         for size in [128, PATH_MAX] {
-            text.resize(size, 0).ok()?;
-            if let Some(len) = self.read(at, &mut text)?.iter().position(|&byte| byte == 0) {
+            let mut text = Bytes::new();
+            if let Some(len) = self.read(at, text.extend_zeroed(size).ok()?)?.iter().position(|&byte| byte == 0) {
                 text.truncate(len);
                 return Some(text);
             }
@@ -28,7 +25,7 @@ impl Image<'_> {
     }
 
     /// The string of the dynamic entry `tag`, such as `DT_RUNPATH`.
-    pub fn text_of(&self, tag: i64) -> Option<Text> {
+    pub fn text_of(&self, tag: i64) -> Option<Bytes> {
         self.text(self.entry(tag)?)
     }
 
@@ -38,11 +35,11 @@ impl Image<'_> {
     }
 
     /// A symbol version that this object needs from the library `name`, and `provider` lacks.
-    pub fn missing_version(&self, name: &[u8], provider: &Image) -> Option<Text> {
+    pub fn missing_version(&self, name: &[u8], provider: &Image) -> Option<Bytes> {
         let first = self.unrelocated(self.entry(DT_VERNEED)?);
         let need = self.links(first, 3).find(|&at| {
             let file = self.element::<VerNeed>(at, 0).and_then(|need| self.text(need.vn_file.into()));
-            file.is_some_and(|file| file == name)
+            file.is_some_and(|file| *file == *name)
         })?;
         // The loader accepts a library that has no versions at all.
         let definitions = provider.unrelocated(provider.entry(DT_VERDEF)?);

@@ -5,7 +5,7 @@ use core::fmt::{self, Write};
 use core::mem::MaybeUninit;
 
 use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
-use rustix::fs::{Mode, OFlags, RawDir, openat, readlinkat_raw};
+use rustix::fs::{FileType, Mode, OFlags, RawDir, fstat, openat, readlinkat_raw};
 use rustix::io::{Errno, Result, read, retry_on_intr, write};
 
 use super::pages::Bytes;
@@ -36,6 +36,38 @@ pub fn create(dir: BorrowedFd, path: &[u8], flags: OFlags, mode: Mode) -> Result
     retry_on_intr(|| openat(dir, path, flags, mode))
 }
 
+/// The few fields of `stat` that we use.
+#[derive(Clone, Copy)]
+pub struct Metadata {
+    pub mode: u32,
+    pub uid: u32,
+    pub gid: u32,
+    pub size: u64,
+    /// The device and the inode, which together say which file it is.
+    pub id: [u64; 2],
+}
+
+impl Metadata {
+    pub fn of(file: &OwnedFd) -> Result<Self> {
+        let stat = fstat(file)?;
+        let (size, id) = (stat.st_size as u64, [stat.st_dev, stat.st_ino]);
+        Ok(Self { mode: stat.st_mode, uid: stat.st_uid, gid: stat.st_gid, size, id })
+    }
+
+    /// Of the file at `path`, following links.
+    pub fn at(dir: BorrowedFd, path: &[u8]) -> Result<Self> {
+        Self::of(&open(dir, path, OFlags::PATH)?)
+    }
+
+    pub fn kind(&self) -> FileType {
+        FileType::from_raw_mode(self.mode)
+    }
+
+    pub fn is_file(&self) -> bool {
+        self.kind() == FileType::RegularFile
+    }
+}
+
 /// Where a symbolic link points.
 pub fn link(dir: BorrowedFd, path: &CStr) -> Result<Bytes> {
     let mut target = [0; PATH_MAX];
@@ -55,46 +87,25 @@ pub fn fill(file: BorrowedFd, buffer: &mut [u8]) -> Result<usize> {
     Ok(filled)
 }
 
-/// A whole file, in pages only if it is too large for the stack.
-pub struct Contents {
-    small: [u8; 2048],
-    len: usize,
-    large: Bytes,
+/// The whole of the file at `path`.
+pub fn read_at(dir: BorrowedFd, path: &[u8]) -> Result<Bytes> {
+    read_all(open(dir, path, OFlags::RDONLY)?.as_fd())
 }
 
-impl Contents {
-    /// Larger than any tool library or `/proc` file, yet a bound on a file that never ends.
+pub fn read_all(file: BorrowedFd) -> Result<Bytes> {
+    // Larger than any tool library or `/proc` file, yet a bound on a file that never ends.
     const LIMIT: usize = 1 << 30;
-
-    pub fn read(dir: BorrowedFd, path: &[u8]) -> Result<Self> {
-        Self::of(open(dir, path, OFlags::RDONLY)?.as_fd())
-    }
-
-    pub fn of(file: BorrowedFd) -> Result<Self> {
-        let mut contents = Self { small: [0; _], len: 0, large: Bytes::new() };
-        contents.len = fill(file, &mut contents.small)?;
-        if contents.len == contents.small.len() {
-            let large = &mut contents.large;
-            large.append(&[&contents.small]).map_err(|_| Errno::NOMEM)?;
-            while contents.len == large.len() {
-                if contents.len >= Self::LIMIT {
-                    return Err(Errno::FBIG);
-                }
-                let more = large.extend_zeroed(contents.len).map_err(|_| Errno::NOMEM)?;
-                contents.len += fill(file, more)?;
-            }
+    let mut bytes = Bytes::new();
+    while bytes.len() < LIMIT {
+        let had = bytes.len();
+        let room = bytes.extend_zeroed(had.max(2048))?;
+        let (asked, count) = (room.len(), fill(file, room)?);
+        if count < asked {
+            bytes.truncate(had + count);
+            return Ok(bytes);
         }
-        Ok(contents)
     }
-}
-
-impl core::ops::Deref for Contents {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        let all: &[u8] = if self.large.is_empty() { &self.small } else { &self.large };
-        &all[..self.len]
-    }
+    Err(Errno::FBIG)
 }
 
 /// Streams the records of a file, each ended by `end`, until `wanted` returns true, and says
@@ -162,7 +173,7 @@ mod tests {
     fn contents_are_whole_on_both_sides_of_each_growth() {
         for size in [0, 1, 2047, 2048, 2049, 4096, 100_000] {
             let bytes: Vec<u8> = (0..size).map(|index| (index % 251) as u8).collect();
-            assert_eq!(*Contents::of(holding(&bytes).as_fd()).unwrap(), bytes);
+            assert_eq!(*read_all(holding(&bytes).as_fd()).unwrap(), bytes);
         }
     }
 

@@ -1,5 +1,6 @@
 //! System calls: what rustix lacks, and small conveniences over what it has.
 
+mod block;
 pub mod clock;
 pub mod file;
 pub mod pages;

@@ -1,77 +1,141 @@
-//! A growable array in a mapping of its own.
+//! A growable array in pages of its own.
 //!
 //! The library has no allocator and may run on a 128 KiB stack, so whatever has no small bound
-//! lives in one of these.
+//! lives in one of these. It is a single pointer, and most of its code is shared by every element
+//! type: that is much of what keeps the library small.
 
 #![allow(unsafe_code)]
 
+use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut};
 use core::ptr::{self, NonNull};
 use core::{fmt, slice};
 
-use rustix::mm::{MapFlags, MremapFlags, ProtFlags, mmap_anonymous, mremap, munmap};
+use rustix::io::Errno;
+
+use super::block;
 
 /// The kernel refused to map more memory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct OutOfMemory;
 
-pub type Bytes = PageVec<u8>;
-
-pub struct PageVec<T> {
-    start: NonNull<T>,
-    mapped: usize,
-    len: usize,
+impl From<OutOfMemory> for Errno {
+    fn from(_: OutOfMemory) -> Self {
+        Self::NOMEM
+    }
 }
 
-/// Untouched pages cost nothing, and a first mapping of this size seldom has to grow.
-const FIRST_MAPPING: usize = 64 << 10;
+pub type Bytes = PageVec<u8>;
 
-/// Grows a mapping of `mapped` bytes, or makes one if that is 0, to at least `needed` bytes.
-///
-/// # Safety
-///
-/// Unless `mapped` is 0, the range must be a whole mapping with no references into it.
-unsafe fn grow(start: *mut u8, mapped: usize, needed: usize) -> Option<(NonNull<u8>, usize)> {
-    let size = needed.checked_next_power_of_two()?.max(FIRST_MAPPING);
-    let protection = ProtFlags::READ | ProtFlags::WRITE;
-    // SAFETY: a new mapping disturbs nothing, and the caller gives up the old one.
-    let start = unsafe {
-        match mapped {
-            0 => mmap_anonymous(ptr::null_mut(), size, protection, MapFlags::PRIVATE),
-            _ => mremap(start.cast(), mapped, size, MremapFlags::MAYMOVE),
+pub struct PageVec<T>(Raw, PhantomData<T>);
+
+/// The start of a block; the elements follow. Both sizes are in bytes.
+#[repr(align(16))]
+struct Header {
+    used: usize,
+    room: usize,
+}
+
+/// Stands for a block until there is one. With no room, it is never written.
+static EMPTY: Header = Header { used: 0, room: 0 };
+
+struct Raw(NonNull<Header>);
+
+impl Raw {
+    fn header(&self) -> &Header {
+        // SAFETY: it points to `EMPTY`, or to a block of ours.
+        unsafe { self.0.as_ref() }
+    }
+
+    fn data(&self) -> *mut u8 {
+        self.0.as_ptr().wrapping_add(1).cast()
+    }
+
+    /// Adds `count` bytes at the end, and returns them uninitialised.
+    fn extend(&mut self, count: usize) -> Option<NonNull<u8>> {
+        let Header { used, room } = *self.header();
+        let needed = used.checked_add(count)?;
+        if needed > room {
+            let (start, size) = block::take(needed.checked_add(size_of::<Header>())?)?;
+            let grown = Self(start.cast());
+            // SAFETY: the new block is aligned, and holds a header and all the old bytes.
+            unsafe {
+                grown.0.write(Header { used, room: size - size_of::<Header>() });
+                grown.data().copy_from_nonoverlapping(self.data(), used);
+            }
+            *self = grown;
         }
-    };
-    Some((NonNull::new(start.ok()?.cast())?, size))
+        self.set_used(needed);
+        NonNull::new(self.data().wrapping_add(used))
+    }
+
+    fn set_used(&mut self, used: usize) {
+        if self.header().room != 0 {
+            // SAFETY: with room, the header is in a block of ours.
+            unsafe { self.0.as_mut().used = used };
+        }
+    }
+}
+
+impl Drop for Raw {
+    #[inline(never)]
+    fn drop(&mut self) {
+        if let room @ 1.. = self.header().room {
+            // SAFETY: this is the block and the size that `extend` took.
+            unsafe { block::give_back(self.0.cast(), room + size_of::<Header>()) };
+        }
+    }
 }
 
 impl<T> PageVec<T> {
     pub const fn new() -> Self {
-        Self { start: NonNull::dangling(), mapped: 0, len: 0 }
-    }
-
-    fn reserve(&mut self, more: usize) -> Result<(), OutOfMemory> {
-        let needed = self.len.saturating_add(more).saturating_mul(size_of::<T>());
-        if needed > self.mapped {
-            // SAFETY: the mapping is ours, and `&mut self` rules out references into it.
-            let grown = unsafe { grow(self.start.as_ptr().cast(), self.mapped, needed) };
-            let (start, mapped) = grown.ok_or(OutOfMemory)?;
-            (self.start, self.mapped) = (start.cast(), mapped);
-        }
-        Ok(())
+        const { assert!(size_of::<T>() != 0 && align_of::<T>() <= align_of::<Header>()) };
+        Self(Raw(NonNull::from_ref(&EMPTY)), PhantomData)
     }
 
     pub fn push(&mut self, value: T) -> Result<(), OutOfMemory> {
-        self.reserve(1)?;
-        // SAFETY: `reserve` made room, and a page is aligned for any `T` used here.
-        unsafe { self.start.add(self.len).write(value) };
-        self.len += 1;
+        let slot = self.0.extend(size_of::<T>()).ok_or(OutOfMemory)?;
+        // SAFETY: the slot is ours, and aligned because it follows whole elements.
+        unsafe { slot.cast().write(value) };
         Ok(())
     }
 
     pub fn pop(&mut self) -> Option<T> {
-        self.len = self.len.checked_sub(1)?;
+        let used = self.0.header().used.checked_sub(size_of::<T>())?;
+        self.0.set_used(used);
         // SAFETY: the element was initialised, and the shorter length gives up ownership of it.
-        Some(unsafe { self.start.add(self.len).read() })
+        Some(unsafe { self.0.data().add(used).cast::<T>().read() })
+    }
+
+    fn elements(&self) -> *mut [T] {
+        ptr::slice_from_raw_parts_mut(self.0.data().cast(), self.0.header().used / size_of::<T>())
+    }
+}
+
+/// One value in pages of its own, for a large one that is passed around a lot.
+pub struct PageBox<T>(PageVec<T>);
+
+impl<T> PageBox<T> {
+    pub fn new(value: T) -> Result<Self, OutOfMemory> {
+        let mut one = PageVec::new();
+        one.push(value)?;
+        Ok(Self(one))
+    }
+}
+
+impl<T> Deref for PageBox<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: there is always exactly one element.
+        unsafe { &*self.0.0.data().cast() }
+    }
+}
+
+impl<T> DerefMut for PageBox<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: as for `deref`, and the borrow is exclusive.
+        unsafe { &mut *self.0.0.data().cast() }
     }
 }
 
@@ -92,19 +156,16 @@ impl Bytes {
 
     /// Appends `count` zero bytes and returns them.
     pub fn extend_zeroed(&mut self, count: usize) -> Result<&mut [u8], OutOfMemory> {
-        self.reserve(count)?;
-        let end = self.len;
-        self.len += count;
-        // SAFETY: `reserve` made room, and the bytes are initialised before they are borrowed.
+        let added = self.0.extend(count).ok_or(OutOfMemory)?;
+        // SAFETY: the bytes are ours, and are initialised before they are borrowed.
         unsafe {
-            let added = self.start.add(end);
             added.write_bytes(0, count);
             Ok(slice::from_raw_parts_mut(added.as_ptr(), count))
         }
     }
 
     pub fn truncate(&mut self, len: usize) {
-        self.len = self.len.min(len);
+        self.0.set_used(self.len().min(len));
     }
 }
 
@@ -118,27 +179,22 @@ impl<T> Deref for PageVec<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
-        // SAFETY: the first `len` elements are initialised.
-        unsafe { slice::from_raw_parts(self.start.as_ptr(), self.len) }
+        // SAFETY: the used part of the block holds initialised elements.
+        unsafe { &*self.elements() }
     }
 }
 
 impl<T> DerefMut for PageVec<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: as for `deref`, and the borrow is exclusive.
-        unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+        unsafe { &mut *self.elements() }
     }
 }
 
 impl<T> Drop for PageVec<T> {
     fn drop(&mut self) {
-        if self.mapped != 0 {
-            // SAFETY: the elements and the mapping are ours, and nothing uses them again.
-            unsafe {
-                ptr::drop_in_place::<[T]>(&raw mut **self);
-                let _ = munmap(self.start.as_ptr().cast(), self.mapped);
-            }
-        }
+        // SAFETY: the elements are ours, and nothing uses them again.
+        unsafe { self.elements().drop_in_place() };
     }
 }
 

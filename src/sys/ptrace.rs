@@ -73,7 +73,7 @@ impl ThreadState {
     /// Room for a state. Made before the thread is stopped, to keep the stop short.
     pub fn new() -> Result<Self> {
         let mut vector = Bytes::new();
-        vector.extend_zeroed(Self::VECTOR_ROOM).map_err(|_| Errno::NOMEM)?;
+        vector.extend_zeroed(Self::VECTOR_ROOM)?;
         Ok(Self { registers: Registers::default(), vector, mask: SignalSet::EMPTY })
     }
 

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use core::fmt;
+use core::fmt::{self, Write};
 
 use linux_raw_sys::general::{
     __NR_rt_sigaction, __NR_rt_sigprocmask, __NR_signalfd4, O_CLOEXEC, O_NONBLOCK, SIG_BLOCK, SIG_UNBLOCK,
@@ -11,6 +11,8 @@ use rustix::fd::{FromRawFd, OwnedFd};
 use rustix::io::Result;
 
 use super::syscall::syscall;
+use crate::lean;
+use crate::lean::AlreadyLean;
 
 /// The kernel's `sigset_t`: bit 0 is signal 1.
 #[repr(transparent)]
@@ -62,14 +64,16 @@ pub fn is_ignored(signal: u32) -> bool {
 /// Shows a signal by its name.
 pub struct SignalName(pub u32);
 
+impl AlreadyLean for SignalName {}
+
 impl fmt::Display for SignalName {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         const NAMES: &[u8] = b"HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM \
             STKFLT CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
         let name = NAMES.split(|&byte| byte == b' ').nth((self.0 as usize).wrapping_sub(1));
-        match name.and_then(|name| str::from_utf8(name).ok()) {
-            Some(name) => write!(out, "SIG{name}"),
-            None => write!(out, "signal {}", self.0),
+        match name {
+            Some(name) => b"SIG".iter().chain(name).try_for_each(|&letter| out.write_char(letter.into())),
+            None => out.write_fmt(lean!("signal {}", self.0)),
         }
     }
 }

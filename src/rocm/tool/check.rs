@@ -3,20 +3,21 @@
 use core::fmt;
 
 use elf::abi::{DF_1_NOOPEN, DF_1_PIE, DT_FLAGS_1, DT_SONAME};
-use rustix::fs::{Access, CWD, FileType, OFlags, StatVfsMountFlags, fstat};
+use rustix::fs::{Access, CWD, StatVfsMountFlags};
 
 use super::search::Search;
 use super::{STOCK_TOOL, Scene, stock};
 use crate::cause::Cause;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::front::Level;
 use crate::process::root::{Node, Obstacle, Root, join};
+use crate::rocm::settings::is_one_of;
 use crate::source::Source;
 use crate::symbols::{Image, is_library};
-use crate::sys::file;
-use crate::sys::pages::Bytes;
-use crate::text::{Shown, split_last};
-use crate::{bail, error};
+use crate::sys::file::{self, Metadata};
+use crate::sys::pages::{Bytes, PageBox};
+use crate::text::{Shown, contains, split_last};
+use crate::{bail, error, lean};
 
 const SDK: &str = "librocprofiler-sdk";
 
@@ -39,19 +40,16 @@ pub(super) fn locate(scene: &Scene, path: &[u8]) -> Result<Bytes> {
         if let Ok(file) = node.open() {
             // The loader takes $ORIGIN from the path as spelt, links and all.
             let origin = split_last(if path.starts_with(b"/") { &path } else { &node.path }, b'/').0;
-            check_library(scene, &path, &file, node.stat.st_size as u64, Some(origin))?;
+            check_library(scene, &path, &file, node.metadata.size, Some(origin))?;
             return Ok(path);
         }
     }
-    warn(
-        scene,
-        format_args!("we may not read the tool {}, so it is unchecked; ROCm aborts on a bad one", Shown(&path)),
-    );
+    warn(scene, lean!("we may not read the tool {}, so it is unchecked; ROCm aborts on a bad one", Shown(&path)));
     Ok(path)
 }
 
 /// The spelling to send, and the file unless it is hidden from us.
-pub(super) fn find(scene: &Scene, path: &[u8]) -> Result<(Bytes, Option<Node>)> {
+pub(super) fn find(scene: &Scene, path: &[u8]) -> Result<(Bytes, Option<PageBox<Node>>)> {
     let root = &scene.root;
     if path.starts_with(b"/") {
         return Ok((Bytes::concat(&[path])?, check_exists(root, path)?));
@@ -62,7 +60,7 @@ pub(super) fn find(scene: &Scene, path: &[u8]) -> Result<(Bytes, Option<Node>)> 
             return Ok((Bytes::concat(&[candidate])?, Some(node)));
         }
     }
-    if !path.contains(&b'/') {
+    if !contains(path, b"/") {
         // AMD's default, which its loader finds through a run path that is not ours to see.
         if is_library(path, STOCK_TOOL) {
             return find(scene, &stock::find(scene)?);
@@ -87,12 +85,12 @@ pub(super) fn find(scene: &Scene, path: &[u8]) -> Result<(Bytes, Option<Node>)> 
 
 /// The absolute path of `path` on our side, if something is there.
 fn own_path(path: &[u8]) -> Option<Bytes> {
-    file::open(CWD, path, OFlags::PATH).ok()?;
+    Metadata::at(CWD, path).ok()?;
     join(&file::link(CWD, c"/proc/self/cwd").ok()?, path).ok()
 }
 
 /// Checks that the absolute `path` is a regular file to the target. `None` if we cannot tell.
-pub fn check_exists(root: &Root, path: &[u8]) -> Result<Option<Node>> {
+pub fn check_exists(root: &Root, path: &[u8]) -> Result<Option<PageBox<Node>>> {
     let node = root.walk(path)?;
     let shown = Shown(path);
     // AMD's tests look for the first and last of these phrases.
@@ -100,16 +98,12 @@ pub fn check_exists(root: &Root, path: &[u8]) -> Result<Option<Node>> {
         None if node.is_file() => Ok(Some(node)),
         Some(Obstacle::Hidden) => Ok(None),
         Some(Obstacle::Missing | Obstacle::NotDirectory) => {
-            let is_ours = file::open(CWD, path, OFlags::PATH)
-                .and_then(fstat)
-                .is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode) == FileType::RegularFile);
-            let mut error =
-                error!(ToolMissing, "the tool path {shown} is absolute but is not visible in the target's file system");
-            if is_ours {
-                error.cause = Cause::ToolNotVisible;
-                error.add(format_args!(", only in ours"));
-            }
-            Err(error)
+            let is_ours = Metadata::at(CWD, path).is_ok_and(|ours| ours.is_file());
+            let (cause, more) =
+                if is_ours { (Cause::ToolNotVisible, ", only in ours") } else { (Cause::ToolMissing, "") };
+            let detail =
+                lean!("the tool path {shown} is absolute but is not visible in the target's file system{}", more);
+            Err(Error::new(cause, detail))
         }
         Some(Obstacle::Closed) => {
             bail!(
@@ -147,7 +141,7 @@ pub(super) fn check_library(
     }
     let entry_points = ["rocprofiler_configure", "rocprofiler_configure_attach"];
     if let Some(name) = entry_points.into_iter().find(|name| image.function(name).is_none()) {
-        warn(scene, format_args!("the tool {tool} does not export {name}, so it will likely not work"));
+        warn(scene, lean!("the tool {tool} does not export {}, so it will likely not work", name));
     }
     Ok(())
 }
@@ -155,16 +149,16 @@ pub(super) fn check_library(
 fn check_dependency(scene: &Scene, tool: &Shown, image: &Image, origin: Option<&[u8]>, name: &[u8]) -> Result<()> {
     let (process, libraries) = (&scene.target.process, &scene.target.libraries);
     let is_musl = libraries.libc().is_some_and(|libc| libc.is_musl());
-    match (name, is_musl) {
-        (b"libc.so.6", true) => bail!(ToolInvalid, "the tool {tool} was built for glibc, and the target uses musl"),
-        (b"libc.so" | b"libc.musl-x86_64.so.1", false) => {
-            bail!(ToolInvalid, "the tool {tool} was built for musl, and the target uses glibc")
-        }
-        (b"libc.so" | b"libc.musl-x86_64.so.1", true) => return Ok(()),
-        _ => {}
+    let for_musl = is_one_of(name, "libc.so libc.musl-x86_64.so.1");
+    if for_musl && is_musl {
+        return Ok(());
+    }
+    if for_musl || (is_musl && name == b"libc.so.6") {
+        let [built, used] = if is_musl { ["glibc", "musl"] } else { ["musl", "glibc"] };
+        bail!(ToolInvalid, "the tool {tool} was built for {}, and the target uses {}", built, used);
     }
     let check_versions =
-        |provider: Option<Image>| match provider.and_then(|provider| image.missing_version(name, &provider)) {
+        |provider: Option<PageBox<Image>>| match provider.and_then(|provider| image.missing_version(name, &provider)) {
             Some(version) => bail!(
                 ToolDependency,
                 "the tool {tool} needs {} from {}, and the target's is older",
@@ -176,14 +170,17 @@ fn check_dependency(scene: &Scene, tool: &Shown, image: &Image, origin: Option<&
     let by_file_name = libraries.modules().find(|module| module.file_name() == name);
     let by_soname = || {
         libraries.modules().find(|module| {
-            module.image(process).and_then(|image| image.text_of(DT_SONAME)).is_some_and(|soname| soname == name)
+            module
+                .image(process.memory())
+                .and_then(|image| image.text_of(DT_SONAME))
+                .is_some_and(|soname| *soname == *name)
         })
     };
     if let Some(loaded) = by_file_name.or_else(by_soname) {
-        return check_versions(loaded.image(process));
+        return check_versions(loaded.image(process.memory()));
     }
     let mut search = Search::new(scene, name);
-    let is_found = if name.contains(&b'/') {
+    let is_found = if contains(name, b"/") {
         search.at(name)
     } else {
         // ROCm loads its SDK, and so the SDK's own dependencies, before any tool.
@@ -198,7 +195,7 @@ fn check_dependency(scene: &Scene, tool: &Shown, image: &Image, origin: Option<&
         None if search.is_unsure => {
             warn(
                 scene,
-                format_args!("the tool {tool} needs {}, which is not in any place that we may look into", Shown(name)),
+                lean!("the tool {tool} needs {}, which is not in any place that we may look into", Shown(name)),
             );
             Ok(())
         }
@@ -206,7 +203,7 @@ fn check_dependency(scene: &Scene, tool: &Shown, image: &Image, origin: Option<&
     }
 }
 
-fn find_sdk(scene: &Scene) -> Option<Node> {
+fn find_sdk(scene: &Scene) -> Option<PageBox<Node>> {
     [&b"librocprofiler-sdk.so"[..], b"librocprofiler-sdk.so.1"].into_iter().find_map(|name| {
         let mut search = Search::new(scene, name);
         (search.in_rocm() || search.in_system()).then_some(search.found)?
@@ -219,14 +216,14 @@ fn is_loaded_with_sdk(scene: &Scene, name: &[u8]) -> bool {
         sdk.entry(DT_SONAME)
             .into_iter()
             .chain(sdk.needed())
-            .any(|offset| sdk.text(offset).is_some_and(|text| text == name))
+            .any(|offset| sdk.text(offset).is_some_and(|text| *text == *name))
     })
 }
 
 /// ROCm aborts without its SDK too, but may know of places for it that we do not.
 pub(super) fn check_sdk(scene: &Scene) {
     if !scene.target.libraries.modules().any(|module| module.is_named(SDK)) && find_sdk(scene).is_none() {
-        warn(scene, format_args!("no {SDK}.so was found for it, and ROCm aborts if it cannot load one"));
+        warn(scene, lean!("no {}.so was found for it, and ROCm aborts if it cannot load one", SDK));
     }
 }
 

@@ -123,7 +123,7 @@ impl Tool {
     fn is_same(&self, scene: &Scene, wanted: &[u8]) -> bool {
         let inode = |path: &[u8]| {
             let node = check::find(scene, path).ok()?.1?;
-            Some((node.stat.st_dev, node.stat.st_ino))
+            Some(node.metadata.id)
         };
         let same = |(ours, theirs): (&[u8], &[u8])| {
             ours == theirs || inode(ours).is_some_and(|ours| inode(theirs) == Some(ours))

@@ -6,9 +6,9 @@ use rustix::fd::AsFd;
 use super::Scene;
 use crate::process::root::{Node, Obstacle};
 use crate::symbols::Image;
-use crate::sys::file::{self, Contents};
-use crate::sys::pages::Bytes;
-use crate::text::{pieces, split_last};
+use crate::sys::file;
+use crate::sys::pages::{Bytes, PageBox};
+use crate::text::{contains, pieces, split_last};
 
 const DEFAULT_DIRECTORIES: &[u8] =
     b"/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/lib64:/usr/lib64:/lib:/usr/lib:/usr/local/lib";
@@ -17,7 +17,7 @@ const DEFAULT_DIRECTORIES: &[u8] =
 pub struct Search<'a> {
     scene: &'a Scene<'a>,
     name: &'a [u8],
-    pub found: Option<Node>,
+    pub found: Option<PageBox<Node>>,
     /// Whether there was a place that we could not look into.
     pub is_unsure: bool,
 }
@@ -75,7 +75,7 @@ impl<'a> Search<'a> {
                 (Some(_), None) => false,
                 (None, _) => {
                     // $LIB and $PLATFORM are the loader's secret.
-                    self.is_unsure |= directory.contains(&b'$');
+                    self.is_unsure |= contains(directory, b"$");
                     self.in_directory(directory)
                 }
             }
@@ -86,7 +86,7 @@ impl<'a> Search<'a> {
     fn in_program_path(&mut self) -> bool {
         let target = self.scene.target;
         let program = target.libraries.modules().next();
-        let list = program.and_then(|program| program.image(&target.process)?.text_of(DT_RPATH));
+        let list = program.and_then(|program| program.image(target.process.memory())?.text_of(DT_RPATH));
         list.is_some_and(|list| {
             let path = program.and_then(|program| self.scene.root.path_at(program.address()));
             self.in_list(&list, path.as_deref().map(|path| split_last(path, b'/').0))
@@ -104,7 +104,7 @@ impl<'a> Search<'a> {
         found == Ok(true)
     }
 
-    fn read(&self, path: &[u8]) -> Option<Contents> {
-        Contents::of(self.scene.root.walk(path).ok()?.open().ok()?.as_fd()).ok()
+    fn read(&self, path: &[u8]) -> Option<Bytes> {
+        file::read_all(self.scene.root.walk(path).ok()?.open().ok()?.as_fd()).ok()
     }
 }

@@ -14,8 +14,8 @@ use crate::process::Process;
 use crate::process::stat::Stat;
 use crate::rocm::Plan;
 use crate::rocm::state::Step;
-use crate::sys::file::{self, Contents};
-use crate::sys::pages::PageVec;
+use crate::sys::file;
+use crate::sys::pages::{Bytes, PageVec};
 use crate::text::{Shown, split_last};
 use crate::{bail, error};
 
@@ -25,7 +25,7 @@ const MAX_LABEL: usize = 249;
 /// The files, read once, so that what is checked is what every target gets.
 pub struct Parcel<'a> {
     list: &'a [u8],
-    files: PageVec<Contents>,
+    files: PageVec<Bytes>,
     hash: u64,
 }
 
@@ -39,7 +39,7 @@ impl<'a> Parcel<'a> {
             if FileType::from_raw_mode(fstat(&file).map_err(unreadable)?.st_mode) != FileType::RegularFile {
                 bail!(ToolInvalid, "the tool path {} does not refer to a regular file", Shown(path));
             }
-            let contents = Contents::of(file.as_fd()).map_err(unreadable)?;
+            let contents = file::read_all(file.as_fd()).map_err(unreadable)?;
             // FNV-1a: this only has to notice that the user has rebuilt the tool.
             hash = contents.iter().fold(hash, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
             files.push(contents)?;
@@ -76,7 +76,7 @@ impl<'a> Parcel<'a> {
             let patience = Patience::new(front, GRACE);
             let call = loop {
                 match plan.start_task(&process, Step::SendTool, task, front) {
-                    Err(error) if error.cause.is_passing() && patience.wait() => {}
+                    Err(error) if error.cause().is_passing() && patience.wait() => {}
                     result => break result?.0,
                 }
             };
@@ -99,7 +99,7 @@ impl<'a> Parcel<'a> {
 fn check_proc(scene: &Scene) -> Result<()> {
     let target = scene.target;
     let node = scene.root.walk(file::name(format_args!("/proc/{}/stat", target.status.inner_pid)).as_bytes())?;
-    let stat = node.open().and_then(|file| Contents::of(file.as_fd())).ok().and_then(|text| Stat::parse(&text));
+    let stat = node.open().and_then(|file| file::read_all(file.as_fd())).ok().and_then(|text| Stat::parse(&text));
     if stat.is_none_or(|stat| stat.started != target.process.identity().started || stat.is_dead) {
         bail!(NoProc, "the target has no /proc of its own, through which to load a tool that is sent");
     }
