@@ -22,6 +22,8 @@ use crate::runtime::STANDARD;
 
 const STDOUT: BorrowedFd = STANDARD[1];
 const STDERR: BorrowedFd = STANDARD[2];
+/// How long a reader may hold us up once a signal has asked us to finish.
+const READER_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Console {
     verbose: bool,
@@ -29,6 +31,8 @@ pub struct Console {
     signals: OnceCell<OwnedFd>,
     /// A signal that asked us to finish, and has not been acted on.
     caught: Cell<Option<u32>>,
+    /// How long a message may wait for its reader; for ever until such a signal has come.
+    patience: Cell<Option<Duration>>,
     /// The seconds that the progress line shows, or 0 if there is none.
     progress: Cell<u64>,
 }
@@ -40,8 +44,6 @@ pub fn fill_standard_descriptors() {
     }
 }
 
-/// One write, so that the lines of many nodes do not mix. Nobody may be reading any more, and
-/// that must not keep us from detaching.
 pub fn write_line(stream: BorrowedFd, line: fmt::Arguments) {
     let _ = file::write_all(stream, format!("{line}\n").as_bytes());
 }
@@ -57,7 +59,14 @@ pub fn print_usage_error(message: &str) -> Exit {
 
 impl Console {
     pub fn new(verbose: bool, json: bool) -> Self {
-        Self { verbose, json, signals: OnceCell::new(), caught: Cell::new(None), progress: Cell::new(0) }
+        Self {
+            verbose,
+            json,
+            signals: OnceCell::new(),
+            caught: Cell::new(None),
+            patience: Cell::new(None),
+            progress: Cell::new(0),
+        }
     }
 
     /// From now on, signals that would end us only ask us to finish.
@@ -79,7 +88,10 @@ impl Console {
         let mut records = [[0u8; 128]; 8];
         let read = self.signals().and_then(|signals| rustix::io::read(signals, records.as_flattened_mut()).ok());
         let numbers = records[..read.unwrap_or(0) / 128].iter().map(|record| u32::from(record[0]));
-        numbers.filter(|signal| ![SIGCHLD, SIGPIPE].contains(signal)).for_each(|signal| self.caught.set(Some(signal)));
+        numbers.filter(|signal| ![SIGCHLD, SIGPIPE].contains(signal)).for_each(|signal| {
+            self.caught.set(Some(signal));
+            self.patience.update(|patience| patience.or(Some(READER_GRACE)));
+        });
         self.caught.get()
     }
 
@@ -96,21 +108,35 @@ impl Console {
 
     pub fn prompt(&self, text: &str) {
         self.clear_progress();
-        let _ = file::write_all(if self.json { STDERR } else { STDOUT }, text.as_bytes());
+        self.write(if self.json { STDERR } else { STDOUT }, text);
     }
 
     pub fn err(&self, line: fmt::Arguments) {
         self.clear_progress();
-        write_line(STDERR, format_args!("rocinject: {line}"));
+        self.write(STDERR, &format!("rocinject: {line}\n"));
     }
 
     pub fn object(&self, object: String) {
-        write_line(STDOUT, format_args!("{object}"));
+        self.write(STDOUT, &(object + "\n"));
+    }
+
+    /// One write, so that the lines of many nodes do not mix. The reader may have gone or stalled,
+    /// and that must not keep us from detaching.
+    fn write(&self, stream: BorrowedFd, text: &str) {
+        while let Some(signals) = self.signals() {
+            let mut sources = [PollFd::new(&stream, PollFlags::OUT), PollFd::new(&signals, PollFlags::IN)];
+            match poll(&mut sources, self.patience.get().map(clock::timespec).as_ref()) {
+                Ok(0) => return self.patience.set(Some(Duration::ZERO)),
+                Ok(_) if sources[0].revents().is_empty() => self.caught(),
+                _ => break,
+            };
+        }
+        let _ = file::write_all(stream, text.as_bytes());
     }
 
     fn clear_progress(&self) {
         if self.progress.take() != 0 {
-            let _ = file::write_all(STDERR, b"\r\x1b[K");
+            self.write(STDERR, "\r\x1b[K");
         }
     }
 }
@@ -143,7 +169,7 @@ impl Front for Console {
         } else if seconds != self.progress.get() && rustix::termios::isatty(STDERR) {
             self.progress.set(seconds);
             let line = format!("\rrocinject: waiting for ROCm in {calls} process(es): {}\x1b[K", Age(elapsed));
-            let _ = file::write_all(STDERR, line.as_bytes());
+            self.write(STDERR, &line);
         }
     }
 }

@@ -188,7 +188,7 @@ pub fn by_short(short: char) -> Option<&'static Opt> {
 
 /// Like `rocprof-attach`, this takes a unique prefix of that program's own options.
 pub fn by_long(long: &str) -> Option<&'static Opt> {
-    let inherited = ["attach-tool-library", "attach-duration-msec", "attach-children", "attach-library"];
+    let inherited = ["pid", "help", "attach-tool-library", "attach-duration-msec", "attach-children", "attach-library"];
     let mut longer = inherited.into_iter().filter(|name| name.starts_with(long));
     let long = match (longer.next(), longer.next()) {
         (Some(only), None) => only,
