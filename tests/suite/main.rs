@@ -2,6 +2,9 @@
 
 pub mod support;
 
+mod artifacts;
+mod command;
 mod demo;
+mod library;
 mod manual;
 mod standin;
