@@ -147,3 +147,17 @@ impl Cause {
         )
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_code_is_its_own_and_is_documented() {
+        let manual = include_str!("../docs/troubleshooting.md");
+        for cause in Cause::ALL {
+            assert!(manual.contains(&format!("`{}`", cause.code())), "{cause:?} is not in the manual");
+            assert_eq!(Cause::ALL.iter().filter(|other| other.code() == cause.code()).count(), 1, "{cause:?}");
+        }
+    }
+}
