@@ -47,5 +47,5 @@ echo "$line"
 exec 3>&-
 wait "$pid"
 
-say "The capture. Its name is ROCm's; its contents are the stand-in's placeholders."
+say "The capture. With no GPU, it holds only the stand-in's placeholder."
 show cat "$(find capture -name '*kernel_trace.csv')"
