@@ -1,6 +1,8 @@
 //! The auxiliary vector, which the kernel gave the program at exec.
 
-use linux_raw_sys::auxvec::{AT_HWCAP, AT_MINSIGSTKSZ, AT_PHDR, AT_PHNUM, AT_RANDOM, AT_SECURE, AT_SYSINFO_EHDR};
+use linux_raw_sys::auxvec::{
+    AT_BASE, AT_HWCAP, AT_MINSIGSTKSZ, AT_PHDR, AT_PHNUM, AT_RANDOM, AT_SECURE, AT_SYSINFO_EHDR,
+};
 
 use super::Process;
 use crate::source::{Address, Pager, Source};
@@ -28,6 +30,7 @@ impl Auxv {
                 0 => return auxv.random.non_null().and(Some(auxv)),
                 AT_PHDR => auxv.executable.headers = Address(value),
                 AT_PHNUM => auxv.executable.count = value,
+                AT_BASE => auxv.executable.loader = Address(value),
                 AT_RANDOM => auxv.random = Address(value),
                 AT_SYSINFO_EHDR => auxv.vdso = Address(value),
                 AT_SECURE => auxv.is_secure = value != 0,

@@ -35,6 +35,11 @@ impl Environment {
         if entries.len() > Self::LIMIT { Err(Errno::FBIG) } else { Ok(Self(entries)) }
     }
 
+    /// False for a block that a process title has overwritten, which it does from the start.
+    pub fn is_intact(&self) -> bool {
+        self.0.iter().find(|&&byte| matches!(byte, 0 | b' ' | b'=')) == Some(&b'=')
+    }
+
     pub fn try_clone(&self) -> Result<Self, OutOfMemory> {
         Bytes::concat(&[&self.0]).map(Self)
     }

@@ -25,23 +25,25 @@ pub struct Register {
 
 impl Register {
     pub fn find(memory: &dyn Source, libraries: &LinkMap) -> Result<Self> {
-        let helper = libraries.modules().find(|module| module.is_named(HELPER_LIBRARY));
-        let helper = helper.and_then(|helper| helper.image(memory));
+        // Each copy may have loaded one of its own.
+        let helpers = || libraries.modules().filter(|module| module.is_named(HELPER_LIBRARY));
         let copies = || libraries.modules().filter(|module| module.is_named(REGISTER_LIBRARY));
         let Some(first) = copies().next() else {
             bail!(NotRocm, "it is not a ROCm process: it has not loaded {}.so", REGISTER_LIBRARY);
         };
         // With no helper library no copy can attach, and the caller will say why.
-        let rival = helper.as_ref().filter(|_| copies().nth(1).is_some());
+        let is_contested = copies().nth(1).is_some() && helpers().next().is_some();
         let mut chosen = None;
         for copy in copies() {
             let image = copy
                 .image(memory)
                 .ok_or_else(|| error!(MalformedTarget, "the headers of {} cannot be read", Shown(copy.path())))?;
             let Some(register) = Self::of(&image, copy) else { continue };
-            let merit = rival.is_some_and(|helper| is_registered_with(memory, &image, helper));
+            let is_its_own =
+                |helper: Module| helper.image(memory).is_some_and(|helper| is_registered_with(memory, &image, &helper));
+            let merit = is_contested && helpers().any(is_its_own);
             match &mut chosen {
-                Some((_, best, is_tied)) if *best >= merit => *is_tied |= *best == merit && rival.is_some(),
+                Some((_, best, is_tied)) if *best >= merit => *is_tied |= *best == merit && is_contested,
                 _ => chosen = Some((register, merit, false)),
             }
         }

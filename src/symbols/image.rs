@@ -8,7 +8,6 @@ use elf::parse::{ParseAt, ParsingTable};
 use elf::segment::{Elf64_Phdr, ProgramHeader};
 
 use crate::source::{Address, Source};
-use crate::sys::PAGE;
 use crate::sys::pages::PageBox;
 
 /// Linkers make about a dozen, and each run of patchelf may add one.
@@ -33,7 +32,7 @@ impl Segment {
 
     /// The size that the file needs to have for this segment.
     pub fn file_end(&self) -> u64 {
-        self.offset.saturating_add(self.file_size)
+        if self.file_size == 0 { 0 } else { self.offset.saturating_add(self.file_size) }
     }
 }
 
@@ -45,6 +44,15 @@ pub(super) struct Tables {
     pub gnu_hash: Option<u64>,
     pub sysv_hash: Option<u64>,
     pub versions: Option<u64>,
+}
+
+/// What the loader added to each address of an object.
+pub(super) enum Bias {
+    /// It is not loaded.
+    File,
+    Known(u64),
+    /// The program headers say where they were linked.
+    FromHeaders,
 }
 
 pub struct Image<'s> {
@@ -60,44 +68,22 @@ impl<'s> Image<'s> {
     /// Reads a file, which must be an x86_64 shared object.
     pub fn of_file(source: &'s dyn Source) -> Option<PageBox<Self>> {
         let header = header(source, Address::NULL).filter(|header| header.e_type == ET_DYN)?;
-        Self::new(source, Address(header.e_phoff), header.e_phnum.into(), |_| None)
+        Self::new(source, Address(header.e_phoff), header.e_phnum.into(), Bias::File)
     }
 
-    /// Reads a loaded object from its ELF header at `start`.
+    /// Reads a loaded object that was linked at 0, from its ELF header at `start`.
     pub(super) fn at_header(source: &'s dyn Source, start: Address) -> Option<PageBox<Self>> {
         let header = header(source, start)?;
-        Self::new(source, start + header.e_phoff, header.e_phnum.into(), |headers| {
-            let first = headers.iter().find(|header| header.p_type == PT_LOAD)?;
-            Some((start - (first.p_vaddr & !(PAGE - 1))).0)
-        })
+        Self::new(source, start + header.e_phoff, header.e_phnum.into(), Bias::Known(start.0))
     }
 
-    /// Reads a loaded object from program headers that describe their own place.
-    pub(super) fn at_program_headers(source: &'s dyn Source, at: Address, count: u64) -> Option<PageBox<Self>> {
-        let image = Self::new(source, at, count, |headers| {
-            headers.iter().find(|header| header.p_type == PT_PHDR).map(|own| (at - own.p_vaddr).0)
-        });
-        image.filter(|image| image.bias.is_some())
-    }
-
-    fn new(
-        source: &'s dyn Source,
-        at: Address,
-        count: u64,
-        bias: impl FnOnce(&ParsingTable<LittleEndian, ProgramHeader>) -> Option<u64>,
-    ) -> Option<PageBox<Self>> {
+    /// Reads an object from the `count` program headers at `at`.
+    pub(super) fn new(source: &'s dyn Source, at: Address, count: u64, bias: Bias) -> Option<PageBox<Self>> {
         let mut bytes = [0; MAX_HEADERS * size_of::<Elf64_Phdr>()];
         let bytes = bytes.get_mut(..(count as usize).checked_mul(size_of::<Elf64_Phdr>())?)?;
         source.read(at, bytes).ok()?;
-        let headers = ParsingTable::new(LittleEndian, Class::ELF64, bytes);
-        Self::from_headers(source, &headers, bias(&headers))
-    }
-
-    fn from_headers(
-        source: &'s dyn Source,
-        headers: &ParsingTable<LittleEndian, ProgramHeader>,
-        bias: Option<u64>,
-    ) -> Option<PageBox<Self>> {
+        let headers = ParsingTable::<_, ProgramHeader>::new(LittleEndian, Class::ELF64, bytes);
+        let mut own_address = None;
         let (mut segments, mut dynamic) = (heapless::Vec::new(), None);
         for header in headers.iter() {
             let (start, size, flags) = (header.p_vaddr, header.p_memsz, header.p_flags);
@@ -105,9 +91,15 @@ impl<'s> Image<'s> {
             match header.p_type {
                 PT_LOAD => segments.push(Segment { start, size, flags, offset, file_size }).ok()?,
                 PT_DYNAMIC => dynamic = Some(start),
+                PT_PHDR => own_address = Some(start),
                 _ => {}
             }
         }
+        let bias = match bias {
+            Bias::File => None,
+            Bias::Known(bias) => Some(bias),
+            Bias::FromHeaders => Some((at - own_address?).0),
+        };
         let mut image =
             PageBox::new(Self { source, bias, segments, dynamic: dynamic?, tables: Tables::default() }).ok()?;
         let mut tables = Tables::default();
@@ -216,6 +208,14 @@ fn header(source: &dyn Source, at: Address) -> Option<FileHeader<LittleEndian>> 
     let header = FileHeader::parse_tail(parse_ident(ident).ok()?, tail).ok()?;
     let ours = header.class == Class::ELF64
         && header.e_machine == EM_X86_64
+        && matches!(header.osabi, ELFOSABI_SYSV | ELFOSABI_GNU)
         && usize::from(header.e_phentsize) == size_of::<Elf64_Phdr>();
     ours.then_some(header)
+}
+
+/// Whether `file` is ELF, but for another kind of machine.
+pub fn is_foreign(file: &dyn Source) -> bool {
+    let Ok([ident, _, kinds]) = file.words(Address::NULL) else { return false };
+    let (class, machine) = ((ident >> 32) as u8, (kinds >> 16) as u16);
+    ident.to_le_bytes().starts_with(&ELFMAGIC) && (class, machine) != (ELFCLASS64, EM_X86_64)
 }

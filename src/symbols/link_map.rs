@@ -3,11 +3,10 @@
 //! Unlike `/proc/<pid>/maps`, it costs nothing for unrelated mappings, and it cannot mistake a
 //! file mapped as data for a loaded library. glibc and musl publish it in the same form.
 
-use core::cell::Cell;
-
 use elf::abi::DT_DEBUG;
+use elf::segment::Elf64_Phdr;
 
-use super::Image;
+use super::image::{Bias, Image};
 use crate::error::Result;
 use crate::source::{Address, Pager, Source};
 use crate::sys::PAGE;
@@ -17,27 +16,30 @@ use crate::{bail, error};
 
 const MAX_MODULES: usize = 1 << 16;
 const MAX_NAME_BYTES: usize = 16 << 20;
-/// How many pages in all are searched for the headers of prelinked libraries: 1 GiB.
-const MAX_HEADER_SEARCH: u32 = 1 << 18;
+/// How far into a node the loader's note of the program headers may be. glibc's is near word 90.
+const NODE_WORDS: u64 = 160;
 
-/// The program headers of the main program, from the auxiliary vector.
+/// What the auxiliary vector says of the main program.
 #[derive(Debug, Default, Clone, Copy)]
 pub struct Executable {
     pub headers: Address,
     pub count: u64,
+    /// Null if it has none, as when it is itself the loader.
+    pub loader: Address,
 }
 
 struct Entry {
+    node: Address,
     bias: u64,
     dynamic: Address,
     name: core::ops::Range<usize>,
 }
 
 pub struct LinkMap {
-    executable: Executable,
     entries: PageVec<Entry>,
     names: Bytes,
-    pages_searched: Cell<u32>,
+    /// Whether it was started as `ld.so ./program`.
+    pub is_run_by_loader: bool,
     /// False while the loader is in the middle of adding or removing a library.
     pub is_settled: bool,
 }
@@ -51,16 +53,9 @@ pub struct Module<'m> {
 impl LinkMap {
     /// The list is empty for a static program, and for one whose loader has not run yet.
     pub fn read(memory: &dyn Source, executable: Executable) -> Result<Self> {
-        let mut map = Self {
-            executable,
-            entries: PageVec::new(),
-            names: Bytes::new(),
-            pages_searched: Cell::new(0),
-            is_settled: true,
-        };
-        let Some(debug) = executable.image(memory).and_then(|image| debug_address(memory, &image)) else {
-            return Ok(map);
-        };
+        let is_run_by_loader = executable.loader == Address::NULL;
+        let mut map = Self { entries: PageVec::new(), names: Bytes::new(), is_run_by_loader, is_settled: true };
+        let Some(debug) = executable.debug_address(memory) else { return Ok(map) };
         let broken = || error!(MalformedTarget, "its loader's list of libraries cannot be read");
         let [_version, mut node, _breakpoint, state] = memory.words(debug).map_err(|_| broken())?;
         map.is_settled = state as u32 == 0;
@@ -79,7 +74,12 @@ impl LinkMap {
                 pager.append_string(Address(name), &mut map.names, MAX_NAME_BYTES).map_err(|_| broken())?;
                 map.names.pop();
             }
-            map.entries.push(Entry { bias, dynamic: Address(dynamic), name: start..map.names.len() })?;
+            map.entries.push(Entry {
+                node: Address(node),
+                bias,
+                dynamic: Address(dynamic),
+                name: start..map.names.len(),
+            })?;
             (previous, node) = (node, next);
         }
         Ok(map)
@@ -102,17 +102,16 @@ impl LinkMap {
 }
 
 impl Executable {
-    fn image(self, memory: &dyn Source) -> Option<PageBox<Image<'_>>> {
-        Image::at_program_headers(memory, self.headers, self.count)
-            .or_else(|| Image::at_header(memory, self.headers.align_down(PAGE)))
+    /// Finds `r_debug`. Not every program has `DT_DEBUG`, and the loader has none when it is run as
+    /// one. But it exports the address too: glibc's as the structure, musl's as a pointer.
+    fn debug_address(self, memory: &dyn Source) -> Option<Address> {
+        let program = Image::new(memory, self.headers, self.count, Bias::FromHeaders);
+        if let Some(address) = program.and_then(|program| program.entry(DT_DEBUG)) {
+            return Address(address).non_null();
+        }
+        let loader = Image::at_header(memory, self.loader.non_null().unwrap_or(self.headers.align_down(PAGE)))?;
+        loader.variable("_r_debug").or_else(|| memory.pointer(loader.variable("_dl_debug_addr")?).ok()?.non_null())
     }
-}
-
-/// Finds `r_debug`. A program started as `ld.so ./program` shows us the loader, which has no
-/// `DT_DEBUG` but exports it: glibc's the structure, musl's a pointer.
-fn debug_address(memory: &dyn Source, image: &Image) -> Option<Address> {
-    let address = image.entry(DT_DEBUG).map(Address).or_else(|| image.variable("_r_debug"));
-    address.or_else(|| memory.pointer(image.variable("_dl_debug_addr")?).ok())?.non_null()
 }
 
 impl<'m> Module<'m> {
@@ -140,21 +139,21 @@ impl<'m> Module<'m> {
     }
 
     pub fn image(self, memory: &dyn Source) -> Option<PageBox<Image<'_>>> {
-        let Entry { bias, dynamic, .. } = *self.entry;
-        let is_this = |image: &PageBox<Image>| image.dynamic_address() == dynamic && image.loaded(0).0 == bias;
-        if self.map.entries.first().is_some_and(|first| core::ptr::eq(first, self.entry))
-            && let Some(image) = self.map.executable.image(memory).filter(is_this)
-        {
+        let Entry { node, bias, dynamic, .. } = *self.entry;
+        let is_this = |image: &PageBox<Image>| image.dynamic_address() == dynamic;
+        if let Some(image) = Image::at_header(memory, Address(bias)).filter(is_this) {
             return Some(image);
         }
-        // The header is at the bias, unless the library was linked at an address other than 0.
-        let searched = &self.map.pages_searched;
-        let below = (0..).map_while(|pages| {
-            searched.update(|count| count.saturating_add(1));
-            (searched.get() <= MAX_HEADER_SEARCH).then(|| dynamic.align_down(PAGE) - pages * PAGE)
-        });
-        let mut starts = core::iter::once(Address(bias)).chain(below);
-        starts.find_map(|start| Image::at_header(memory, start).filter(is_this))
+        // It was not linked at 0, or patchelf has moved its program headers. The loader keeps their
+        // address in the private part of the node, and only the right ones lead back to `dynamic`.
+        let (mut pager, mut window) = (Pager::new(memory), [0; 3]);
+        (0..NODE_WORDS).map_while(|index| pager.word(node + 8 * index).ok()).find_map(|word| {
+            window = [window[1], window[2], word];
+            // musl follows the address with their count and size; glibc with the entry point and count.
+            let count = if word == size_of::<Elf64_Phdr>() as u64 { window[1] } else { word } as u16;
+            let at = Address(window[0]).non_null().filter(|_| count != 0)?;
+            Image::new(memory, at, count.into(), Bias::Known(bias)).filter(is_this)
+        })
     }
 }
 

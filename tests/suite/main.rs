@@ -6,5 +6,6 @@ mod artifacts;
 mod command;
 mod demo;
 mod library;
+mod loading;
 mod manual;
 mod standin;

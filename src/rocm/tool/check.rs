@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use elf::abi::{DF_1_NOOPEN, DF_1_PIE, DT_FLAGS_1, DT_SONAME};
+use elf::abi::{DF_1_NOOPEN, DF_1_PIE, DT_FLAGS_1, DT_SONAME, DT_SYMTAB};
 use rustix::fs::{Access, CWD, StatVfsMountFlags};
 
 use super::search::Search;
@@ -20,10 +20,14 @@ use crate::text::{Shown, contains, split_last};
 use crate::{bail, error, lean};
 
 const SDK: &str = "librocprofiler-sdk";
+const NOEXEC: &str = "is on a file system that is mounted noexec";
 
 /// Checks the tool `path`, and returns the spelling to send.
 pub(super) fn locate(scene: &Scene, path: &[u8]) -> Result<Bytes> {
     let (path, node) = find(scene, path)?;
+    if contains(&path, b":") {
+        bail!(ToolMissing, "the tool path {} holds a colon, at which ROCm would split it", Shown(&path));
+    }
     let root = &scene.root;
     if let Some(node) = &node {
         if !node.allows(root, Access::READ_OK) {
@@ -35,7 +39,7 @@ pub(super) fn locate(scene: &Scene, path: &[u8]) -> Result<Bytes> {
             );
         }
         if node.is_mounted(StatVfsMountFlags::NOEXEC) {
-            bail!(ToolUnreadable, "the tool {} is on a file system that is mounted noexec", Shown(&path));
+            bail!(ToolUnreadable, "the tool {} {}", Shown(&path), NOEXEC);
         }
         if let Ok(file) = node.open() {
             // The loader takes $ORIGIN from the path as spelt, links and all.
@@ -126,14 +130,9 @@ pub(super) fn check_library(
     origin: Option<&[u8]>,
 ) -> Result<()> {
     let tool = Shown(path);
-    let image = Image::of_file(file)
-        .ok_or_else(|| error!(ToolInvalid, "the tool {tool} is not an x86_64 ELF shared library"))?;
-    if image.segments().iter().any(|segment| segment.file_end() > size) {
-        bail!(ToolInvalid, "the tool {tool} is truncated");
-    }
-    if image.entry(DT_FLAGS_1).is_some_and(|flags| flags as i64 & (DF_1_PIE | DF_1_NOOPEN) != 0) {
-        bail!(ToolInvalid, "the tool {tool} is a program, or otherwise marked as not to be loaded");
-    }
+    let image = loadable(file, size).map_err(|flaw| error!(ToolInvalid, "the tool {tool} {}", flaw))?;
+    // Like a memfd, this has nothing beside or above it.
+    let origin = origin.unwrap_or(b"/dev/null");
     for offset in image.needed() {
         let name =
             image.text(offset).ok_or_else(|| error!(ToolInvalid, "the tool {tool} has a damaged string table"))?;
@@ -146,9 +145,22 @@ pub(super) fn check_library(
     Ok(())
 }
 
-fn check_dependency(scene: &Scene, tool: &Shown, image: &Image, origin: Option<&[u8]>, name: &[u8]) -> Result<()> {
+/// The library in `file`, or the words for what is wrong with it.
+fn loadable(file: &dyn Source, size: u64) -> Result<PageBox<Image<'_>>, &'static str> {
+    let image = Image::of_file(file).ok_or("is not an x86_64 ELF shared library")?;
+    if image.segments().iter().any(|segment| segment.file_end() > size) || image.entry(DT_SYMTAB).is_none() {
+        return Err("is truncated, or holds only debug information");
+    }
+    if image.entry(DT_FLAGS_1).is_some_and(|flags| flags as i64 & (DF_1_PIE | DF_1_NOOPEN) != 0) {
+        return Err("is a program, or otherwise marked as not to be loaded");
+    }
+    Ok(image)
+}
+
+fn check_dependency(scene: &Scene, tool: &Shown, image: &Image, origin: &[u8], name: &[u8]) -> Result<()> {
     let (process, libraries) = (&scene.target.process, &scene.target.libraries);
-    let is_musl = libraries.libc().is_some_and(|libc| libc.is_musl());
+    let mut search = Search::new(scene, name);
+    let is_musl = search.is_musl;
     let for_musl = is_one_of(name, "libc.so libc.musl-x86_64.so.1");
     if for_musl && is_musl {
         return Ok(());
@@ -157,16 +169,18 @@ fn check_dependency(scene: &Scene, tool: &Shown, image: &Image, origin: Option<&
         let [built, used] = if is_musl { ["glibc", "musl"] } else { ["musl", "glibc"] };
         bail!(ToolInvalid, "the tool {tool} was built for {}, and the target uses {}", built, used);
     }
-    let check_versions =
-        |provider: Option<PageBox<Image>>| match provider.and_then(|provider| image.missing_version(name, &provider)) {
-            Some(version) => bail!(
+    // musl ignores versions.
+    let check_versions = |provider: &Image| match image.missing_version(name, provider).filter(|_| !is_musl) {
+        Some(version) => {
+            bail!(
                 ToolDependency,
                 "the tool {tool} needs {} from {}, and the target's is older",
                 Shown(&version),
                 Shown(name)
-            ),
-            None => Ok(()),
-        };
+            )
+        }
+        None => Ok(()),
+    };
     let by_file_name = libraries.modules().find(|module| module.file_name() == name);
     let by_soname = || {
         libraries.modules().find(|module| {
@@ -177,20 +191,24 @@ fn check_dependency(scene: &Scene, tool: &Shown, image: &Image, origin: Option<&
         })
     };
     if let Some(loaded) = by_file_name.or_else(by_soname) {
-        return check_versions(loaded.image(process.memory()));
+        return loaded.image(process.memory()).map_or(Ok(()), |provider| check_versions(&provider));
     }
-    let mut search = Search::new(scene, name);
     let is_found = if contains(name, b"/") {
         search.at(name)
     } else {
         // ROCm loads its SDK, and so the SDK's own dependencies, before any tool.
-        search.in_run_path(image, origin) || search.in_system() || is_loaded_with_sdk(scene, name)
+        search.on_behalf_of(image, origin) || is_loaded_with_sdk(scene, name)
     };
     match search.found {
-        Some(node) if !node.allows(&scene.root, Access::READ_OK) => {
-            bail!(ToolDependency, "the tool {tool} needs {}, which the target's user may not read", Shown(&node.path))
+        Some(node) => {
+            let unfit =
+                |flaw: &str| error!(ToolDependency, "the tool {tool} needs {}, which {}", Shown(&node.path), flaw);
+            if node.is_mounted(StatVfsMountFlags::NOEXEC) {
+                return Err(unfit(NOEXEC));
+            }
+            let Ok(file) = node.open() else { return Ok(()) };
+            check_versions(&*loadable(&file, node.metadata.size).map_err(unfit)?)
         }
-        Some(node) => node.open().map_or(Ok(()), |file| check_versions(Image::of_file(&file))),
         None if is_found => Ok(()),
         None if search.is_unsure => {
             warn(
@@ -199,7 +217,11 @@ fn check_dependency(scene: &Scene, tool: &Shown, image: &Image, origin: Option<&
             );
             Ok(())
         }
-        None => bail!(ToolDependency, "the tool {tool} needs {}, which the target's loader will not find", Shown(name)),
+        None => bail!(
+            ToolDependency,
+            "the tool {tool} needs {}, which the target's loader will not find or may not read",
+            Shown(name)
+        ),
     }
 }
 

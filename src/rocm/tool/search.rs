@@ -1,22 +1,28 @@
 //! Where the target's loader would find a library that is given by name.
+//!
+//! The order matters, since the first copy found is the one that must be good enough.
 
 use elf::abi::{DT_RPATH, DT_RUNPATH};
 use rustix::fd::AsFd;
+use rustix::fs::Access;
 
 use super::Scene;
+use crate::process::environment::Environment;
 use crate::process::root::{Node, Obstacle};
-use crate::symbols::Image;
+use crate::symbols::{Image, cached_path, is_foreign};
 use crate::sys::file;
 use crate::sys::pages::{Bytes, PageBox};
-use crate::text::{contains, pieces, split_last};
+use crate::text::{contains, split_last};
 
-const DEFAULT_DIRECTORIES: &[u8] =
-    b"/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/lib64:/usr/lib64:/lib:/usr/lib:/usr/local/lib";
+const DEBIAN_DIRECTORIES: &[u8] = b"/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/lib:/usr/lib";
+const OTHER_DIRECTORIES: &[u8] = b"/lib64:/usr/lib64";
+const MUSL_DIRECTORIES: &[u8] = b"/lib:/usr/local/lib:/usr/lib";
 
 /// One search, which ends at the first find.
 pub struct Search<'a> {
     scene: &'a Scene<'a>,
     name: &'a [u8],
+    pub is_musl: bool,
     pub found: Option<PageBox<Node>>,
     /// Whether there was a place that we could not look into.
     pub is_unsure: bool,
@@ -24,26 +30,35 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(scene: &'a Scene, name: &'a [u8]) -> Self {
-        Self { scene, name, found: None, is_unsure: false }
+        let libraries = &scene.target.libraries;
+        let is_musl = libraries.libc().is_some_and(|libc| libc.is_musl());
+        // A loader that is run as a program takes a library path among its arguments.
+        Self { scene, name, is_musl, found: None, is_unsure: libraries.is_run_by_loader }
     }
 
-    /// In the run path of `image`, whose own directory is `origin`.
-    pub fn in_run_path(&mut self, image: &Image, origin: Option<&[u8]>) -> bool {
-        image.text_of(DT_RUNPATH).or_else(|| image.text_of(DT_RPATH)).is_some_and(|list| self.in_list(&list, origin))
+    /// For a dependency of `image`, whose own directory is `origin`.
+    pub fn on_behalf_of(&mut self, image: &Image, origin: &[u8]) -> bool {
+        let is_variable_first = self.is_musl || image.entry(DT_RUNPATH).is_some();
+        (is_variable_first && self.in_variable())
+            || self.in_run_path(image, Some(origin))
+            || (self.uses_program_path(image) && self.in_program_path())
+            || self.in_system()
     }
 
     /// In the places that do not depend on who asks.
     pub fn in_system(&mut self) -> bool {
-        let Scene { target, environment, .. } = self.scene;
-        // The loader read the variable at start, but a process title may have wiped that copy.
-        let initial = target.process.environment(None).ok();
-        let mut lists =
-            initial.iter().chain([environment]).filter_map(|environment| environment.get("LD_LIBRARY_PATH"));
-        lists.any(|list| self.in_list(list, None))
-            || self.in_program_path()
-            || self.in_cache()
-            || self.in_list(DEFAULT_DIRECTORIES, None)
-            || self.read(b"/etc/ld-musl-x86_64.path").is_some_and(|list| self.in_list(&list, None))
+        if self.in_variable() {
+            return true;
+        }
+        if self.is_musl {
+            return self.in_list(self.read(b"/etc/ld-musl-x86_64.path").as_deref().unwrap_or(MUSL_DIRECTORIES), None);
+        }
+        // The defaults are fixed when glibc is built, and its own place gives them away.
+        let libc = self.scene.target.libraries.libc().map_or(&b""[..], |libc| libc.path());
+        let cache = self.read(b"/etc/ld.so.cache").unwrap_or_default();
+        cached_path(&cache, self.name).is_some_and(|path| self.at(path))
+            || self.in_directory(split_last(libc, b'/').0)
+            || self.in_list(if contains(libc, b"-linux-gnu/") { DEBIAN_DIRECTORIES } else { OTHER_DIRECTORIES }, None)
     }
 
     /// Beside ROCm's own libraries. Trying the loader's name first saves reading `maps`.
@@ -57,51 +72,63 @@ impl<'a> Search<'a> {
     pub fn at(&mut self, path: &[u8]) -> bool {
         let root = &self.scene.root;
         match root.absolute(path).and_then(|path| root.walk(&path)) {
-            Ok(node) if node.is_file() => self.found = Some(node),
+            Ok(node) if node.is_file() && !self.passes_over(&node) => self.found = Some(node),
             Ok(node) if node.obstacle != Some(Obstacle::Hidden) => {}
             _ => self.is_unsure = true,
         }
         self.found.is_some()
     }
 
+    fn passes_over(&self, node: &Node) -> bool {
+        !node.allows(&self.scene.root, Access::READ_OK)
+            || (!self.is_musl && node.open().is_ok_and(|file| is_foreign(&file)))
+    }
+
     fn in_directory(&mut self, directory: &[u8]) -> bool {
         Bytes::concat(&[directory, b"/", self.name]).is_ok_and(|path| self.at(&path))
     }
 
+    /// Without an `origin`, `$ORIGIN` is the main program's directory.
     fn in_list(&mut self, list: &[u8], origin: Option<&[u8]>) -> bool {
-        pieces(list, b":;\n").any(|directory| {
-            match (directory.strip_prefix(b"$ORIGIN").or(directory.strip_prefix(b"${ORIGIN}")), origin) {
-                (Some(rest), Some(origin)) => Bytes::concat(&[origin, rest]).is_ok_and(|path| self.in_directory(&path)),
-                (Some(_), None) => false,
-                (None, _) => {
-                    // $LIB and $PLATFORM are the loader's secret.
-                    self.is_unsure |= contains(directory, b"$");
-                    self.in_directory(directory)
-                }
-            }
-        })
+        !list.is_empty()
+            && list.split(|byte| matches!(byte, b':' | b';' | b'\n')).any(|entry| self.in_entry(entry, origin))
     }
 
-    /// The main program's `DT_RPATH` serves every library; its `DT_RUNPATH` only itself.
+    fn in_entry(&mut self, entry: &[u8], origin: Option<&[u8]>) -> bool {
+        if entry.is_empty() {
+            return !self.is_musl && self.in_directory(b".");
+        }
+        let after_origin = entry.strip_prefix(b"$ORIGIN").or(entry.strip_prefix(b"${ORIGIN}"));
+        // $LIB and $PLATFORM are the loader's secret.
+        self.is_unsure |= contains(after_origin.unwrap_or(entry), b"$");
+        let Some(rest) = after_origin else { return self.in_directory(entry) };
+        let Scene { target, root, .. } = self.scene;
+        let program = target.libraries.modules().next().filter(|_| origin.is_none());
+        let program = program.and_then(|program| root.path_at(program.address())).unwrap_or_default();
+        Bytes::concat(&[origin.unwrap_or(split_last(&program, b'/').0), rest])
+            .is_ok_and(|path| self.in_directory(&path))
+    }
+
+    /// The loader read the variable at start. The live one only stands in for a copy that is lost.
+    fn in_variable(&mut self) -> bool {
+        let initial = self.scene.target.process.environment(None).ok().filter(Environment::is_intact);
+        let list = initial.as_ref().unwrap_or(&self.scene.environment).get("LD_LIBRARY_PATH");
+        self.in_list(list.unwrap_or_default(), None)
+    }
+
+    fn in_run_path(&mut self, image: &Image, origin: Option<&[u8]>) -> bool {
+        image.text_of(DT_RUNPATH).or_else(|| image.text_of(DT_RPATH)).is_some_and(|list| self.in_list(&list, origin))
+    }
+
+    /// With glibc, a `DT_RUNPATH` in the program or in the library that asks cuts off the program's path.
+    fn uses_program_path(&self, image: &Image) -> bool {
+        self.is_musl || image.entry(DT_RUNPATH).is_none()
+    }
+
     fn in_program_path(&mut self) -> bool {
         let target = self.scene.target;
-        let program = target.libraries.modules().next();
-        let list = program.and_then(|program| program.image(target.process.memory())?.text_of(DT_RPATH));
-        list.is_some_and(|list| {
-            let path = program.and_then(|program| self.scene.root.path_at(program.address()));
-            self.in_list(&list, path.as_deref().map(|path| split_last(path, b'/').0))
-        })
-    }
-
-    /// Every format of glibc's cache holds its paths as plain strings.
-    fn in_cache(&mut self) -> bool {
-        let Some(Ok(cache)) = self.scene.root.walk(b"/etc/ld.so.cache").ok().map(|node| node.open()) else {
-            return false;
-        };
-        let found = file::any_record(cache.as_fd(), 0, &mut |path| {
-            path.starts_with(b"/") && split_last(path, b'/').1 == self.name && self.at(path)
-        });
-        found == Ok(true)
+        let program = target.libraries.modules().next().and_then(|program| program.image(target.process.memory()));
+        program.is_some_and(|program| self.uses_program_path(&program) && self.in_run_path(&program, None))
     }
 
     fn read(&self, path: &[u8]) -> Option<Bytes> {
