@@ -8,4 +8,5 @@ mod demo;
 mod library;
 mod loading;
 mod manual;
+mod properties;
 mod standin;
