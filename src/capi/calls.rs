@@ -26,6 +26,7 @@ pub fn attach(pid: i32, group: fn(Pid) -> Group) -> Status {
         let pid = valid(pid)?;
         let group = group(pid);
         let (wanted, forwarded) = (wanted_tool(environment, group), settings::forwarded(environment)?);
+        tool::check_filled(wanted)?;
         let (mut sessions, mut claims) = (PageVec::new(), PageVec::new());
         session::add_tree(&mut sessions, pid, true, matches!(group, Group::Tree(_)))?;
         for _ in sessions.iter() {
@@ -68,21 +69,21 @@ pub fn detach(pid: i32, may_be_none: bool, wanted: &dyn Fn(Pid, Group) -> bool) 
         }
         session::prepare_detach(&mut sessions, &log, &mut |_, _| {});
         batch::run(&mut sessions, DEFAULT_TIMEOUT, &log)?;
+        let mut is_unfinished = false;
         for session in sessions.iter().rev() {
-            let is_over = |error: &Error| {
-                Status::from(error.cause()) == Status::ProcessNotFound || error.cause() == Cause::NotAttached
-            };
             // A detach that failed can be tried again.
             if let (Some(claim), Stage::Failed(error)) = (claims.pop(), &session.stage)
-                && !is_over(error)
+                && Status::from(error.cause()) != Status::ProcessNotFound
+                && error.cause() != Cause::NotAttached
             {
                 claim.keep();
+                is_unfinished = true;
             }
         }
         let failure = report(&sessions, "detach from", log);
-        // Among several, one that has exited leaves nothing undone.
+        // Among several, one that has exited or that somebody else has detached leaves nothing undone.
         let is_excused = may_be_none || sessions.iter().any(|session| matches!(session.stage, Stage::Detached));
-        Ok(failure.filter(|&status| !(is_excused && status == Status::ProcessNotFound)).unwrap_or(Status::Success))
+        Ok(failure.filter(|_| is_unfinished || !is_excused).unwrap_or(Status::Success))
     })
 }
 

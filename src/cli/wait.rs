@@ -6,8 +6,8 @@ use core::time::Duration;
 use rocinject_core::cause::Cause;
 use rocinject_core::error::{Context, Result};
 use rocinject_core::process::{Identity, Process};
-use rocinject_core::sys::clock;
 use rocinject_core::sys::signal::SignalName;
+use rocinject_core::sys::{clock, file};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::io::Errno;
@@ -45,7 +45,10 @@ pub fn wait(until: Until, targets: &[Identity], console: &Console) -> Result<()>
         Until::Time(time) => Some(timer(TimerfdClockId::Realtime, time)?),
     };
     let open = |&identity: &Identity| Watched { identity, handle: pidfd_open(identity.pid, PidfdFlags::empty()).ok() };
+    // Targets beyond the limit on descriptors get no handle, and are looked at instead.
+    let spare = file::spare_descriptors();
     let mut watched: Vec<Watched> = targets.iter().map(open).collect();
+    drop(spare);
     // At first all are looked at, in case a handle is to a later process with the same PID.
     let mut suspects = alloc::vec![true; watched.len()];
     loop {

@@ -10,7 +10,7 @@ use rustix::process::{Pid, getpid};
 
 use super::stat::Stat;
 use super::status::Status;
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::sys::file::{self, Metadata};
 use crate::sys::pages::{Bytes, PageBox};
 use crate::{bail, error, lean, text};
@@ -33,8 +33,9 @@ pub struct Process {
     pub(super) memory: OnceCell<Option<OwnedFd>>,
 }
 
-/// Checks that PIDs in `/proc` mean what they mean to our system calls.
+/// Checks that we can read `/proc`, and that PIDs there mean what they mean to our system calls.
 pub fn check_proc() -> Result<()> {
+    file::spare_descriptors().to("open files")?;
     if file::open(CWD, b"/proc/self", OFlags::PATH | OFlags::NOFOLLOW).is_err() {
         bail!(NoProc, "/proc is not mounted");
     }

@@ -34,6 +34,10 @@ pub fn family(root: Pid) -> Result<PageVec<Pid>> {
     while let Some(&pid) = family.get(next) {
         next += 1;
         let Ok(process) = Process::open(pid) else { continue };
+        // A thread's directory shows the children of its whole process.
+        if next == 1 && !process.status().is_ok_and(|status| status.process == Some(pid)) {
+            break;
+        }
         if parents.is_some() || !add_listed_children(&process, &mut family)? {
             let parents = match &parents {
                 Some(parents) => parents,

@@ -11,8 +11,8 @@ use crate::error::Result;
 use crate::front::{Front, GRACE, Level, Patience};
 use crate::inject::Call;
 use crate::process::Process;
-use crate::sys::clock;
 use crate::sys::pages::{PageBox, PageVec};
+use crate::sys::{clock, file};
 use crate::{error, lean};
 
 /// Each running call takes two descriptors, and the usual limit is 1,024.
@@ -50,10 +50,11 @@ pub fn run(sessions: &mut [Session], timeout: Duration, front: &dyn Front) -> Re
     let mut patience = Patience::new(front, Duration::MAX);
     let mut running = 0;
     loop {
-        for job in jobs.iter_mut().filter(|job| job.running.is_none()) {
-            if running < MAX_AT_ONCE && job.start(front) {
-                running += 1;
+        for job in jobs.iter_mut().filter(|job| job.running.is_none() && job.session.is_ready()) {
+            if running == MAX_AT_ONCE || (running > 0 && file::spare_descriptors().is_err()) {
+                break;
             }
+            running += usize::from(job.start(front));
         }
         let mut is_lively = false;
         for job in jobs.iter_mut().filter(|job| job.running.is_some()) {

@@ -5,7 +5,7 @@ use core::fmt::{self, Write};
 use core::mem::MaybeUninit;
 
 use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
-use rustix::fs::{FileType, Mode, OFlags, RawDir, fstat, openat, readlinkat_raw};
+use rustix::fs::{CWD, FileType, Mode, OFlags, RawDir, fstat, openat, readlinkat_raw};
 use rustix::io::{Errno, Result, read, retry_on_intr, write};
 
 use super::pages::Bytes;
@@ -34,6 +34,16 @@ pub fn create(dir: BorrowedFd, path: &[u8], flags: OFlags, mode: Mode) -> Result
     }
     let path = CStr::from_bytes_with_nul(&terminated).map_err(|_| Errno::INVAL)?;
     retry_on_intr(|| openat(dir, path, flags, mode))
+}
+
+/// As many descriptors as one step of the work has open at once. Many reads take a failure to mean
+/// that the process has gone, so running out must be noticed beforehand.
+pub fn spare_descriptors() -> Result<[Option<OwnedFd>; 8]> {
+    let mut spare = [const { None }; _];
+    for slot in &mut spare {
+        *slot = Some(open(CWD, b"/", OFlags::PATH)?);
+    }
+    Ok(spare)
 }
 
 /// The few fields of `stat` that we use.

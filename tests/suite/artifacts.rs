@@ -37,14 +37,12 @@ fn the_binary_is_static() {
 }
 
 #[test]
-#[ignore = "fails today"]
 fn the_binary_is_at_most_448_kib() {
     let size = binary().metadata().unwrap().len();
     assert!(size <= 448 << 10, "{size} bytes");
 }
 
 #[test]
-#[ignore = "fails today"]
 fn the_library_is_at_most_96_kib() {
     let size = library().metadata().unwrap().len();
     assert!(size <= 96 << 10, "{size} bytes");
@@ -143,7 +141,6 @@ fn a_panic_prints_and_exits() {
 
 /// The link only warns of a name that it cannot resolve, and a call to one would jump to address 0.
 #[test]
-#[ignore = "fails today"]
 fn nothing_in_the_binary_is_unresolved() {
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("unstripped");
     command(env!("CARGO"))

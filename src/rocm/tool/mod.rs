@@ -64,6 +64,14 @@ pub fn requested(ours: &Environment) -> Option<&[u8]> {
     }
 }
 
+/// Refuses a colon list that names no tool.
+pub fn check_filled(wanted: Option<&[u8]>) -> Result<()> {
+    if wanted.is_some_and(|list| elements(list).next().is_none()) {
+        bail!(ToolMissing, "the tool path is empty");
+    }
+    Ok(())
+}
+
 fn elements(list: &[u8]) -> impl Iterator<Item = &[u8]> {
     pieces(list, b":")
 }
@@ -81,9 +89,7 @@ fn add_element(list: &mut Bytes, path: &[u8]) -> Result<()> {
 impl Tool {
     /// The tools in the colon list `wanted`; without one, the earlier tool or else the stock one.
     pub fn choose(scene: &Scene, wanted: Option<&[u8]>) -> Result<Self> {
-        if wanted.is_some_and(|list| elements(list).next().is_none()) {
-            bail!(ToolMissing, "the tool path is empty");
-        }
+        check_filled(wanted)?;
         let Some(earlier) = Self::earlier(scene)? else {
             let mut string = Bytes::new();
             match wanted {

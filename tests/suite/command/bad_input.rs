@@ -60,7 +60,6 @@ fn a_pid_that_is_no_other_live_process_is_a_failure() {
 }
 
 #[test]
-#[ignore = "fails today"]
 fn a_thread_does_not_stand_for_its_process_or_its_children() {
     let mut host = Host::with(&["--worker", ""]);
     let thread = threads(host.pid())[1].tid.to_string();

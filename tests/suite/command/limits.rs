@@ -51,7 +51,6 @@ fn a_thousand_threads_and_thirty_thousand_mappings_are_no_obstacle() {
 }
 
 #[test]
-#[ignore = "fails today"]
 fn a_tree_of_4096_processes_needs_no_more_than_1024_descriptors() {
     let mut forest = forest(4096);
     let mut run = through_shell(r#"ulimit -n 1024; exec "$@""#, &attach(&forest.id())).start();
@@ -63,7 +62,6 @@ fn a_tree_of_4096_processes_needs_no_more_than_1024_descriptors() {
 }
 
 #[test]
-#[ignore = "fails today"]
 fn exits_are_noticed_among_more_processes_than_descriptors() {
     for limit in ["ulimit -Sn 32", "ulimit -n 32"] {
         let mut forest = forest(64);

@@ -16,7 +16,6 @@ fn several_processes_are_attached_at_once_and_detached_one_by_one() {
 }
 
 #[test]
-#[ignore = "fails today"]
 fn a_bad_tool_is_an_invalid_argument_whatever_the_process() {
     let (mut host, plain) = (Host::with(&[]), Host::with(&["--no-rocm"]));
     let before = Snapshot::of(host.pid());
@@ -38,7 +37,6 @@ fn a_bad_tool_is_an_invalid_argument_whatever_the_process() {
 }
 
 #[test]
-#[ignore = "fails today"]
 fn a_bad_pid_is_an_invalid_argument_and_an_absent_one_is_not_found() {
     let (mut caller, mut host) = (Caller::start(), Host::with(&["--worker", ""]));
     let (thread, own) = (threads(host.pid())[1].tid, caller.pid());
@@ -120,7 +118,6 @@ fn a_target_that_died_before_the_detach_is_not_found_and_then_forgotten() {
 }
 
 #[test]
-#[ignore = "fails today"]
 fn a_target_that_the_command_detached_can_be_attached_again() {
     let (mut caller, mut host) = (Caller::start(), Host::with(&[]));
     assert_eq!(caller.call("attach", host.pid()), SUCCESS);

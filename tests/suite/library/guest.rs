@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{Caller, ERROR, INVALID_ARGUMENT, NOT_FOUND, SUCCESS, TOOL, counts};
+use super::{Caller, ERROR, INVALID_ARGUMENT, NOT_FOUND, PTRACE_ERROR, SUCCESS, TOOL, counts};
 use crate::support::{Host, Rocm, Snapshot, TempDir, threads};
 
 #[test]
@@ -123,4 +123,23 @@ fn a_fork_of_the_host_does_not_own_its_attachments() {
     );
     assert_eq!(counts(&mut host), [1, 0]);
     assert_eq!(caller.call("detach", host.pid()), SUCCESS);
+}
+
+#[test]
+fn a_host_that_is_out_of_descriptors_gets_an_error_and_can_retry() {
+    for rocm in [Rocm::current(), Rocm::v7_2()] {
+        let (mut caller, mut host) = (Caller::start(), Host::start(&mut rocm.host()));
+        for function in ["attach", "detach"] {
+            let fails_under = |limit: &u32| {
+                caller.ask(&format!("descriptors {limit}"));
+                let status = caller.call(function, host.pid());
+                assert!([SUCCESS, PTRACE_ERROR].contains(&status), "{function} under {limit}: {}", caller.finish());
+                status != SUCCESS
+            };
+            assert!((1..32).contains(&(3..64).take_while(fails_under).count()));
+        }
+        assert_eq!(counts(&mut host), [1, 1]);
+        let outcome = caller.finish();
+        assert!(outcome.stderr.lines().all(|line| line.contains("too many open files")), "{outcome}");
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::{Caller, ERROR, INVALID_ARGUMENT, NOT_FOUND, SUCCESS, counts};
 use crate::command::forest;
-use crate::support::Host;
+use crate::support::{Host, Launch, rocinject};
 
 #[test]
 fn a_tree_is_detached_as_it_was_at_the_attach() {
@@ -50,7 +50,15 @@ fn a_member_that_has_exited_is_no_failure_unless_all_have() {
 }
 
 #[test]
-#[ignore = "fails today"]
+fn a_member_that_somebody_else_detached_is_no_failure() {
+    let (mut caller, mut host) = (Caller::start(), Host::with(&["--worker", ""]));
+    assert_eq!(caller.call("attach_tree", host.pid()), SUCCESS);
+    rocinject(&["detach", "-p", &host.child().to_string()]).run().succeeds();
+    assert_eq!(caller.call("detach_tree", host.pid()), SUCCESS);
+    assert_eq!(counts(&mut host), [2, 2]);
+}
+
+#[test]
 fn a_tree_of_more_processes_than_the_host_has_descriptors_is_attached() {
     let (mut caller, mut forest) = (Caller::start(), forest(64));
     caller.ask("descriptors 32");
