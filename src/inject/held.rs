@@ -177,3 +177,15 @@ fn stopped() -> Error {
 fn shadow_stack() -> Error {
     error!(ShadowStack, "it uses a shadow stack, under which it could not restore itself if we died")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cause::Cause;
+
+    #[test]
+    fn a_thread_with_a_shadow_stack_is_refused() {
+        let status = Status::parse(b"State:\tS\nTgid:\t1\nx86_Thread_features:\tshstk \n").unwrap();
+        assert_eq!(Held::check(&status).map_err(|error| error.cause), Err(Cause::ShadowStack));
+    }
+}

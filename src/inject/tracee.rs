@@ -135,6 +135,8 @@ impl Drop for Tracee<'_> {
 /// A thread that calls exec takes over the id of its process, and is then still ours.
 pub fn release_after_exec(pid: Pid) {
     if peek(pid) == Some(Event::Ended(End::Execed)) {
+        // Until this stop is collected, the kernel refuses every request under the new id.
+        let _ = waitid(WaitId::Pid(pid), options(WaitIdOptions::STOPPED) - WaitIdOptions::EXITED);
         let _ = ptrace::request(pid, Request::Detach(0));
     }
 }

@@ -40,9 +40,10 @@ impl Wait {
         #[allow(non_upper_case_globals, reason = "the kernel's names")]
         Some(match u32::try_from(number).ok()? {
             __NR_futex => match (second as i32 & FUTEX_CMD_MASK) as u32 {
-                // A contended lock holds 2 in glibc and a negative number in musl. The thread may
-                // hold other locks as it waits, as `fork` holds all of malloc's.
-                FUTEX_WAIT if third as i32 == 2 || (third as i32) < -1 => return None,
+                // A contended lock holds 2 in glibc, and in musl the sign bit with a count or an
+                // owner. The thread may hold other locks as it waits, as `fork` holds all of
+                // malloc's. The sign bit alone is a C++ future, or a semaphore in musl.
+                FUTEX_WAIT if matches!(third as u32, 2 | 0x8000_0001..=0xffff_fffe) => return None,
                 FUTEX_WAIT => timed(fourth != 0),
                 FUTEX_WAIT_BITSET => Self::Repeatable,
                 _ => return None,
