@@ -9,4 +9,5 @@ mod library;
 mod loading;
 mod manual;
 mod properties;
+mod safety;
 mod standin;

@@ -1,0 +1,108 @@
+//! Format version 1, as found in a target. Processes outlive an upgrade of rocinject, so a test
+//! here that fails calls for a new version, not for a new expected value.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::time::SystemTime;
+
+use super::{attach, blocked_attach, capture, detach, fails_with, helpers};
+use crate::support::{Host, Launch, Rocm, Snapshot};
+
+const MAGIC: u64 = u64::from_le_bytes(*b"rocinje\x01");
+const SLOT: u64 = 512;
+const CODE: usize = 496;
+
+struct Memory {
+    file: File,
+    slot: u64,
+}
+
+impl Memory {
+    /// Finds the one slot, at the end of an executable mapping.
+    fn of(pid: u32) -> Self {
+        let file = File::options().read(true).write(true).open(format!("/proc/{pid}/mem")).unwrap();
+        let memory = Self { file, slot: 0 };
+        let maps = Snapshot::of(pid).maps;
+        let end = |line: &String| u64::from_str_radix(line.split(['-', ' ']).nth(1).unwrap(), 16).unwrap();
+        let ends = maps.iter().filter(|line| line.contains(" r-xp ")).map(end);
+        let ends: Vec<u64> = ends.filter(|end| memory.words(end - 8) == [MAGIC]).collect();
+        assert_eq!(ends.len(), 1);
+        Self { slot: ends[0] - SLOT, ..memory }
+    }
+
+    fn words<const N: usize>(&self, at: u64) -> [u64; N] {
+        let mut words = [[0; 8]; N];
+        self.file.read_exact_at(words.as_flattened_mut(), at).unwrap();
+        words.map(u64::from_le_bytes)
+    }
+
+    fn record_address(&self) -> u64 {
+        self.words::<1>(self.slot + CODE as u64)[0]
+    }
+
+    fn record(&self) -> [u64; 23] {
+        self.words(self.record_address())
+    }
+}
+
+fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64
+}
+
+#[test]
+fn the_stub_is_that_of_version_1() {
+    let mut host = Host::with(&[]);
+    capture(&mut host);
+    let memory = Memory::of(host.pid());
+    let mut code = [0; CODE];
+    memory.file.read_exact_at(&mut code, memory.slot).unwrap();
+    let fnv1a = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    assert_eq!(format!("{:016x}", code.iter().fold(0xcbf2_9ce4_8422_2325, fnv1a)), "1fe59351457a158f");
+}
+
+#[test]
+fn the_record_is_that_of_version_1() {
+    let mut host = Host::start(&mut Rocm::v7_2().host());
+    let (pid, began) = (host.pid(), now());
+    let mut injector = blocked_attach(&mut host, &[]);
+    let (memory, helper) = (Memory::of(pid), host.expect("attach").field::<u64>("tid"));
+    assert_eq!(memory.record_address() % 4096, 0);
+
+    let record = memory.record();
+    let (mapping, attached_at) = (record[2], record[16]);
+    assert!((began..now()).contains(&attached_at));
+    assert_eq!(record[..2], [MAGIC, pid.into()]);
+    assert_eq!([record[5], record[10], record[11]], [mapping + (8 << 20), mapping + (8 << 20), libc::SIGURG as u64]);
+    assert_eq!(record[15..], [1, attached_at, 0, 0, helper, 0, 0, 0]);
+    host.ask("release");
+    injector.wait().succeeds();
+    assert_eq!(memory.record()[2..4], [0, 0]);
+
+    host.ask("setenv ROCP_TEST_DETACH_CODE=-3");
+    fails_with(detach(pid).run(), "rocm_error");
+    let record = memory.record();
+    assert!((attached_at..now()).contains(&record[16]));
+    assert_eq!(record[2..4], [0, -3i64 as u64]);
+    assert_eq!(record[15..], [2, record[16], attached_at, 1, helper, 0, 0, 0]);
+    assert_eq!(helpers(pid), [helper as u32]);
+}
+
+#[test]
+fn a_newer_format_and_an_overwritten_stub_are_refused() {
+    let mut host = Host::with(&[]);
+    let pid = host.pid();
+    attach(pid, "").run().succeeds();
+    let memory = Memory::of(pid);
+    for (at, cause) in [
+        (memory.slot + SLOT - 1, "newer_format"),
+        (memory.record_address() + 7, "newer_format"),
+        (memory.slot + 100, "malformed_target"),
+    ] {
+        let [original] = memory.words(at - 7).map(|word| (word >> 56) as u8);
+        memory.file.write_all_at(&[original + 1], at).unwrap();
+        fails_with(detach(pid).run(), cause);
+        memory.file.write_all_at(&[original], at).unwrap();
+    }
+    detach(pid).run().succeeds();
+    assert_eq!(host.expect("detach").field::<u32>("count"), 1);
+}

@@ -1,0 +1,99 @@
+//! The injector is killed before each of its system calls in turn.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+use super::canary::Canary;
+use super::{assert_untraced, detach, helpers, program, settled};
+use crate::support::{Launch, command, status_field};
+
+/// Runs an attach or a detach once for each place where it can die. Each time the canary
+/// must be intact, the record true, and the process must end up as if nothing had gone wrong.
+fn sweep(wait: &str, options: &str, is_detach: bool) {
+    let killer = program("cc", "killer.c", &[]);
+    let fresh = || {
+        let canary = Canary::start(wait, options);
+        if is_detach {
+            canary.attach().run().succeeds();
+        }
+        canary
+    };
+    let injector = |canary: &Canary| if is_detach { detach(canary.pid()) } else { canary.attach() };
+    let expected_size = {
+        let mut canary = fresh();
+        injector(&canary).run().succeeds();
+        recover(&mut canary, "no kill").1
+    };
+
+    let (mut effects, mut calls, mut kills) = (0, 0, 0);
+    let (mut numbers, mut outcomes) = (BTreeSet::new(), BTreeSet::new());
+    let mut canary = fresh();
+    loop {
+        let end = under(&killer, [effects, calls], &injector(&canary)).start().expect("end");
+        let place = end.field::<String>("before");
+        // Until its first effect it has only read, so one target serves for all those runs.
+        if effects > 0 || place != "call" {
+            let (is_attached, size) = recover(&mut canary, &format!("{effects} effects, {calls} calls"));
+            assert_eq!(size, expected_size, "memory is left after {effects} effects, {calls} calls");
+            outcomes.insert(is_attached);
+            canary = fresh();
+        }
+        (effects, calls) = match &*place {
+            "call" => (effects, calls + 1),
+            "effect" => (effects + 1, 0),
+            _ => break,
+        };
+        numbers.insert(end.field::<i64>("number"));
+        kills += 1;
+    }
+    println!("{kills} kills, {effects} of them before an effect");
+    assert_eq!(outcomes.len(), 2, "the kills fell on one side of the call only");
+    assert!([libc::SYS_ptrace, libc::SYS_process_vm_writev, libc::SYS_exit_group].iter().all(|n| numbers.contains(n)));
+}
+
+fn under(killer: &str, place: [u32; 2], injector: &Command) -> Command {
+    let mut killer = command(killer);
+    killer.args(place.map(|count| count.to_string())).arg(injector.get_program()).args(injector.get_args());
+    killer
+}
+
+/// Checks the target, and takes it through a whole capture. Returns whether it was found
+/// attached, and its size at the end.
+fn recover(canary: &mut Canary, place: &str) -> (bool, String) {
+    let pid = canary.pid();
+    let is_attached = settled(pid) == "attached";
+    assert_untraced(pid);
+    canary.check();
+    let count = |canary: &Canary, call| canary.host.lines(&format!("called {call}")).len();
+    assert_eq!(count(canary, "attach") - count(canary, "detach"), usize::from(is_attached), "{place}");
+    if is_attached {
+        detach(pid).run().succeeds();
+    }
+    canary.attach().run().succeeds();
+    canary.check();
+    assert_eq!(count(canary, "attach") - count(canary, "detach"), 1, "{place}");
+    if count(canary, "pthread_create") > 0 {
+        assert_eq!(helpers(pid).len(), 1, "{place}");
+    }
+    (is_attached, status_field(pid, "VmSize").unwrap())
+}
+
+#[test]
+fn during_an_attach() {
+    sweep("read", "named", false);
+}
+
+#[test]
+fn during_a_detach() {
+    sweep("ppoll", "named", true);
+}
+
+#[test]
+fn during_a_detach_that_is_followed_call_by_call() {
+    sweep("futex-until", "named handlers", true);
+}
+
+#[test]
+fn while_it_starts_the_helper() {
+    sweep("read", "", false);
+}
