@@ -186,6 +186,6 @@ mod tests {
     #[test]
     fn a_thread_with_a_shadow_stack_is_refused() {
         let status = Status::parse(b"State:\tS\nTgid:\t1\nx86_Thread_features:\tshstk \n").unwrap();
-        assert_eq!(Held::check(&status).map_err(|error| error.cause), Err(Cause::ShadowStack));
+        assert_eq!(Held::check(&status).map_err(|error| error.cause()), Err(Cause::ShadowStack));
     }
 }
