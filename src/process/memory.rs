@@ -36,7 +36,8 @@ impl Process {
 
     /// Whether the kernel lets us at its memory, which is the test that it applies to ptrace.
     pub fn is_traceable(&self) -> bool {
-        self.memory_file().is_some() || matches!(vm::read(self.view, 0, &mut [0]), Ok(()) | Err(Errno::FAULT))
+        self.memory_file().is_some()
+            || (matches!(vm::read(self.view, 0, &mut [0]), Ok(()) | Err(Errno::FAULT)) && !vm::is_filtered())
     }
 
     /// Writes data, and fails where the process itself could not, as on a stack's guard page.
