@@ -5,6 +5,8 @@ use linux_raw_sys::general::*;
 use linux_raw_sys::ptrace::pt_regs;
 use rustix::io::Errno;
 
+use crate::sys::ptrace::misreads_passing_masks;
+
 // The kernel's own results for an interrupted call. It turns them into a restart or into EINTR
 // on the way back to user space, so no exported header has them.
 const ERESTARTSYS: i64 = -512;
@@ -53,6 +55,8 @@ impl Wait {
             __NR_clock_nanosleep => timed(second as u32 & TIMER_ABSTIME == 0 && third != fourth),
             __NR_poll => timed(third as i32 >= 0),
             __NR_ioctl if second as u32 == KFD_WAIT_EVENTS => Self::Repeatable,
+            __NR_rt_sigsuspend | __NR_pselect6 | __NR_epoll_pwait if misreads_passing_masks() => return None,
+            __NR_ppoll if fourth != 0 && misreads_passing_masks() => return None,
             __NR_recvfrom if fourth & MSG_WAITALL != 0 => return None,
             __NR_recvmsg if third & MSG_WAITALL != 0 => return None,
             __NR_read | __NR_readv | __NR_recvfrom | __NR_recvmsg | __NR_accept | __NR_accept4 | __NR_ppoll

@@ -193,6 +193,12 @@ pub fn stop_info(tid: Pid) -> Result<StopInfo> {
     }
 }
 
+/// Before Linux 5.1, the mask that ptrace reads from a thread in `sigsuspend` and its kin is the
+/// passing one, and putting that back would replace the thread's own.
+pub fn misreads_passing_masks() -> bool {
+    matches!(rustix::system::uname().release().to_bytes(), [..=b'4', b'.', ..] | [b'5', b'.', b'0', b'.', ..])
+}
+
 /// Whether something, in practice a seccomp filter, keeps our ptrace calls from the kernel.
 pub fn is_filtered() -> bool {
     // No thread has this id, so the kernel itself would answer ESRCH.
