@@ -44,7 +44,7 @@ pub fn list(arguments: &Arguments, ours: &Environment, console: &Console) -> Res
                 rows.push(row)
             }
             Err(mut error) if session.is_named => {
-                diagnosis::refine(session.pid, &mut error);
+                diagnosis::refine(session.pid, true, &mut error);
                 error.add(format_args!(" (PID {})", session.pid));
                 report::fatal(console, &error);
                 exit = Exit::Failure;
@@ -70,7 +70,7 @@ impl Row {
         let target = Inspection::of(process);
         let attached_since = target.as_ref().ok().and_then(|target| target.state.attached_since);
         let mut obstacle = target.and_then(|target| target.check(Step::Attach)).err();
-        obstacle.iter_mut().for_each(|error| diagnosis::refine(pid, error));
+        obstacle.iter_mut().for_each(|error| diagnosis::refine(pid, false, error));
         Ok(Self {
             pid,
             status,

@@ -68,7 +68,7 @@ pub fn problems(sessions: &mut [Session], details: &mut [Details], action: &str,
     {
         let pid = session.pid;
         if let Stage::Failed(error) = &mut session.stage {
-            diagnosis::refine(pid, error);
+            diagnosis::refine(pid, session.is_named, error);
         }
         match &session.stage {
             Stage::Failed(error) => console.err(format_args!("error: cannot {action} PID {pid}: {error}")),

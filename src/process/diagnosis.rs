@@ -8,39 +8,60 @@ use super::handle::own_status;
 use super::status::{Ids, Status};
 use super::{Process, tree};
 use crate::cause::Cause;
+use crate::error;
 use crate::error::Error;
+use crate::rocm::sighting::is_rocm;
 use crate::sys::file::{self, Metadata};
-use crate::sys::{privilege, ptrace};
+use crate::sys::pages::Bytes;
+use crate::sys::{privilege, ptrace, vm};
 use crate::text::{decimal, words};
-use crate::{bail, error};
 
 const PTRACE: u64 = 1 << CAP_SYS_PTRACE;
+/// The inode number of the first PID namespace, which the kernel fixes.
+const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
 
-/// Replaces a bare "denied" or "no such process" with the reason behind it.
-pub fn refine(pid: Pid, error: &mut Error) {
-    let reason = match error.cause() {
-        Cause::Denied => Process::open(pid).ok().and_then(|process| explain_denial(&process)),
-        Cause::NoSuchProcess => explain_absence(pid),
-        _ => None,
-    };
-    if let Some(reason) = reason {
-        *error = reason;
+/// Replaces a bare "denied" with the reason behind it. Of a PID that the user gave, which may be
+/// from another namespace, also says what it could have meant.
+pub fn refine(pid: Pid, is_named: bool, error: &mut Error) {
+    match error.cause() {
+        Cause::Denied => {
+            if let Some(reason) = Process::open(pid).ok().and_then(|process| explain_denial(&process)) {
+                *error = reason;
+            }
+        }
+        Cause::NoSuchProcess | Cause::NotRocm if is_named => explain_number(pid, error),
+        _ => {}
     }
 }
 
-/// If `pid` is what a process in a namespace below ours calls itself, says which that is.
-fn explain_absence(pid: Pid) -> Option<Error> {
-    let found = tree::for_each_process(&mut |process| match process.status() {
-        Ok(status) if status.is_nested && i64::from(status.inner_id) == i64::from(pid.as_raw_pid()) => {
-            bail!(
-                PidNamespace,
-                "there is no such process here, but PID {} has that number in its own PID namespace",
-                process.pid
-            )
+fn explain_number(pid: Pid, error: &mut Error) {
+    let is_absent = error.cause() == Cause::NoSuchProcess;
+    if let Some(outer) = namesake(pid) {
+        if is_absent {
+            *error = error!(PidNamespace, "there is no such process here");
         }
-        _ => Ok(()),
+        error.add(format_args!(", but PID {outer} has that number in its own PID namespace"));
+    } else if is_absent && Metadata::at(CWD, b"/proc/self/ns/pid").is_ok_and(|ours| ours.id[1] != INITIAL_PID_NAMESPACE)
+    {
+        *error = error!(
+            NoSuchProcess,
+            "there is no such process in this container, where a PID from the host means nothing"
+        );
+    }
+}
+
+/// A ROCm process that calls itself `pid` in a namespace below ours.
+fn namesake(pid: Pid) -> Option<Pid> {
+    let has_number = |status: &Status| status.is_nested && i64::from(status.inner_id) == i64::from(pid.as_raw_pid());
+    let mut found = None;
+    // If /proc cannot be listed, there is no hint to give.
+    let _ = tree::for_each_process(&mut |process| {
+        if found.is_none() && process.status().is_ok_and(|status| has_number(&status)) && is_rocm(process) {
+            found = Some(process.pid);
+        }
+        Ok(())
     });
-    found.err()
+    found
 }
 
 fn explain_denial(process: &Process) -> Option<Error> {
@@ -55,15 +76,17 @@ fn explain_denial(process: &Process) -> Option<Error> {
         (Some(3), _) => error!(Yama3, "Yama's ptrace_scope is 3, which forbids all tracing"),
         (Some(2), true) if !capable => error!(Yama2, "Yama's ptrace_scope is 2, so tracing needs CAP_SYS_PTRACE"),
         (Some(1), true) if !capable => error!(Yama1, "Yama's ptrace_scope is 1, so only its ancestors may trace it"),
+        (_, true) if !privilege::is_shelved() && vm::is_filtered() => error!(
+            PtraceFiltered,
+            "a seccomp filter blocks process_vm_readv or process_vm_writev, and its /proc/PID/mem is closed to our user"
+        ),
         (_, false) if privilege::is_shelved() => {
             error!(
                 NotOwner,
                 "rocinject has a file capability, and then attaches only to what you could trace with Yama off"
             )
         }
-        (_, false) if is_in_other_user_namespace(process) => {
-            error!(UserNamespace, "it is in another user namespace, in which we have no rights")
-        }
+        (_, false) if is_in_other_user_namespace(process, capable) => other_user_namespace(),
         (_, false) if !capable => explain_credentials(process, &ours, &theirs),
         _ => error!(Denied, "the kernel denies ptrace although users, capabilities and Yama allow it"),
     })
@@ -90,17 +113,25 @@ fn explain_credentials(process: &Process, ours: &Status, theirs: &Status) -> Err
             error!(CapabilityMissing, "it holds capabilities that we lack, and we lack CAP_SYS_PTRACE")
         }
         _ if !is_dumpable => error!(NotDumpable, "it is not dumpable, as after a change of user or a setuid program"),
+        // Two containers that keep their user's own ids, as Apptainer's do, differ in nothing that we can read.
+        _ if own_uid_map().is_some() => other_user_namespace(),
         _ => error!(Denied, "the kernel denies ptrace although the users match; it may not be dumpable"),
     }
 }
 
 /// Its `ns/user` link is closed to us, but its `uid_map` is not. The kernel shows a map in terms
 /// of the parent namespace only to a reader inside, so the text differs for any other.
-fn is_in_other_user_namespace(process: &Process) -> bool {
-    let (Ok(ours), Ok(theirs)) = (file::read_at(CWD, b"/proc/self/uid_map"), process.file("uid_map")) else {
-        return false;
-    };
-    // From the first namespace, every other is ours to enter if the users allow it.
-    let is_initial = words(&ours).nth(2).and_then(decimal) == Some(u32::MAX.into());
-    !is_initial && (*ours != *theirs || own_status().is_some_and(|ours| ours.capabilities.effective & PTRACE != 0))
+fn is_in_other_user_namespace(process: &Process, capable: bool) -> bool {
+    own_uid_map().zip(process.file("uid_map").ok()).is_some_and(|(ours, theirs)| capable || *ours != *theirs)
+}
+
+/// `None` in the first user namespace, from which every other is ours to enter if the users allow it.
+fn own_uid_map() -> Option<Bytes> {
+    let map = file::read_at(CWD, b"/proc/self/uid_map").ok()?;
+    let is_initial = words(&map).nth(2).and_then(decimal) == Some(u32::MAX.into());
+    (!is_initial).then_some(map)
+}
+
+fn other_user_namespace() -> Error {
+    error!(UserNamespace, "it is in another user namespace, in which we have no rights")
 }
