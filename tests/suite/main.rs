@@ -8,6 +8,7 @@ mod demo;
 mod library;
 mod loading;
 mod manual;
+mod places;
 mod properties;
 mod safety;
 mod standin;
