@@ -21,7 +21,7 @@ pub struct Site {
     slot: Address,
     pub(super) errno_location: Address,
     /// The PID in the process's own namespace.
-    pub(super) owner: u32,
+    pub owner: u32,
     /// Signals that its libc sends to every thread and waits for, as in `setuid`.
     pub(super) libc_signals: SignalSet,
     random: Address,

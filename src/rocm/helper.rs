@@ -2,8 +2,8 @@
 
 use core::time::Duration;
 
-use rustix::fd::OwnedFd;
-use rustix::fs::{FlockOperation, OFlags, flock};
+use rustix::fd::{AsFd, OwnedFd};
+use rustix::fs::OFlags;
 use rustix::io::Errno;
 use rustix::process::Pid;
 
@@ -15,6 +15,7 @@ use crate::inject::{Held, Site, Task};
 use crate::process::Process;
 use crate::process::status::Status;
 use crate::source::Address;
+use crate::sys::lock::try_lock;
 use crate::sys::pages::PageBox;
 use crate::sys::{clock, file};
 use crate::{bail, lean};
@@ -52,7 +53,7 @@ impl Helper {
         timeout: Duration,
         front: &dyn Front,
     ) -> Result<Self> {
-        let _lock = lock(process, front)?;
+        let _lock = lock(process, site, front)?;
         let mut patience = Patience::new(front, GRACE);
         let mut tried = heapless::Vec::<Pid, 64>::new();
         loop {
@@ -104,15 +105,15 @@ fn create(
 }
 
 /// Two of us could borrow different threads, so ptrace alone does not make one win. A namespace
-/// is one inode from every container, needs no writable file system, and unlocks if we die.
-fn lock(process: &Process, front: &dyn Front) -> Result<OwnedFd> {
+/// is one inode from every container, needs no writable file system, and unlocks if we die. Each
+/// process in it has the byte at its PID.
+fn lock(process: &Process, site: &Site, front: &dyn Front) -> Result<OwnedFd> {
     let namespace = file::open(process.dir(), b"ns/pid", OFlags::RDONLY).to("open its PID namespace")?;
     let patience = Patience::new(front, 5 * GRACE);
-    loop {
-        match flock(&namespace, FlockOperation::NonBlockingLockExclusive) {
-            Err(Errno::WOULDBLOCK) if patience.wait() => {}
-            Err(Errno::WOULDBLOCK) => bail!(Busy, "another rocinject is starting a helper thread"),
-            result => return result.to("lock its PID namespace").map(|()| namespace),
+    while !try_lock(namespace.as_fd(), site.owner).to("lock its PID namespace")? {
+        if !patience.wait() {
+            bail!(Busy, "another rocinject is starting a helper thread");
         }
     }
+    Ok(namespace)
 }

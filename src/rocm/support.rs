@@ -23,11 +23,10 @@ pub fn without_helper(target: &Inspection) -> Result<Helper> {
     let starting =
         || error!(RuntimeStarting, "its ROCm runtime is still starting: there is no {} thread yet", HELPER_THREAD);
     let image = library.image(process.memory()).filter(|_| libraries.is_settled).ok_or_else(starting)?;
-    let starts_thread = mentions(process.memory(), &image, HELPER_THREAD.as_bytes());
-    if inherited(target, library, starts_thread) {
+    if inherited(target, library) {
         bail!(ForkOnly, "it is a fork-only child: it has its parent's ROCm libraries, but no GPU runtime of its own");
     }
-    if starts_thread {
+    if mentions(process.memory(), &image, HELPER_THREAD.as_bytes()) {
         return Err(starting());
     }
     match libraries.function(process.memory(), "pthread_create") {
@@ -37,22 +36,17 @@ pub fn without_helper(target: &Inspection) -> Result<Helper> {
 }
 
 /// Whether the library came with a fork, rather than with a runtime that this process started.
-fn inherited(target: &Inspection, library: Module, starts_thread: bool) -> bool {
+fn inherited(target: &Inspection, library: Module) -> bool {
     let process = &target.process;
     if !process.stat.is_fork_only {
         return false;
     }
-    // Where a runtime of its own would have a thread by now, nothing else needs asking. A child
-    // in the very act of starting one has a parent without the library.
+    // A child that has started one may have a parent without the library. An orphan cannot tell.
     let parent = process.stat.parent.and_then(|parent| Process::open(parent).ok());
-    match parent.filter(|parent| target.site.is_current(parent)) {
-        Some(parent) => {
-            let is_shared = library.image(parent.memory()).is_some();
-            // The driver keeps its mappings out of a child, so only a runtime of its own has them.
-            is_shared && process.any_mapping(&mut |mapping| mapping.path == b"/dev/kfd") != Ok(true)
-        }
-        None => starts_thread,
-    }
+    let parent = parent.filter(|parent| target.site.is_current(parent));
+    parent.is_none_or(|parent| library.image(parent.memory()).is_some())
+        // The driver keeps its mappings out of a child, so only a runtime of its own has them.
+        && process.any_mapping(&mut |mapping| mapping.path == b"/dev/kfd") != Ok(true)
 }
 
 fn mentions(memory: &dyn Source, image: &Image, word: &[u8]) -> bool {

@@ -3,6 +3,7 @@
 mod block;
 pub mod clock;
 pub mod file;
+pub mod lock;
 pub mod pages;
 pub mod privilege;
 pub mod ptrace;

@@ -4,7 +4,9 @@ use std::fs;
 
 use super::canary::{Build, Canary, GLIBC};
 use super::{HELPER, attach, capture, detach, fails_with, helpers, sleeps_in};
-use crate::support::{Host, Launch, Rocm, TempDir, command, skip, status_field, threads, wait_until};
+use crate::support::{
+    Host, Launch, Rocm, TempDir, command, pid_namespace_shell, skip, status_field, threads, wait_until,
+};
 
 fn old_host(options: &[&str]) -> Host {
     Host::start(Rocm::v7_2().host().args(options))
@@ -111,6 +113,39 @@ fn a_fork_only_child_is_refused_on_both_generations() {
             capture(&mut host);
         }
     }
+}
+
+#[test]
+fn a_fork_only_child_is_refused_when_its_parent_has_gone() {
+    for build in [&*GLIBC, &Build::new("cc", &Rocm::current())] {
+        let mut canary = Canary::start_from(build, &[], "read", "");
+        canary.host.send(" orphan");
+        canary.host.expect("orphaned");
+        fails_with(attach(canary.host.child(), "").run(), "fork_only");
+    }
+}
+
+#[test]
+fn a_child_that_maps_the_driver_has_a_runtime_of_its_own() {
+    // A file on a private /dev stands for the driver. Unlike the driver's, its mapping is inherited.
+    let script = r#"mount -t tmpfs none /dev && echo > /dev/kfd && exec "$1" --map /dev/kfd"#;
+    let Some(mut shell) = pid_namespace_shell(script) else { return };
+    let mut host = Host::start(shell.arg(Rocm::v7_2().path("bin/host")).env("ROCP_TOOL_ATTACH", "1"));
+    host.ask("fork");
+    let only_child =
+        |pid| fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap().trim().parse().unwrap();
+    attach(only_child(only_child(host.pid())), "").run().succeeds();
+    assert_eq!(host.expect("attached").field::<u32>("pid"), host.child());
+}
+
+#[test]
+fn a_slow_start_in_one_process_holds_up_no_other() {
+    let mut slow = Canary::start("read", "gated");
+    let mut injector = slow.attach().start();
+    assert!(slow.called("pthread_create"));
+    capture(&mut old_host(&[]));
+    slow.open_gate();
+    injector.wait().succeeds();
 }
 
 #[test]

@@ -1,12 +1,13 @@
 //! Format version 1, as found in a target. Processes outlive an upgrade of rocinject, so a test
 //! here that fails calls for a new version, not for a new expected value.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::fs::{self, File};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::time::SystemTime;
 
+use super::canary::Canary;
 use super::{attach, blocked_attach, capture, detach, fails_with, helpers};
-use crate::support::{Host, Launch, Rocm, Snapshot};
+use crate::support::{Host, Launch, Rocm, Snapshot, wait_until};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"rocinje\x01");
 const SLOT: u64 = 512;
@@ -85,6 +86,16 @@ fn the_record_is_that_of_version_1() {
     assert_eq!(record[2..4], [0, -3i64 as u64]);
     assert_eq!(record[15..], [2, record[16], attached_at, 1, helper, 0, 0, 0]);
     assert_eq!(helpers(pid), [helper as u32]);
+}
+
+#[test]
+fn the_lock_is_that_of_version_1() {
+    let mut canary = Canary::start("read", "gated");
+    let (pid, _injector) = (canary.pid(), canary.attach().start());
+    assert!(canary.called("pthread_create"));
+    let namespace = fs::metadata(format!("/proc/{pid}/ns/pid")).unwrap().ino();
+    let is_ours = |line: &str| line.contains("OFDLCK") && line.ends_with(&format!(":{namespace} {pid} {pid}"));
+    wait_until("the lock is listed", || fs::read_to_string("/proc/locks").unwrap().lines().any(is_ours));
 }
 
 #[test]
