@@ -60,7 +60,8 @@ impl Process {
                 live.is_some()
             });
             let Some(mut live) = live else { bail!(Zombie, "it has exited, and only waits for its parent") };
-            live.started = process.started;
+            // Every later thread counts as forked, with no exec since.
+            (live.started, live.stat.is_fork_only) = (process.started, process.stat.is_fork_only);
             process = live;
         }
         Ok(process)
