@@ -20,7 +20,7 @@ const MAX_DEPTH: usize = 8;
 pub struct Capture {
     /// As much of the directory as existed, and the names that lead on from there.
     base: OwnedFd,
-    rest: Vec<Vec<u8>>,
+    rest: Vec<u8>,
     /// The directory in the target's terms, and by a path that works from our side.
     pub theirs: Vec<u8>,
     pub ours: Vec<u8>,
@@ -42,12 +42,11 @@ impl Capture {
     pub fn at(process: &Process, root: &Root, prefix: &[u8]) -> Result<Self> {
         let directory = known_directory(prefix);
         let node = root.walk(directory)?;
-        let rest: Vec<_> = pieces(&node.rest, b"/").map(<[u8]>::to_vec).collect();
+        let rest = node.rest.to_vec();
         // A volume may be mounted at the same place on both sides.
-        let here = Metadata::at(CWD, &[&node.path[..], b"/"].concat());
-        let is_shared = here.is_ok_and(|here| here.id == node.metadata.id);
+        let is_shared = leads_to(&[&node.path[..], b"/"].concat(), &node.file);
         let mut ours = if is_shared { Vec::new() } else { format!("/proc/{}/root", process.view).into_bytes() };
-        ours.extend(node.path.iter().chain(rest.iter().flat_map(|name| b"/".iter().chain(name))));
+        ours.extend(node.path.iter().chain(pieces(&rest, b"/").flat_map(|name| b"/".iter().chain(name))));
         let (name, is_hidden) = (prefix[directory.len() + 1..].to_vec(), node.obstacle == Some(Obstacle::Hidden));
         Ok(Self {
             base: rustix::io::fcntl_dupfd_cloexec(&node.file, 0).to("keep the output directory open")?,
@@ -59,22 +58,9 @@ impl Capture {
         })
     }
 
-    /// Opens the directory, first making it if `create`. Whatever the target has put on the way
-    /// since we looked, no link is followed.
+    /// Opens the directory, first making it if `create`.
     pub fn open(&self, create: bool) -> io::Result<OwnedFd> {
-        let enter = |directory: &OwnedFd, name: &[u8]| {
-            file::open(directory.as_fd(), name, OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW)
-        };
-        if self.is_hidden || self.rest.iter().any(|name| name == b"..") {
-            return Err(Errno::ACCESS);
-        }
-        self.rest.iter().try_fold(enter(&self.base, b".")?, |directory, name| {
-            if create {
-                // If this fails, so does the next step, and with a better reason.
-                let _ = mkdirat(&directory, &name[..], Mode::from(0o777));
-            }
-            enter(&directory, name)
-        })
+        if self.is_hidden { Err(Errno::ACCESS) } else { descend(&self.base, &self.rest, create) }
     }
 
     /// The name of the file that reserves this capture's name while it has no files yet.
@@ -126,4 +112,27 @@ impl Capture {
             file_name.strip_prefix(name).is_some_and(|rest| rest.starts_with(b"_"))
         }
     }
+}
+
+/// Whether `path`, on our side, is this very file.
+pub fn leads_to(path: &[u8], file: &OwnedFd) -> bool {
+    Metadata::at(CWD, path).is_ok_and(|there| Metadata::of(file).is_ok_and(|file| file.id == there.id))
+}
+
+/// Opens the directory `path` below `base`, first making it if `create`. Whatever a target has put
+/// on the way, no link is followed.
+pub fn descend(base: &OwnedFd, path: &[u8], create: bool) -> io::Result<OwnedFd> {
+    let enter = |directory: &OwnedFd, name: &[u8]| {
+        file::open(directory.as_fd(), name, OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW)
+    };
+    if pieces(path, b"/").any(|name| name == b"..") {
+        return Err(Errno::ACCESS);
+    }
+    pieces(path, b"/").try_fold(enter(base, b".")?, |directory, name| {
+        if create {
+            // If this fails, so does the next step, and with a better reason.
+            let _ = mkdirat(&directory, name, Mode::from(0o777));
+        }
+        enter(&directory, name)
+    })
 }

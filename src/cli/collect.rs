@@ -3,66 +3,88 @@
 use alloc::format;
 use alloc::vec::Vec;
 
-use rocinject_core::error;
-use rocinject_core::error::{Reason, Result};
+use rocinject_core::error::{Error, Reason, Result};
 use rocinject_core::process::root::join;
 use rocinject_core::process::user::path_of;
 use rocinject_core::sys::file;
 use rocinject_core::text::{Shown, split_last};
+use rocinject_core::{bail, error};
 use rustix::fd::{AsFd, OwnedFd};
-use rustix::fs::{Access, CWD, Mode, OFlags, access, fstat, mkdir, stat, unlink};
+use rustix::fs::{Access, AtFlags, CWD, Mode, OFlags, access, mkdir, stat, unlinkat};
 use rustix::io::{self, Errno};
 
-use crate::capture::Found;
+use crate::capture::{Found, descend, leads_to};
 
-/// A directory of ours, by its absolute path.
-pub struct Collector(Vec<u8>);
+/// A directory of ours.
+pub struct Collector {
+    directory: OwnedFd,
+    path: Vec<u8>,
+}
 
 impl Collector {
     /// Makes the directory before the capture, so that a bad one does not waste it.
-    pub fn new(directory: &[u8]) -> Result<Self> {
-        let failed = |errno| error!(CollectFailed, "cannot collect into {}: {}", Shown(directory), Reason(errno));
-        let absolute = match directory {
-            [b'/', ..] => directory.to_vec(),
-            _ => join(&file::link(CWD, c"/proc/self/cwd").map_err(failed)?, directory)?.to_vec(),
+    pub fn new(given: &[u8]) -> Result<Self> {
+        let path = Self::check(given)?;
+        Ok(Self { directory: make_directories(&path).map_err(|errno| unusable(given, errno))?, path })
+    }
+
+    /// Checks that the directory could be made and written, and returns its absolute path.
+    pub fn check(given: &[u8]) -> Result<Vec<u8>> {
+        let path = match given {
+            [b'/', ..] => given.to_vec(),
+            _ => join(&file::link(CWD, c"/proc/self/cwd").map_err(|errno| unusable(given, errno))?, given)?.to_vec(),
         };
-        make_directories(&absolute).and_then(|()| access(&absolute[..], Access::WRITE_OK)).map_err(failed)?;
-        Ok(Self(absolute))
+        let mut existing = &path[..];
+        loop {
+            match access(&[existing, b"/"].concat()[..], Access::WRITE_OK | Access::EXEC_OK) {
+                Err(Errno::NOENT) if !existing.is_empty() => existing = split_last(existing, b'/').0,
+                Err(errno) => return Err(unusable(given, errno)),
+                Ok(()) => return Ok(path),
+            }
+        }
     }
 
     /// Copies one file, never over another, and returns the path of the copy.
     pub fn copy(&self, found: &Found) -> Result<Vec<u8>> {
-        let wanted = join(&self.0, &found.path)?.to_vec();
-        copy(found, &wanted).map_err(|errno| {
-            error!(CollectFailed, "cannot copy {} to {}: {}", Shown(&found.path), Shown(&wanted), Reason(errno))
-        })
+        let wanted = join(&self.path, &found.path)?.to_vec();
+        if leads_to(&wanted, &found.file) {
+            return Ok(wanted);
+        }
+        match copy(found, &self.directory) {
+            Ok(name) => Ok(join(split_last(&wanted, b'/').0, &name)?.to_vec()),
+            Err(errno) => {
+                bail!(CollectFailed, "cannot copy {} to {}: {}", Shown(&found.path), Shown(&wanted), Reason(errno))
+            }
+        }
     }
 }
 
-fn copy(found: &Found, wanted: &[u8]) -> io::Result<Vec<u8>> {
-    let original = fstat(&found.file)?;
-    if stat(wanted).is_ok_and(|there| (there.st_dev, there.st_ino) == (original.st_dev, original.st_ino)) {
-        return Ok(wanted.to_vec());
-    }
+fn unusable(directory: &[u8], errno: Errno) -> Error {
+    error!(CollectFailed, "cannot collect into {}: {}", Shown(directory), Reason(errno))
+}
+
+/// Returns the name that the copy got.
+fn copy(found: &Found, top: &OwnedFd) -> io::Result<Vec<u8>> {
     let source = file::open(CWD, path_of(&found.file).as_bytes(), OFlags::RDONLY)?;
-    make_directories(split_last(wanted, b'/').0)?;
-    let (path, copy) = create_beside(wanted)?;
+    let (above, name) = split_last(&found.path, b'/');
+    let directory = descend(top, above, true)?;
+    let (name, copy) = create_beside(&directory, name)?;
     if let Err(errno) = transfer(&source, &copy, found.size) {
         // Half a file would pass for a whole one.
-        let _ = unlink(&path[..]);
+        let _ = unlinkat(&directory, &name[..], AtFlags::empty());
         return Err(errno);
     }
-    Ok(path)
+    Ok(name)
 }
 
-/// Creates `wanted`, or else `1-name`, `2-name` and so on, which keeps the extension.
-fn create_beside(wanted: &[u8]) -> io::Result<(Vec<u8>, OwnedFd)> {
-    let (directory, name) = split_last(wanted, b'/');
-    let mut path = wanted.to_vec();
+/// Creates `wanted`, or else `1-wanted`, `2-wanted` and so on, which keeps the extension.
+fn create_beside(directory: &OwnedFd, wanted: &[u8]) -> io::Result<(Vec<u8>, OwnedFd)> {
+    let mut name = wanted.to_vec();
     for attempt in 1.. {
-        match file::create(CWD, &path, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, Mode::from(0o666)) {
-            Err(Errno::EXIST) => path = [directory, format!("/{attempt}-").as_bytes(), name].concat(),
-            result => return result.map(|copy| (path, copy)),
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
+        match file::create(directory.as_fd(), &name, flags, Mode::from(0o666)) {
+            Err(Errno::EXIST) => name = [format!("{attempt}-").as_bytes(), wanted].concat(),
+            result => return result.map(|copy| (name, copy)),
         }
     }
     Err(Errno::EXIST)
@@ -82,12 +104,12 @@ fn transfer(source: &OwnedFd, copy: &OwnedFd, mut left: u64) -> io::Result<()> {
     Ok(())
 }
 
-fn make_directories(path: &[u8]) -> io::Result<()> {
+fn make_directories(path: &[u8]) -> io::Result<OwnedFd> {
     for end in (1..=path.len()).filter(|&end| path.get(end).is_none_or(|&byte| byte == b'/')) {
         match mkdir(&path[..end], Mode::from(0o777)) {
             Err(errno) if stat(&path[..end]).is_err() => return Err(errno),
             _ => {}
         }
     }
-    file::open(CWD, &[path, b"/"].concat(), OFlags::PATH | OFlags::DIRECTORY).map(drop)
+    file::open(CWD, &[path, b"/"].concat(), OFlags::PATH | OFlags::DIRECTORY)
 }

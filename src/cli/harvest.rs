@@ -12,7 +12,7 @@ use rocinject_core::rocm::{Inspection, output};
 use rocinject_core::text::Shown;
 use rustix::process::Pid;
 
-use crate::capture::Capture;
+use crate::capture::{Capture, leads_to};
 use crate::collect::Collector;
 use crate::console::Console;
 use crate::report::Details;
@@ -57,6 +57,13 @@ pub fn harvest(pid: Pid, details: &mut Details, collector: Option<&Collector>, c
         };
         console.out(format_args!("PID {pid} wrote {} ({} bytes)", Shown(&path), found.size));
         files.push((path, found.size));
+    }
+    if collector.is_none() && files.iter().zip(&found).any(|((path, _), found)| !leads_to(path, &found.file)) {
+        let message = format_args!(
+            "those paths went with the process; look in its {}/ if that is a volume, and use --collect next time",
+            Shown(&capture.theirs)
+        );
+        console.say(Level::Warning, pid, message);
     }
     Ok(())
 }

@@ -45,8 +45,10 @@ pub fn list(arguments: &Arguments, ours: &Environment, console: &Console) -> Res
             }
             Err(mut error) if session.is_named => {
                 diagnosis::refine(session.pid, true, &mut error);
-                error.add(format_args!(" (PID {})", session.pid));
-                report::fatal(console, &error);
+                console.err(format_args!("error: PID {}: {error}", session.pid));
+                if console.json {
+                    console.object(report::object(Some(session.pid), None, "failed").error(Some(&error)).finish());
+                }
                 exit = Exit::Failure;
             }
             _ => {}

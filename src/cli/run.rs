@@ -66,7 +66,13 @@ impl Run<'_> {
     fn execute(&mut self, ours: &Environment) -> Result<()> {
         let arguments = self.arguments;
         let parcel = arguments.tool.as_deref().filter(|_| arguments.send_tool).map(Parcel::read).transpose()?;
+        if let (Some(start), Some(duration)) = (arguments.start_at, arguments.duration)
+            && clock::wall() > start + duration
+        {
+            bail!(TooLate, "the window that began at {} is already over", Utc(start));
+        }
         if arguments.is_rehearsal() {
+            arguments.collect.as_deref().map(Collector::check).transpose()?;
             self.plan(ours, parcel.as_ref(), true)?;
             for session in self.sessions.iter().filter(|_| !self.console.json) {
                 if let Stage::Ready(plan) = &session.stage {
@@ -143,9 +149,6 @@ impl Run<'_> {
     fn approach(&mut self, start: Duration, ours: &Environment, parcel: Option<&Parcel>) -> Result<()> {
         let now = clock::wall();
         if let Some(late) = now.checked_sub(start) {
-            if self.arguments.duration.is_some_and(|duration| late > duration) {
-                bail!(TooLate, "the window that began at {} is already over", Utc(start));
-            }
             self.console.err(format_args!("warning: the start time passed {} ago; attaching now", Age(late)));
         } else if start - now > LEAD {
             self.plan(ours, parcel, true)?;

@@ -32,8 +32,9 @@ fn calendar(text: &[u8]) -> Option<Duration> {
     let second = seconds(second)?;
     let offset = match zone {
         b"Z" => 0,
-        [sign @ (b'+' | b'-'), hours @ .., b':', tens, ones] if hours.len() == 2 => {
-            let offset = (decimal(hours)? * 60 + decimal(&[*tens, *ones])?) as i64 * 60;
+        [sign @ (b'+' | b'-'), hours @ .., tens, ones] if matches!(hours, [_, _] | [_, _, b':']) => {
+            let hours = decimal(&hours[..2]).filter(|&hours| hours < 24)?;
+            let offset = (hours * 60 + decimal(&[*tens, *ones]).filter(|&minutes| minutes < 60)?) as i64 * 60;
             if *sign == b'+' { offset } else { -offset }
         }
         _ => return None,

@@ -9,11 +9,13 @@ use rocinject_core::error::{Reason, Result};
 use rocinject_core::process::environment::Environment;
 use rocinject_core::rocm::{settings, validate};
 use rocinject_core::sys::file;
-use rocinject_core::text::{Shown, decimal, split_once};
+use rocinject_core::text::{Shown, contains, decimal, split_once};
 use rustix::fs::CWD;
 
 use crate::options::{self, Effect, Opt};
 use crate::values::{Usage, bad};
+
+pub const FORMAT: &str = "ROCPROF_OUTPUT_FORMAT";
 
 /// The variables that the command line sets, or with `None` keeps from being forwarded.
 #[derive(Default)]
@@ -27,8 +29,10 @@ impl Variables {
         self.entries.is_empty()
     }
 
+    /// The widest groups are kept first, so that the more specific option has the last word.
     pub fn switch(&mut self, option: &'static Opt, is_on: bool) {
-        self.switches.push((option, is_on));
+        let place = self.switches.partition_point(|(other, _)| width_of(other) >= width_of(option));
+        self.switches.insert(place, (option, is_on));
     }
 
     /// An option that takes one value, or several.
@@ -87,12 +91,8 @@ impl Variables {
 
     /// Resolves the switches, adds what the options imply, and checks every value.
     pub fn finish(&mut self) -> Usage<()> {
-        let switches = core::mem::take(&mut self.switches);
-        // The widest groups first, so that the more specific option has the last word.
-        for depth in (0..=2).rev() {
-            for &(option, is_on) in switches.iter().filter(|(option, _)| depth_of(option) == depth) {
-                self.apply(option, is_on);
-            }
+        for (option, is_on) in core::mem::take(&mut self.switches) {
+            self.apply(option, is_on);
         }
         let sampling =
             ["PC_SAMPLING_METHOD", "PC_SAMPLING_UNIT", "PC_SAMPLING_INTERVAL"].map(|name| self.get(name).is_some());
@@ -105,8 +105,7 @@ impl Variables {
                 );
             }
         }
-        let summaries = ["STATS_SUMMARY", "STATS_SUMMARY_PER_DOMAIN", "STATS_SUMMARY_GROUPS"];
-        if summaries.iter().any(|name| self.get(name).is_some()) && self.get("STATS_SUMMARY_OUTPUT").is_none() {
+        if self.get("STATS_SUMMARY").is_some() && self.get("STATS_SUMMARY_OUTPUT").is_none() {
             self.set("STATS_SUMMARY_OUTPUT", b"stderr".into());
         }
         if let Some(kind) =
@@ -126,6 +125,13 @@ impl Variables {
         let mut variables = settings::forwarded(ours)?.filter(&is_kept)?;
         for (name, value) in &self.entries {
             value.iter().try_for_each(|value| variables.push(name.as_bytes(), value))?;
+        }
+        // Like rocprofv3: no other format has room for OpenMP events.
+        if variables.get("ROCPROF_OMPT_TRACE").is_some_and(settings::is_true)
+            && let Some(formats) = variables.get_filled(FORMAT)
+            && !contains(&formats.to_ascii_lowercase(), b"rocpd")
+        {
+            variables.set(FORMAT, &[formats, b",rocpd"].concat())?;
         }
         Ok(variables)
     }
@@ -159,9 +165,9 @@ fn members_of(group: &'static str) -> impl Iterator<Item = &'static Opt> {
     group.split_whitespace().map(|name| options::by_long(name).expect("a group names options of the table"))
 }
 
-fn depth_of(option: &Opt) -> u32 {
+fn width_of(option: &Opt) -> usize {
     match option.effect {
-        Effect::Group(members) => 1 + members_of(members).map(depth_of).max().unwrap_or(0),
-        _ => 0,
+        Effect::Group(members) => members_of(members).map(width_of).sum(),
+        _ => 1,
     }
 }
