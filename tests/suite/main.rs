@@ -3,6 +3,7 @@
 pub mod support;
 
 mod artifacts;
+mod capture;
 mod command;
 mod demo;
 mod library;
@@ -11,4 +12,5 @@ mod manual;
 mod places;
 mod properties;
 mod safety;
+mod selection;
 mod standin;

@@ -1,0 +1,98 @@
+//! `--start-at`.
+
+use rustix::time::{ClockId, clock_gettime};
+
+use super::{about, cli, date, now, test_tool};
+use crate::support::{Host, Launch, Snapshot, in_pid_namespace};
+
+/// The stand-in's clock at a given Unix time, erring early.
+fn monotonic_at(time: f64) -> f64 {
+    let monotonic = clock_gettime(ClockId::Monotonic);
+    monotonic.tv_sec as f64 + monotonic.tv_nsec as f64 / 1e9 + (time - now())
+}
+
+#[test]
+fn neither_end_of_the_window_comes_early() {
+    in_pid_namespace(|| {
+        // A distant start is waited for in two steps. The window is long so that load cannot use it up.
+        let runs = [(1.0, "-d 1500"), (3.5, "attach")].map(|(delay, command)| {
+            let (host, start) = (Host::with(&["--worker", ""]), now() + delay);
+            let arguments = format!("{command} --json -p {} {} --start-at {start:.6}", host.pid(), test_tool());
+            (cli(&arguments).start(), host, start, command != "attach")
+        });
+        for (mut command, mut host, start, detaches) in runs {
+            let reports = command.finish().succeeds().json();
+            assert_eq!(reports.len(), 2);
+            for report in reports {
+                let mut time = |word| host.expect(word).field::<f64>("time") / 1e9;
+                assert!(report["attached_at"].as_f64().unwrap() >= start - 1e-5, "{report}");
+                assert!(time("attach") >= monotonic_at(start));
+                assert!(!detaches || time("detach") >= monotonic_at(start + 1.5));
+            }
+        }
+    });
+}
+
+#[test]
+fn each_format_means_the_same_as_to_date() {
+    in_pid_namespace(|| {
+        let host = Host::with(&[]);
+        let before = Snapshot::of(host.pid());
+        let reads = |text: &str, expected: &str| {
+            for command in ["-d 1", "doctor -d 1"] {
+                let mut late = cli(&format!("{command} -p {} {} --json --start-at", host.pid(), test_tool()));
+                let outcome = late.arg(text).run().exits(1).stderr_has(&format!("began at {expected} is already over"));
+                assert_eq!(outcome.json()[0]["cause"], "too_late");
+            }
+        };
+        for seconds in [0, 68_169_599, 951_782_400, 951_868_800, 1_704_067_199, 1_709_210_096] {
+            for format in ["+%s", "+@%s.25", "+%FT%TZ", "+%F %T.%N%:z", "+%FT%T%z"] {
+                reads(&date(seconds, format), &date(seconds, "+%FT%TZ"));
+            }
+        }
+        reads("2024-03-01T05:00:00+05:30", "2024-02-29T23:30:00Z");
+        reads("2023-12-31T16:00:01-0800", "2024-01-01T00:00:01Z");
+        assert_eq!(Snapshot::of(host.pid()), before);
+    });
+}
+
+#[test]
+fn bad_times_are_usage_errors() {
+    in_pid_namespace(|| {
+        let bad = "|now|12:00|+5|-5|1e9|1.|1893456000000|2030-01-31|2030-01-31T12:00:00|2030-01-31T12:00Z\
+            |2030-02-29T00:00:00Z|2100-02-29T00:00:00Z|2030-13-01T00:00:00Z|2030-01-00T00:00:00Z|2030-01-31T24:00:00Z\
+            |2030-01-31T12:60:00Z|2030-01-31T12:00:61Z|2030-01-31T12:00:00+24:00|2030-01-31T12:00:00+00:60\
+            |2030-01-31T12:00:00Zx|1969-12-31T23:59:59Z|1970-01-01T00:00:00+01:00|2030-01-31T12:00:é";
+        for time in bad.split('|') {
+            cli("--all --start-at").arg(time).run().exits(2).stderr_has("invalid time");
+        }
+    });
+}
+
+#[test]
+fn a_late_node_joins_a_window_that_is_still_open() {
+    in_pid_namespace(|| {
+        let mut host = Host::with(&[]);
+        // It ends with the window, in two seconds, and not after its whole length.
+        let arguments = format!("-d 3600000 -p {} {} --start-at {:.3}", host.pid(), test_tool(), now() - 3598.0);
+        cli(&arguments).run().succeeds().stderr_has("warning: the start time passed 59 min");
+        host.expect("detached");
+    });
+}
+
+#[test]
+fn refusals_and_interrupts_do_not_wait_for_the_start() {
+    in_pid_namespace(|| {
+        let (mut host, plain) = (Host::with(&[]), Host::with(&["--no-rocm"]));
+        let distant =
+            |host: &Host| cli(&format!("--json -p {} {} --start-at 9999-01-01T00:00:00Z", host.pid(), test_tool()));
+        assert_eq!(about(&distant(&plain).run().exits(1), plain.pid())["cause"], "not_rocm");
+
+        let mut waiting = distant(&host).start();
+        waiting.expect_stderr("Waiting until 9999-01-01T00:00:00Z");
+        waiting.signal(libc::SIGINT);
+        assert_eq!(about(&waiting.wait().exits(1), host.pid())["cause"], "interrupted");
+        host.ping();
+        assert_eq!(host.lines("attach"), []);
+    });
+}
