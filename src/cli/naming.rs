@@ -11,7 +11,7 @@ use rocinject_core::rocm::output::{self, FILE_NAME, PATH, has_keys};
 use rocinject_core::rocm::settings::Effective;
 use rocinject_core::rocm::tool::Scene;
 use rocinject_core::sys::{clock, file};
-use rocinject_core::text::Shown;
+use rocinject_core::text::{Shown, split_last};
 use rustix::fd::AsFd;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, unlinkat};
 use rustix::process::geteuid;
@@ -39,7 +39,7 @@ pub fn arrange(scene: &Scene, settings: &mut Environment, rank: Option<u64>, pol
     settings.set("ROCPROF_ATTACH_OUTPUT_GENERATION_SYNC", b"1")?;
     let locate = |settings: &Environment| {
         let prefix = output::prefix(&scene.root, Effective { sent: settings, present: &scene.environment })?;
-        output::writable(&scene.root, output::known_directory(&prefix))?;
+        output::check_directory(&scene.root, split_last(&prefix, b'/').0)?;
         Capture::at(&scene.target.process, &scene.root, &prefix)
     };
     let given = settings.get_filled(FILE_NAME).map(<[u8]>::to_vec);

@@ -4,13 +4,13 @@ use rocinject_core::bail;
 use rocinject_core::error::Result;
 use rocinject_core::front::Level;
 use rocinject_core::process::environment::Environment;
-use rocinject_core::rocm::{Plan, validate};
 use rocinject_core::rocm::invariants::traces_something;
 use rocinject_core::rocm::output::{FILE_NAME, PATH};
 use rocinject_core::rocm::session::{self, Session};
 use rocinject_core::rocm::settings::{Effective, WAS_ATTACHED};
 use rocinject_core::rocm::tool::send::Parcel;
 use rocinject_core::rocm::tool::{Scene, Tool};
+use rocinject_core::rocm::{Plan, validate};
 use rocinject_core::text::Shown;
 
 use crate::args::Arguments;

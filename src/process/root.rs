@@ -4,11 +4,12 @@
 //! `openat2` needs Linux 5.6. So paths are walked here one name at a time.
 
 use rustix::fd::{AsFd, OwnedFd};
-use rustix::fs::{Access, FileType, OFlags, StatVfsMountFlags, fstatvfs};
+use rustix::fs::{Access, CWD, FileType, OFlags, StatVfsMountFlags, fstatvfs};
 use rustix::io::{self, Errno};
 
 use super::Process;
 use super::user::{User, path_of};
+use crate::bail;
 use crate::error::{Context, Result};
 use crate::source::Address;
 use crate::sys::file::{self, Metadata};
@@ -41,12 +42,19 @@ pub struct Node {
 pub enum Obstacle {
     /// The next name does not exist.
     Missing,
-    /// This is not a directory, or the links go round in circles.
+    /// This is not a directory, or a link on the way leads nowhere.
     NotDirectory,
     /// The process's user may not enter.
     Closed,
     /// We may not enter, though the process may.
     Hidden,
+}
+
+/// What a walk knows of the links behind it.
+struct Links {
+    followed: u32,
+    /// How many bytes at the end of the path did not come from one.
+    given: usize,
 }
 
 impl<'p> Root<'p> {
@@ -60,12 +68,21 @@ impl<'p> Root<'p> {
         self.process.shares(b"ns/mnt", b"/proc/self/ns/mnt") && self.process.shares(b"root", b"/")
     }
 
+    /// The process's host name, if that is ours too.
+    pub fn hostname(&self) -> Option<Bytes> {
+        let is_ours = self.process.shares(b"ns/uts", b"/proc/self/ns/uts");
+        is_ours.then(|| file::read_at(CWD, b"/proc/sys/kernel/hostname").ok())?
+    }
+
     /// `path` as an absolute path, taking a relative one from the process's working directory.
     pub fn absolute(&self, path: &[u8]) -> Result<Bytes> {
         if path.starts_with(b"/") {
             return Ok(Bytes::concat(&[path])?);
         }
         let directory = self.process.link(c"cwd").to("read its working directory")?;
+        if directory.ends_with(b" (deleted)") {
+            bail!(BadOutput, "its working directory has been deleted");
+        }
         join(self.inside(&directory), path)
     }
 
@@ -94,7 +111,7 @@ impl<'p> Root<'p> {
     }
 
     fn try_walk(&self, path: &[u8]) -> io::Result<PageBox<Node>> {
-        let (mut rest, mut links) = (Bytes::concat(&[path])?, 0);
+        let (mut rest, mut links) = (Bytes::concat(&[path])?, Links { followed: 0, given: path.len() });
         loop {
             let file = rustix::io::fcntl_dupfd_cloexec(&self.top, 0)?;
             let (metadata, path) = (Metadata::of(&file)?, Bytes::new());
@@ -108,14 +125,16 @@ impl<'p> Root<'p> {
     }
 
     /// Moves `node` down `path`. At `..` or a link, returns a new path to walk from the top.
-    fn descend(&self, node: &mut Node, mut path: &[u8], links: &mut u32) -> io::Result<Option<Bytes>> {
+    fn descend(&self, node: &mut Node, mut path: &[u8], links: &mut Links) -> io::Result<Option<Bytes>> {
         while !path.is_empty() {
             let (name, after) = split_once(path, b'/').unwrap_or((path, b""));
             if !matches!(name, b"" | b".") {
-                let file = match self.enter(node, name, *links)? {
+                let file = match self.enter(node, name, links.followed)? {
                     Ok(file) => file,
                     Err(obstacle) => {
-                        node.obstacle = Some(obstacle);
+                        // Nobody can make a directory through a link to nothing.
+                        let is_broken = obstacle == Obstacle::Missing && path.len() > links.given;
+                        node.obstacle = Some(if is_broken { Obstacle::NotDirectory } else { obstacle });
                         node.rest.append(&[path])?;
                         break;
                     }
@@ -125,7 +144,7 @@ impl<'p> Root<'p> {
                     return Ok(Some(Bytes::concat(&[split_last(&node.path, b'/').0, b"/", after])?));
                 }
                 if metadata.kind() == FileType::Symlink {
-                    *links += 1;
+                    *links = Links { followed: links.followed + 1, given: links.given.min(after.len()) };
                     let target = file::link(file.as_fd(), c"")?;
                     let base: &[u8] = if target.starts_with(b"/") { b"" } else { &node.path };
                     return Ok(Some(Bytes::concat(&[base, b"/", &target, b"/", after])?));
@@ -190,12 +209,16 @@ pub fn join(directory: &[u8], path: &[u8]) -> Result<Bytes> {
 }
 
 /// Undoes the one escape in `/proc/<pid>/maps`.
-fn unescape(mut path: &[u8]) -> Option<Bytes> {
-    let mut plain = Bytes::new();
-    while let Some(at) = path.windows(4).position(|window| window == br"\012") {
-        plain.append(&[&path[..at], b"\n"]).ok()?;
-        path = &path[at + 4..];
+pub fn unescape(path: &[u8]) -> Option<Bytes> {
+    replace(path, br"\012", b"\n").ok()
+}
+
+pub fn replace(mut path: &[u8], old: &[u8], new: &[u8]) -> Result<Bytes> {
+    let mut replaced = Bytes::new();
+    while let Some(at) = path.windows(old.len()).position(|window| window == old) {
+        replaced.append(&[&path[..at], new])?;
+        path = &path[at + old.len()..];
     }
-    plain.append(&[path]).ok()?;
-    Some(plain)
+    replaced.append(&[path])?;
+    Ok(replaced)
 }

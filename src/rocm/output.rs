@@ -5,14 +5,17 @@ use rustix::fs::{Access, FileType, StatVfsMountFlags};
 use super::settings::Effective;
 use crate::error::Result;
 use crate::process::environment::Environment;
-use crate::process::root::{Node, Obstacle, Root, join};
+use crate::process::root::{Node, Obstacle, Root, join, replace};
 use crate::sys::pages::{Bytes, PageBox};
-use crate::text::{Shown, split_last};
+use crate::text::{Shown, pieces, split_last};
 use crate::{bail, error};
 
 pub const PATH: &str = "ROCPROF_OUTPUT_PATH";
 pub const FILE_NAME: &str = "ROCPROF_OUTPUT_FILE_NAME";
 const TEMPORARY: &str = "ROCPROF_TMPDIR";
+const HOSTNAME: &[u8] = b"%hostname%";
+/// Leaves room, in the 255 bytes of a file's name, for the longest ending that the tool adds.
+const MAX_NAME: usize = 220;
 
 /// Whether the tool will replace part of `path`, as it does `%pid%`, `{pid}` and `$ENV{USER}`.
 pub fn has_keys(path: &[u8]) -> bool {
@@ -22,10 +25,14 @@ pub fn has_keys(path: &[u8]) -> bool {
 /// The absolute path that the tool puts before `_kernel_trace.csv` and the like.
 pub fn prefix(root: &Root, settings: Effective) -> Result<Bytes> {
     let directory = absolute(root, settings.get_filled(PATH).unwrap_or(b"."))?;
-    match settings.get_filled(FILE_NAME).unwrap_or(b"%hostname%/%pid%") {
-        name @ [b'/', ..] => Ok(Bytes::concat(&[name])?),
-        name => join(&directory, name),
+    let prefix = match settings.get_filled(FILE_NAME).unwrap_or(b"%hostname%/%pid%") {
+        name @ [b'/', ..] => Bytes::concat(&[name])?,
+        name => join(&directory, name)?,
+    };
+    if pieces(&prefix, b"/").any(|name| name.len() > MAX_NAME) {
+        bail!(BadOutput, "a name in {} is too long", Shown(&prefix));
     }
+    Ok(prefix)
 }
 
 fn absolute(root: &Root, path: &[u8]) -> Result<Bytes> {
@@ -50,9 +57,8 @@ pub fn writable(root: &Root, directory: &[u8]) -> Result<PageBox<Node>> {
     let problem = match node.obstacle {
         // The target's user can go where we cannot, so there is nothing to hold against it.
         Some(Obstacle::Hidden) => return Ok(node),
-        _ if node.kind() != FileType::Directory || node.obstacle == Some(Obstacle::NotDirectory) => {
-            "is not a directory"
-        }
+        _ if node.kind() != FileType::Directory => "is not a directory",
+        Some(Obstacle::NotDirectory) => "is where a broken link on the way ends",
         _ if node.is_mounted(StatVfsMountFlags::RDONLY) => "is on a read-only file system",
         _ if !node.allows(root, Access::WRITE_OK | Access::EXEC_OK) => "is not writable by that user",
         _ => return Ok(node),
@@ -68,6 +74,13 @@ pub fn writable(root: &Root, directory: &[u8]) -> Result<PageBox<Node>> {
     )
 }
 
+/// As [`writable`], for a directory that may have keys. At one that we cannot fill in, the walk ends.
+pub fn check_directory(root: &Root, directory: &[u8]) -> Result<()> {
+    let hostname = root.hostname();
+    let hostname = hostname.as_deref().map_or(HOSTNAME, <[u8]>::trim_ascii_end);
+    writable(root, &replace(directory, HOSTNAME, hostname)?).map(drop)
+}
+
 /// A directory for temporary files in which the target can write.
 pub fn scratch<'a>(root: &Root, present: &'a Environment) -> Option<&'a [u8]> {
     let own = present.get("TMPDIR").filter(|path| path.starts_with(b"/"));
@@ -79,11 +92,11 @@ pub fn scratch<'a>(root: &Root, present: &'a Environment) -> Option<&'a [u8]> {
 pub(super) fn prepare(root: &Root, sent: &mut Environment, present: &Environment) -> Result<()> {
     let settings = Effective { sent, present };
     let prefix = prefix(root, settings)?;
-    let output = known_directory(&prefix);
-    writable(root, output)?;
+    let output = split_last(&prefix, b'/').0;
+    check_directory(root, output)?;
     let can_spill = |directory: &[u8]| {
-        let spill = join(&absolute(root, directory)?, b".rocprofv3/file")?;
-        writable(root, known_directory(&spill)).map(drop)
+        let spill = join(&absolute(root, directory)?, b".rocprofv3")?;
+        writable(root, &spill).map(drop)
     };
     if let Some(chosen) = sent.get_filled(TEMPORARY) {
         return can_spill(chosen).map_err(|error| error!(BadSetting, "{}: {}", TEMPORARY, error.detail()));

@@ -3,6 +3,7 @@
 use super::{HELPER_THREAD, REGISTER_LIBRARY};
 use crate::process::Process;
 use crate::process::maps::Mapping;
+use crate::process::root::unescape;
 use crate::symbols::is_library;
 use crate::sys::pages::Bytes;
 use crate::text::split_last;
@@ -21,7 +22,7 @@ pub fn is_rocm(process: &Process) -> bool {
 pub fn location(process: &Process) -> Option<Bytes> {
     let mut directory = None;
     let _ = process.any_mapping(&mut |mapping| {
-        directory = is_register(mapping).then(|| Bytes::concat(&[split_last(mapping.path, b'/').0]).ok()).flatten();
+        directory = is_register(mapping).then(|| unescape(split_last(mapping.path, b'/').0)).flatten();
         directory.is_some()
     });
     directory

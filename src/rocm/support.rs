@@ -70,16 +70,18 @@ fn without_library(target: &Inspection) -> Result<Error> {
     if flag("ROCP_TOOL_ATTACH") != Some(true) {
         return Ok(error!(AttachNotEnabled, "it was started without ROCP_TOOL_ATTACH=1"));
     }
+    let exporter = libraries.function(process.memory(), "rocprofiler_configure");
     let suppressors = [
         ("ROCPROFILER_REGISTER_ENABLED", flag("ROCPROFILER_REGISTER_ENABLED") == Some(false)),
         ("ROCPROFILER_REGISTER_FORCE_LOAD", flag("ROCPROFILER_REGISTER_FORCE_LOAD") == Some(true)),
         (TOOL_LIBRARIES, flag(TOOL_LIBRARIES).is_some()),
-        ("ROCPROFILER_REGISTER_LIBRARY", flag("ROCPROFILER_REGISTER_LIBRARY").is_some()),
+        // Once a tool has brought the SDK in, the SDK sets this one itself.
+        ("ROCPROFILER_REGISTER_LIBRARY", exporter.is_none() && flag("ROCPROFILER_REGISTER_LIBRARY").is_some()),
     ];
     if let Some((name, _)) = suppressors.into_iter().find(|(_, applies)| *applies) {
         return Ok(error!(AttachSuppressed, "attach support is suppressed by {} in its environment", name));
     }
-    Ok(match libraries.function(process.memory(), "rocprofiler_configure") {
+    Ok(match exporter {
         Some((module, _)) => {
             let name = Some(module.path()).filter(|path| !path.is_empty()).unwrap_or(b"the program itself");
             error!(

@@ -2,7 +2,7 @@
 
 use super::settings::{Effective, is_one_of};
 use crate::error::Result;
-use crate::text::{Shown, decimal, look_up, pieces};
+use crate::text::{Shown, decimal, look_up, pieces, split_last};
 use crate::{bail, error};
 
 /// The switches whose names do not end in `_TRACE`. Here and below, `ROCPROF_` is left out.
@@ -10,7 +10,8 @@ const SWITCHES: &str = "COUNTER_COLLECTION SPM_COUNTER_COLLECTION DEMANGLE_KERNE
     OUTPUT_LIST_METRICS_FILE ATT_PARAM_SERIALIZE_ALL SIGNAL_HANDLERS PROCESS_SYNC SELECTED_REGIONS \
     SELECTED_REGIONS_REF_COUNT OUTPUT_CONFIG_FILE ATTACH_OUTPUT_GENERATION_SYNC STATS STATS_SUMMARY \
     STATS_SUMMARY_PER_DOMAIN KERNEL_RENAME GROUP_BY_QUEUE ANNOTATE_ARGS ANNOTATE_KFD ANNOTATE_PMC";
-const NUMBERS: &str = "PC_SAMPLING_INTERVAL COUNTER_GROUPS_INTERVAL COUNTER_GROUPS_RANDOM_SEED MINIMUM_OUTPUT_BYTES \
+const SDK_SWITCH_ENDINGS: &str = "ATTACH ENABLED CTOR DTOR LOAD SECURE DLOPEN CLIENTS QUEUE INTERPOSITION";
+const NUMBERS: &str = "COUNTER_GROUPS_INTERVAL COUNTER_GROUPS_RANDOM_SEED MINIMUM_OUTPUT_BYTES \
     PERFETTO_BUFFER_SIZE_KB PERFETTO_SHMEM_SIZE_HINT_KB SPM_SAMPLE_INTERVAL";
 const CHOICES: &str = "\
     STATS_SUMMARY_UNITS sec, msec, usec or nsec\n\
@@ -20,9 +21,15 @@ const CHOICES: &str = "\
     PC_SAMPLING_UNIT instructions, cycles, time or none\n\
     SPM_SAMPLE_INTERVAL_UNIT sclk_cycles or none";
 
-/// Whether the stock tool reads `name` as a boolean.
+/// Whether the stock tool or the SDK reads `name` as a boolean.
 pub(super) fn is_switch(name: &[u8]) -> bool {
-    name.strip_prefix(b"ROCPROF_").is_some_and(|name| name.ends_with(b"_TRACE") || is_one_of(name, SWITCHES))
+    match name.strip_prefix(b"ROCPROF_") {
+        Some(name) => name.ends_with(b"_TRACE") || is_one_of(name, SWITCHES),
+        None => {
+            (name.starts_with(b"ROCPROFILER_") || name.starts_with(b"ROCP_TOOL_"))
+                && is_one_of(split_last(name, b'_').1, SDK_SWITCH_ENDINGS)
+        }
+    }
 }
 
 /// Checks one variable.
@@ -70,7 +77,9 @@ fn expected(name: &[u8], value: &[u8]) -> Option<&'static [u8]> {
         unless(value.is_empty(), "empty for an attach")
     } else if name == b"KERNEL_FILTER_RANGE" {
         unless(pieces(value, b"[], \t").all(is_range), "a list of numbers and ranges, such as [1, 3-5]")
-    } else if is_one_of(name, "KERNEL_FILTER_INCLUDE_REGEX KERNEL_FILTER_EXCLUDE_REGEX") {
+    } else if name == b"PC_SAMPLING_INTERVAL" {
+        unless(decimal(value) > Some(0), "a number above zero")
+    } else if is_one_of(name, "KERNEL_FILTER_INCLUDE_REGEX KERNEL_FILTER_EXCLUDE_REGEX STATS_SUMMARY_GROUPS") {
         unless(is_balanced(value), "a regular expression")
     } else {
         unless(!is_one_of(name, NUMBERS) || decimal(value).is_some(), "a number")
@@ -79,19 +88,21 @@ fn expected(name: &[u8], value: &[u8]) -> Option<&'static [u8]> {
 
 /// Catches the usual slips in a regular expression: an open bracket, and a glob's leading `*`.
 fn is_balanced(pattern: &[u8]) -> bool {
-    let (mut depth, mut in_class) = (0i64, false);
+    let (mut depth, mut in_class, mut previous) = (0i64, false, b'|');
     let mut bytes = pattern.iter();
     while let Some(byte) = bytes.next() {
         match byte {
             b'\\' if bytes.next().is_none() => return false,
+            b'*' | b'+' | b'?' if !in_class && previous == b'|' => return false,
             b'[' | b']' => in_class = *byte == b'[',
             b'(' if !in_class => depth += 1,
             b')' if !in_class && depth == 0 => return false,
             b')' if !in_class => depth -= 1,
             _ => {}
         }
+        previous = *byte;
     }
-    depth == 0 && !in_class && !matches!(pattern.first(), Some(b'*' | b'+' | b'?'))
+    depth == 0 && !in_class
 }
 
 #[cfg(test)]
@@ -100,15 +111,21 @@ mod tests {
 
     #[test]
     fn refuses_exactly_the_fatal_values() {
-        let cases: [(&str, &[&str], &[&str]); 8] = [
+        let cases: [(&str, &[&str], &[&str]); 10] = [
             ("ROCPROF_OUTPUT_FORMAT", &["CSV, json", ""], &["csv,xml"]),
             ("ROCPROF_KERNEL_TRACE", &["1", "off", "yes"], &["", "99999999999"]),
             ("ROCPROF_STATS_SUMMARY_UNITS", &["usec"], &["USEC", "or", ""]),
             ("ROCPROFILER_LOG_LEVEL", &["Info", "-1", ""], &["debug", "-"]),
             ("ROCPROFSYS_LOG_LEVEL", &["debug"], &[]),
             ("ROCPROF_KERNEL_FILTER_RANGE", &["[1, 3-5]"], &["a", "1-2-3"]),
-            ("ROCPROF_KERNEL_FILTER_INCLUDE_REGEX", &[r"(a|b)[(]\(", ""], &["(a", "a)", "[a", "*gemm", "a\\"]),
-            ("ROCPROF_PC_SAMPLING_INTERVAL", &["1000"], &["", "1ms"]),
+            (
+                "ROCPROF_KERNEL_FILTER_INCLUDE_REGEX",
+                &[r"(a|b)[(]\(", r"[|*]\|*", ""],
+                &["(a", "a)", "[a", "*a", "a|*b", "a\\"],
+            ),
+            ("ROCPROF_PC_SAMPLING_INTERVAL", &["1000"], &["", "0", "1ms"]),
+            ("ROCPROFILER_PC_SAMPLING_BETA_ENABLED", &["on"], &[""]),
+            ("ROCPROFSYS_ENABLED", &[""], &[]),
         ];
         for (name, good, bad) in cases {
             for value in good.iter().chain(bad) {
