@@ -94,6 +94,10 @@ impl Variables {
         for (option, is_on) in core::mem::take(&mut self.switches) {
             self.apply(option, is_on);
         }
+        let mut values = self.entries.iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
+        values.try_for_each(|(name, value)| {
+            validate::variable(name.as_bytes(), value).map_err(|error| error.detail().to_string())
+        })?;
         let sampling =
             ["PC_SAMPLING_METHOD", "PC_SAMPLING_UNIT", "PC_SAMPLING_INTERVAL"].map(|name| self.get(name).is_some());
         match sampling {
@@ -113,10 +117,7 @@ impl Variables {
         {
             return Err(bad("agent index", kind, "absolute, relative or type-relative"));
         }
-        let mut values = self.entries.iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
-        values.try_for_each(|(name, value)| {
-            validate::variable(name.as_bytes(), value).map_err(|error| error.detail().to_string())
-        })
+        Ok(())
     }
 
     /// Our own `ROCP*` variables, overridden by these.

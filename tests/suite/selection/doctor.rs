@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{about, cli, host_with, test_tool, tracer};
-use crate::support::{Host, Launch, Rocm, Snapshot, in_pid_namespace, status_field, threads};
+use crate::support::{Host, Launch, Rocm, Snapshot, in_pid_namespace, status_field, threads, wait_until};
 
 /// Checks that `doctor` and both kinds of attach fail alike, with `cause` and each of `phrases`.
 #[track_caller]
@@ -36,7 +36,7 @@ fn a_healthy_process_is_not_even_woken() {
             let mut host = Host::start(&mut rocm.host());
             let pid = host.pid();
             let asleep = |tid| fs::read_to_string(format!("/proc/{tid}/syscall")).unwrap() != "running\n";
-            crate::support::wait_until("it sleeps", || threads(pid).iter().all(|thread| asleep(thread.tid)));
+            wait_until("it sleeps", || threads(pid).iter().all(|thread| asleep(thread.tid)));
             let sleeps = |tid| status_field(tid, "voluntary_ctxt_switches").unwrap();
             let state =
                 || (Snapshot::of(pid), threads(pid).iter().map(|thread| sleeps(thread.tid)).collect::<Vec<_>>());

@@ -5,6 +5,9 @@ use rustix::time::{ClockId, clock_gettime};
 use super::{about, cli, date, now, test_tool};
 use crate::support::{Host, Launch, Snapshot, in_pid_namespace};
 
+/// Times are given to the microsecond.
+const ROUNDING: f64 = 1e-5;
+
 /// The stand-in's clock at a given Unix time, erring early.
 fn monotonic_at(time: f64) -> f64 {
     let monotonic = clock_gettime(ClockId::Monotonic);
@@ -12,22 +15,20 @@ fn monotonic_at(time: f64) -> f64 {
 }
 
 #[test]
-fn neither_end_of_the_window_comes_early() {
+fn no_attach_comes_early() {
     in_pid_namespace(|| {
-        // A distant start is waited for in two steps. The window is long so that load cannot use it up.
-        let runs = [(1.0, "-d 1500"), (3.5, "attach")].map(|(delay, command)| {
+        // A distant start is waited for in two steps.
+        let runs = [1.0, 3.5].map(|delay| {
             let (host, start) = (Host::with(&["--worker", ""]), now() + delay);
-            let arguments = format!("{command} --json -p {} {} --start-at {start:.6}", host.pid(), test_tool());
-            (cli(&arguments).start(), host, start, command != "attach")
+            let arguments = format!("attach --json -p {} {} --start-at {start:.6}", host.pid(), test_tool());
+            (cli(&arguments).start(), host, start - ROUNDING)
         });
-        for (mut command, mut host, start, detaches) in runs {
+        for (mut command, mut host, start) in runs {
             let reports = command.finish().succeeds().json();
             assert_eq!(reports.len(), 2);
             for report in reports {
-                let mut time = |word| host.expect(word).field::<f64>("time") / 1e9;
-                assert!(report["attached_at"].as_f64().unwrap() >= start - 1e-5, "{report}");
-                assert!(time("attach") >= monotonic_at(start));
-                assert!(!detaches || time("detach") >= monotonic_at(start + 1.5));
+                assert!(report["attached_at"].as_f64().unwrap() >= start, "{report}");
+                assert!(host.expect("attach").field::<f64>("time") / 1e9 >= monotonic_at(start));
             }
         }
     });
@@ -70,13 +71,22 @@ fn bad_times_are_usage_errors() {
 }
 
 #[test]
-fn a_late_node_joins_a_window_that_is_still_open() {
+fn a_late_node_joins_the_window_and_leaves_with_the_others() {
     in_pid_namespace(|| {
         let mut host = Host::with(&[]);
-        // It ends with the window, in two seconds, and not after its whole length.
-        let arguments = format!("-d 3600000 -p {} {} --start-at {:.3}", host.pid(), test_tool(), now() - 3598.0);
-        cli(&arguments).run().succeeds().stderr_has("warning: the start time passed 59 min");
-        host.expect("detached");
+        let mut joins = |left: f64| {
+            let end = now() + left;
+            let arguments = format!("-d 3600000 -p {} {} --start-at {:.6}", host.pid(), test_tool(), end - 3600.0);
+            let outcome = cli(&arguments).run();
+            if outcome.stderr.contains("is already over") {
+                return false;
+            }
+            outcome.succeeds().stderr_has("warning: the start time passed");
+            assert!(host.expect("detach").field::<f64>("time") / 1e9 >= monotonic_at(end - ROUNDING));
+            true
+        };
+        // A loaded machine can miss what is left of the window.
+        assert!(joins(0.5) || joins(4.0) || joins(30.0));
     });
 }
 
