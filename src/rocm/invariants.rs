@@ -73,10 +73,9 @@ impl fmt::Display for BothSets<'_> {
             let mut is_empty = true;
             for (name, value) in set.iter().filter(|(name, _)| is_fixed(name)) {
                 is_empty = false;
-                match value.len() {
-                    ..=200 => out.write_fmt(lean!(" {}={}", Shown(name), Shown(value)))?,
-                    len => out.write_fmt(lean!(" {}=({} bytes)", Shown(name), len))?,
-                }
+                // Counter definitions are whole files.
+                let (start, more) = value.get(..200).map_or((value, ""), |start| (start, "..."));
+                out.write_fmt(lean!(" {}={}{}", Shown(name), Shown(start), more))?;
             }
             out.write_str(if is_empty { " none" } else { "" })?;
         }

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::process::environment::Environment;
 use crate::process::root::{Node, Obstacle, Root, join, replace};
 use crate::sys::pages::{Bytes, PageBox};
-use crate::text::{Shown, pieces, split_last};
+use crate::text::{Shown, pieces, split_last, words};
 use crate::{bail, error};
 
 pub const PATH: &str = "ROCPROF_OUTPUT_PATH";
@@ -84,8 +84,8 @@ pub fn check_directory(root: &Root, directory: &[u8]) -> Result<()> {
 /// A directory for temporary files in which the target can write.
 pub fn scratch<'a>(root: &Root, present: &'a Environment) -> Option<&'a [u8]> {
     let own = present.get("TMPDIR").filter(|path| path.starts_with(b"/"));
-    let mut usual = own.into_iter().chain([&b"/tmp"[..], b"/var/tmp", b"/dev/shm"]);
-    usual.find(|path| writable(root, path).is_ok_and(|node| node.obstacle.is_none()))
+    let is_usable = |path: &&[u8]| writable(root, path).is_ok_and(|node| node.obstacle.is_none());
+    own.filter(is_usable).or_else(|| words(b"/tmp /var/tmp /dev/shm").find(is_usable))
 }
 
 /// Checks the output directory, and moves the spill files if their usual place is not writable.

@@ -5,14 +5,10 @@ use crate::error::Result;
 use crate::text::{Shown, decimal, look_up, pieces, split_last};
 use crate::{bail, error};
 
-/// The switches whose names do not end in `_TRACE`. Here and below, `ROCPROF_` is left out.
-const SWITCHES: &str = "COUNTER_COLLECTION SPM_COUNTER_COLLECTION DEMANGLE_KERNELS TRUNCATE_KERNELS LIST_METRICS \
-    OUTPUT_LIST_METRICS_FILE ATT_PARAM_SERIALIZE_ALL SIGNAL_HANDLERS PROCESS_SYNC SELECTED_REGIONS \
-    SELECTED_REGIONS_REF_COUNT OUTPUT_CONFIG_FILE ATTACH_OUTPUT_GENERATION_SYNC STATS STATS_SUMMARY \
-    STATS_SUMMARY_PER_DOMAIN KERNEL_RENAME GROUP_BY_QUEUE ANNOTATE_ARGS ANNOTATE_KFD ANNOTATE_PMC";
-const SDK_SWITCH_ENDINGS: &str = "ATTACH ENABLED CTOR DTOR LOAD SECURE DLOPEN CLIENTS QUEUE INTERPOSITION";
-const NUMBERS: &str = "COUNTER_GROUPS_INTERVAL COUNTER_GROUPS_RANDOM_SEED MINIMUM_OUTPUT_BYTES \
-    PERFETTO_BUFFER_SIZE_KB PERFETTO_SHMEM_SIZE_HINT_KB SPM_SAMPLE_INTERVAL";
+/// The last words in the names of booleans. One too many costs little: only an empty value is refused.
+const SWITCHES: &str = "TRACE COLLECTION KERNELS METRICS FILE ALL HANDLERS SYNC REGIONS COUNT STATS SUMMARY DOMAIN \
+    RENAME QUEUE ARGS KFD PMC ENABLED CTOR DTOR LOAD SECURE DLOPEN CLIENTS INTERPOSITION";
+/// `ROCPROF_` is left out of these names.
 const CHOICES: &str = "\
     STATS_SUMMARY_UNITS sec, msec, usec or nsec\n\
     PERFETTO_BACKEND inprocess or system\n\
@@ -23,13 +19,16 @@ const CHOICES: &str = "\
 
 /// Whether the stock tool or the SDK reads `name` as a boolean.
 pub(super) fn is_switch(name: &[u8]) -> bool {
-    match name.strip_prefix(b"ROCPROF_") {
-        Some(name) => name.ends_with(b"_TRACE") || is_one_of(name, SWITCHES),
-        None => {
-            (name.starts_with(b"ROCPROFILER_") || name.starts_with(b"ROCP_TOOL_"))
-                && is_one_of(split_last(name, b'_').1, SDK_SWITCH_ENDINGS)
-        }
-    }
+    (is_read(name) && ends_in(name, SWITCHES)) || is_one_of(name, "ROCP_TOOL_ATTACH")
+}
+
+/// rocprofiler-systems has rules of its own.
+fn is_read(name: &[u8]) -> bool {
+    name.starts_with(b"ROCPROF") && !name.starts_with(b"ROCPROFSYS_")
+}
+
+fn ends_in(name: &[u8], words: &str) -> bool {
+    is_one_of(split_last(name, b'_').1, words)
 }
 
 /// Checks one variable.
@@ -48,7 +47,7 @@ pub(super) fn all(settings: Effective) -> Result<()> {
     }
     let is_set = |name| settings.get(name).is_some_and(|value| value != b"none");
     if is_set("ROCPROF_PC_SAMPLING_METHOD") != is_set("ROCPROF_PC_SAMPLING_UNIT") {
-        bail!(BadSetting, "PC sampling needs both ROCPROF_PC_SAMPLING_METHOD and ROCPROF_PC_SAMPLING_UNIT");
+        bail!(BadSetting, "PC sampling needs both a method and a unit");
     }
     Ok(())
 }
@@ -57,8 +56,7 @@ pub(super) fn all(settings: Effective) -> Result<()> {
 fn expected(name: &[u8], value: &[u8]) -> Option<&'static [u8]> {
     let unless = |is_good: bool, expected: &'static str| (!is_good).then_some(expected.as_bytes());
     let is_int = |digits: &[u8]| decimal(digits).is_some_and(|number| i32::try_from(number).is_ok());
-    // rocprofiler-systems has levels of its own.
-    if name.starts_with(b"ROCPROF") && name.ends_with(b"_LOG_LEVEL") && !name.starts_with(b"ROCPROFSYS_") {
+    if is_read(name) && name.ends_with(b"_LOG_LEVEL") {
         let is_number = is_int(value.strip_prefix(b"-").unwrap_or(value));
         let is_good = value.is_empty() || is_number || is_one_of(value, "trace info warning error fatal");
         return unless(is_good, "trace, info, warning, error, fatal or a number");
@@ -79,10 +77,10 @@ fn expected(name: &[u8], value: &[u8]) -> Option<&'static [u8]> {
         unless(pieces(value, b"[], \t").all(is_range), "a list of numbers and ranges, such as [1, 3-5]")
     } else if name == b"PC_SAMPLING_INTERVAL" {
         unless(decimal(value) > Some(0), "a number above zero")
-    } else if is_one_of(name, "KERNEL_FILTER_INCLUDE_REGEX KERNEL_FILTER_EXCLUDE_REGEX STATS_SUMMARY_GROUPS") {
+    } else if ends_in(name, "REGEX GROUPS") {
         unless(is_balanced(value), "a regular expression")
     } else {
-        unless(!is_one_of(name, NUMBERS) || decimal(value).is_some(), "a number")
+        unless(!ends_in(name, "INTERVAL SEED BYTES KB") || decimal(value).is_some(), "a number")
     }
 }
 
@@ -111,7 +109,7 @@ mod tests {
 
     #[test]
     fn refuses_exactly_the_fatal_values() {
-        let cases: [(&str, &[&str], &[&str]); 10] = [
+        let cases: [(&str, &[&str], &[&str]); 16] = [
             ("ROCPROF_OUTPUT_FORMAT", &["CSV, json", ""], &["csv,xml"]),
             ("ROCPROF_KERNEL_TRACE", &["1", "off", "yes"], &["", "99999999999"]),
             ("ROCPROF_STATS_SUMMARY_UNITS", &["usec"], &["USEC", "or", ""]),
@@ -126,6 +124,12 @@ mod tests {
             ("ROCPROF_PC_SAMPLING_INTERVAL", &["1000"], &["", "0", "1ms"]),
             ("ROCPROFILER_PC_SAMPLING_BETA_ENABLED", &["on"], &[""]),
             ("ROCPROFSYS_ENABLED", &[""], &[]),
+            ("ROCP_TOOL_ATTACH", &["1"], &[""]),
+            ("ROCPROF_OUTPUT_CONFIG_FILE", &["0"], &[""]),
+            ("ROCPROF_OUTPUT_FILE_NAME", &["", "99999999999"], &[]),
+            ("ROCPROF_PERFETTO_BUFFER_SIZE_KB", &["0"], &["", "4M"]),
+            ("ROCPROF_STATS_SUMMARY_GROUPS", &["HIP.*##@@##KERNEL"], &["*_API"]),
+            ("ROCPROF_COUNTER_GROUPS", &["pmc: A B\npmc: C[0]"], &[]),
         ];
         for (name, good, bad) in cases {
             for value in good.iter().chain(bad) {

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::process::root::Obstacle;
 use crate::sys::file;
 use crate::sys::pages::Bytes;
-use crate::text::{Shown, decimal, pieces, split_last};
+use crate::text::{Shown, decimal, pieces, split_last, split_once};
 
 pub fn find(scene: &Scene) -> Result<Bytes> {
     let root = &scene.root;
@@ -19,7 +19,7 @@ pub fn find(scene: &Scene) -> Result<Bytes> {
     let (directory, name) = split_last(&library, b'/');
     let stem = Bytes::concat(&[directory, b"/rocprofiler-sdk/", STOCK_TOOL.as_bytes(), b".so"])?;
     // The order is rocprofv3's, so that it can attach later with the same string.
-    let own_version = name.windows(4).position(|window| window == b".so.").map_or(&b""[..], |at| &name[at + 3..]);
+    let own_version = split_once(name, b'.').and_then(|(_, rest)| rest.strip_prefix(b"so")).unwrap_or_default();
     for suffix in [&b""[..], b".1", own_version, &newest_suffix(scene, &stem)] {
         let path = Bytes::concat(&[&stem, suffix])?;
         let node = root.walk(&path)?;
@@ -31,21 +31,28 @@ pub fn find(scene: &Scene) -> Result<Bytes> {
 }
 
 /// The highest version that follows `stem` in a file's name.
-fn newest_suffix(scene: &Scene, stem: &[u8]) -> heapless::Vec<u8, 64> {
+fn newest_suffix(scene: &Scene, stem: &[u8]) -> Bytes {
     let (directory, stem) = split_last(stem, b'/');
-    let mut newest = heapless::Vec::new();
+    let mut newest = Bytes::new();
     if let Ok(directory) = scene.root.walk(directory) {
         // A directory that cannot be listed offers no more names.
         let _ = file::any_entry(directory.file.as_fd(), b".", &mut |name| {
-            let is_newer = |suffix: &&[u8]| {
-                pieces(suffix, b".").all(|part| decimal(part).is_some())
-                    && pieces(suffix, b".").map(decimal).gt(pieces(&newest, b".").map(decimal))
-            };
-            if let Some(Ok(suffix)) = name.strip_prefix(stem).filter(is_newer).map(heapless::Vec::from_slice) {
-                newest = suffix;
+            if let Some(suffix) = name.strip_prefix(stem).filter(|suffix| version(suffix) > version(&newest)) {
+                newest = Bytes::concat(&[suffix]).unwrap_or_default();
             }
             false
         });
     }
     newest
+}
+
+/// A suffix such as `.1.10.0` as one number that sorts like it, or 0 if it is no version.
+fn version(suffix: &[u8]) -> u64 {
+    let (mut version, mut weight) = (0, 1 << 48);
+    for part in pieces(suffix, b".") {
+        let Some(number @ ..=0xffff) = decimal(part) else { return 0 };
+        version += number * weight;
+        weight >>= 16;
+    }
+    version
 }
