@@ -97,6 +97,21 @@ fn musl_as_it_is_and_with_a_link_base() {
 }
 
 #[test]
+fn glibc_2_17_with_a_link_base() {
+    const ROOT: &str = "/var/cache/rocinject/glibc-2.17";
+    if !fs::exists(ROOT).unwrap() {
+        return skip("glibc 2.17 is not installed; .ci/install does that");
+    }
+    let compiler =
+        format!("--sysroot={ROOT} -B{ROOT}/usr/lib64 -L{ROOT}/usr/lib64 -L{ROOT}/lib64 -D__NO_STRING_INLINES");
+    let linker = format!("-Wl,-Ttext-segment=0x10000000,--dynamic-linker={ROOT}/lib64/ld-linux-x86-64.so.2");
+    let rocm = Rocm::build("current", &[("CFLAGS", &compiler), ("LDFLAGS", &linker)]);
+    let mut host = Host::start(rocm.host().env("LD_LIBRARY_PATH", format!("{ROOT}/lib64")));
+    assert!(Snapshot::of(host.pid()).maps.iter().any(|line| line.ends_with("libc-2.17.so")));
+    assert_profiled(&mut host, &rocm);
+}
+
+#[test]
 fn no_section_headers() {
     let install = Install::current();
     for path in [install.register(), install.path("bin/host"), install.test_tool()] {
