@@ -15,10 +15,12 @@ fn traced(host: &Host) -> Vec<u32> {
 fn the_oldest_helper_thread_runs_every_call() {
     let mut host = Host::with(&["--threads", "2"]);
     let [oldest] = helpers(&host)[..] else { panic!("no single helper thread") };
+    // A younger thread of the same name is there even before the first attach.
+    ["title rocp-bg-attach", "threads 1", "title host"].iter().for_each(|line| host.ask(line));
     for _ in 0..2 {
         cycle(&host.id()).run().succeeds();
         assert_eq!([host.expect("attach").field::<u32>("tid"), host.expect("detach").field("tid")], [oldest; 2]);
-        assert_eq!(helpers(&host).len(), 2, "the SDK's own thread inherits the name");
+        assert_eq!(helpers(&host).len(), 3, "the SDK's own thread inherits the name too");
     }
 }
 
