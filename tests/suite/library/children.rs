@@ -1,7 +1,7 @@
 //! Targets that are children of the library's host, whose exit status is the host's to take.
 
 use super::{Caller, NOT_FOUND, SUCCESS};
-use crate::support::{Rocm, status_field, wait_until};
+use crate::support::{Rocm, fixture, status_field, wait_until};
 
 /// ROCm 7.2 has no helper thread, so the thread that is borrowed is the one that its parent waits for.
 fn each_child(test: impl Fn(Caller, u32)) {
@@ -60,6 +60,17 @@ fn a_child_that_dies_in_mid_call_keeps_its_status() {
             });
         }
     }
+}
+
+#[test]
+fn a_child_that_dies_while_its_main_thread_is_borrowed_keeps_its_status() {
+    let preload = fixture("cc", "library/fatal_thread.c", &["-shared", "-fPIC"]);
+    let mut caller = Caller::start();
+    caller.ask(&format!("spawn {} LD_PRELOAD={preload}", Rocm::v7_2().path("bin/host")));
+    let child = caller.expect("ready").field("pid");
+    assert_eq!(caller.call("attach", child), NOT_FOUND);
+    caller.ask("wait");
+    assert_reaped(&mut caller, child, 9 << 8);
 }
 
 #[test]
