@@ -1,7 +1,7 @@
 //! Which situation gives which status, and what each call sends.
 
-use super::{Caller, ERROR, INVALID_ARGUMENT, NOT_FOUND, NOT_PERMITTED, SUCCESS, TOOL, counts};
-use crate::support::{Host, Launch, Rocm, Snapshot, rocinject, threads};
+use super::{Caller, ERROR, INVALID_ARGUMENT, NOT_FOUND, NOT_PERMITTED, NOT_SUPPORTED, SUCCESS, TOOL, counts};
+use crate::support::{Host, Launch, Rocm, Snapshot, command, fixture, rocinject, skip, threads};
 
 #[test]
 fn several_processes_are_attached_at_once_and_detached_one_by_one() {
@@ -66,6 +66,16 @@ fn a_process_without_attach_support_is_a_general_error() {
         assert_eq!(Snapshot::of(host.pid()), before);
     }
     caller.finish().stderr_has("without ROCP_TOOL_ATTACH=1");
+}
+
+#[test]
+fn a_32_bit_process_is_not_supported() {
+    let mut program = command(fixture("cc", "safety/i386.S", &["-m32", "-nostdlib", "-static"]));
+    if program.output().is_err() {
+        return skip("this kernel runs no 32-bit programs");
+    }
+    let host = Host::start(&mut program);
+    assert_eq!(Caller::start().call("attach", host.pid()), NOT_SUPPORTED);
 }
 
 #[test]

@@ -20,6 +20,7 @@ const TOOL: &str = "ROCPROF_ATTACH_TOOL_LIBRARY";
 const SUCCESS: i32 = 0;
 const ERROR: i32 = 1;
 const INVALID_ARGUMENT: i32 = 2;
+const NOT_SUPPORTED: i32 = 3;
 const PTRACE_ERROR: i32 = 4;
 const NOT_PERMITTED: i32 = 5;
 const NOT_FOUND: i32 = 6;
