@@ -1,16 +1,12 @@
 //! Hosts that are not the user whom they started as.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::fs::{PermissionsExt, chown};
 
 use super::{Caller, INCLUDE, NOT_PERMITTED, SONAME, TOOL, counts};
-use crate::support::{Host, Launch, Rocm, Snapshot, TempDir, command, fixture, library, skip};
+use crate::support::{Host, Launch, Rocm, Snapshot, TempDir, command, fixture, is_root, library, skip};
 
 const NOBODY: u32 = 65_534;
-
-fn is_root() -> bool {
-    fs::metadata("/proc/self").unwrap().uid() == 0
-}
 
 #[test]
 fn a_host_that_has_dropped_root_reaches_only_its_new_users_processes() {

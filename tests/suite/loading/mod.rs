@@ -8,7 +8,7 @@ mod tools;
 use std::fs;
 use std::process::Command;
 
-use crate::support::{Host, Launch, Outcome, Rocm, Snapshot, TempDir, command, rocinject, skip};
+use crate::support::{Host, Launch, Outcome, Rocm, Snapshot, TempDir, command, is_root, rocinject, skip};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/loading");
 
@@ -156,10 +156,6 @@ fn host_of_nobody(install: &Install) -> Option<Command> {
         return None;
     }
     Some(wrapper("setpriv", &["--reuid=65534", "--regid=65534", "--clear-groups", &install.path("bin/host")]))
-}
-
-fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
 }
 
 fn set_mode(path: &str, mode: u32) {

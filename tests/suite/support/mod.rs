@@ -46,6 +46,10 @@ fn poll(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
     true
 }
 
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
 /// Says that the current test cannot run here; write `return skip(..)`. In CI that is a failure.
 #[track_caller]
 pub fn skip(reason: &str) {

@@ -1,11 +1,10 @@
 //! PID namespaces, in which selecting every process finds only the test's own.
 
-use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 use std::sync::LazyLock;
 
 use super::product::{NESTED, RELEASE};
-use super::{DEADLINE, Launch, SKIPPED, command, print_uncaptured, skip, test_name};
+use super::{DEADLINE, Launch, SKIPPED, command, is_root, print_uncaptured, skip, test_name};
 
 /// A shell that runs `script` as PID 1 of a new PID namespace with its own `/proc`; further
 /// arguments become `$1` and so on. Gives `None`, having skipped the test, where that is denied.
@@ -21,7 +20,7 @@ pub fn pid_namespace_shell(script: &str) -> Option<Command> {
 
 fn unshared(script: &str) -> Command {
     let mut unshare = command("unshare");
-    if std::fs::metadata("/proc/self").unwrap().uid() != 0 {
+    if !is_root() {
         unshare.arg("--map-root-user");
     }
     unshare.args(["--pid", "--mount-proc", "--kill-child", "sh", "-c", script, "sh"]);
