@@ -1,13 +1,12 @@
-# A pod whose sidecar captures ten seconds of kernel dispatches into a shared volume.
-# Set the two images; docs/kubernetes.md explains the rest.
+# A pod with a sidecar from which to take captures. Set the two images, and then:
+#   kubectl exec profiled -c rocinject -- /rocinject --all --kernel-trace -d 5000 --output-directory /traces
+# docs/kubernetes.md explains the rest.
 apiVersion: v1
 kind: Pod
 metadata:
   name: profiled
 spec:
   shareProcessNamespace: true
-  # The sidecar fails, and so is started again, until the application has begun to use the GPU.
-  restartPolicy: OnFailure
   volumes:
     - name: traces
       emptyDir: {}
@@ -28,7 +27,7 @@ spec:
           mountPath: /traces
     - name: rocinject
       image: your-rocinject
-      args: [--all, --kernel-trace, --attach-duration-msec, "10000", --output-directory, /traces, --json]
+      args: [idle]
       securityContext:
         # Any other user loses an added capability at exec.
         runAsUser: 0

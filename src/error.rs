@@ -111,6 +111,7 @@ impl fmt::Display for Reason {
             Errno::AGAIN => "out of threads or locked memory",
             Errno::NOMEM => "out of memory",
             Errno::EXIST => "the file exists",
+            Errno::NODEV => "not supported by this CPU or device",
             Errno::NOTDIR => "not a directory",
             Errno::MFILE => "too many open files",
             Errno::FBIG => "the file is too large",

@@ -69,8 +69,10 @@ pub fn parse(raw: &[&[u8]], ours: &Environment) -> Usage<Parsed> {
     if let Some(option) = given.iter().find(|option| !applies(option, arguments.command)) {
         return Err(format!("--{} does not apply to this command", option.long));
     }
-    arguments.inherit(ours)?;
-    arguments.check(ours)?;
+    if arguments.command != Command::Idle {
+        arguments.inherit(ours)?;
+        arguments.check(ours)?;
+    }
     Ok(Parsed::Do(arguments))
 }
 
@@ -81,6 +83,7 @@ fn plain(error: lexopt::Error) -> String {
 fn applies(option: &Opt, command: Command) -> bool {
     use Own::*;
     match (option.effect, command) {
+        (_, Command::Idle) => false,
         (Effect::Own(Pid | Match | All | SlurmJob | Ranks | Children | Json | Verbose | Ignored), _) => true,
         (_, Command::List) => false,
         (effect, Command::Detach) => matches!(effect, Effect::Own(Timeout | Collect)),

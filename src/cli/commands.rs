@@ -9,13 +9,15 @@ pub enum Command {
     Detach,
     List,
     Doctor,
+    Idle,
 }
 
-pub const COMMANDS: [(&str, Command, &str); 4] = [
+pub const COMMANDS: [(&str, Command, &str); 5] = [
     ("attach", Command::Attach, "attach, and return with profiling on"),
     ("detach", Command::Detach, "end a capture, from any process or container"),
     ("list", Command::List, "show the ROCm processes, and whether each can be attached"),
     ("doctor", Command::Doctor, "run every check that an attach would, and change nothing"),
+    ("idle", Command::Idle, "sleep until a signal, to keep a sidecar with no shell running"),
 ];
 
 pub const SUMMARY: &str = "Attach ROCm's profiler to a running process that was started with ROCP_TOOL_ATTACH=1.";

@@ -84,9 +84,9 @@ fn lower_privilege() -> Result<()> {
 }
 
 fn execute(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
-    check_proc()?;
     match arguments.command {
-        Command::List => list::list(arguments, ours, console),
-        _ => run::run(arguments, ours, console),
+        Command::Idle => wait::idle(console).map(|()| Exit::Success),
+        Command::List => check_proc().and_then(|()| list::list(arguments, ours, console)),
+        _ => check_proc().and_then(|()| run::run(arguments, ours, console)),
     }
 }

@@ -36,6 +36,13 @@ struct Watched {
     handle: Option<OwnedFd>,
 }
 
+/// `rocinject idle`.
+pub fn idle(console: &Console) -> Result<()> {
+    console.catch_signals()?;
+    console.out(format_args!("Idle until SIGINT or SIGTERM"));
+    wait(Until::Time(Duration::MAX), &[], console)
+}
+
 /// Returns at `until`, on a signal, or when the last of `targets`, if there are any, has exited.
 pub fn wait(until: Until, targets: &[Identity], console: &Console) -> Result<()> {
     let timer = match until {

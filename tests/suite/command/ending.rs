@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use libc::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
 
 use super::{NONE, PROMPT, assert_profiled_once, at_prompt, attach, cycle, detach_success, finished, through_shell};
-use crate::support::{Host, Launch, Process, command, status_field, threads, wait_until};
+use crate::support::{Host, Launch, Process, command, rocinject, status_field, threads, wait_until};
 
 const SIGNALS: [(i32, &str); 3] = [(SIGINT, "SIGINT"), (SIGTERM, "SIGTERM"), (SIGHUP, "SIGHUP")];
 const AN_HOUR: [&str; 2] = ["-d", "3600000"];
@@ -181,4 +181,16 @@ fn a_signal_during_the_attach_detaches_those_that_were_attached() {
     assert_profiled_once(&mut quick);
     slow.ask("release");
     slow.expect("attached");
+}
+
+#[test]
+fn idle_outlasts_its_input_and_ends_well_on_a_signal() {
+    for (signal, name) in SIGNALS {
+        let mut idle = rocinject(&["idle"]).start();
+        idle.close_stdin();
+        idle.expect_stdout("Idle until");
+        idle.signal(signal);
+        idle.wait().succeeds().stdout_has(&format!("Caught signal {name}"));
+    }
+    rocinject(&["idle", "--all"]).run().exits(2);
 }

@@ -99,8 +99,8 @@ fn the_stock_tools_files_are_collected_with_no_volume_in_common() {
 fn the_manifests_arguments_capture_into_the_applications_volume() {
     staged(&["crun"], || {
         let manifest = include_str!("../../../deploy/sidecar.yaml");
-        let list = manifest.lines().find_map(|line| line.trim().strip_prefix("args:")).unwrap();
-        let arguments = list.replace(['[', ']', ',', '"'], "").replace("10000", "1");
+        let line = manifest.lines().find_map(|line| line.split_once("-- /rocinject ")).unwrap().1;
+        let arguments = line.replace("5000", "1 --json");
         let app = App::container(&Rocm::current()).volume("traces", "/traces").start();
         let report = only_object(&app.neighbour(0).granted().command(&arguments).run().succeeds());
         let [path] = paths(&report)[..] else { panic!("{report}") };
