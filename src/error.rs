@@ -33,7 +33,6 @@ macro_rules! bail {
 }
 
 impl Error {
-    #[cold]
     pub fn new(cause: Cause, detail: fmt::Arguments) -> Self {
         let mut error = Self(Bytes::concat(&[&[cause as u8]]).unwrap_or_default());
         error.add(detail);
@@ -45,7 +44,6 @@ impl Error {
     }
 
     /// A system call failed for a reason that has no [`Cause`] of its own.
-    #[cold]
     pub fn system(action: &str, errno: Errno) -> Self {
         let cause = if errno == Errno::SRCH { Cause::TargetExited } else { Cause::System };
         Self::new(cause, lean!("cannot {}: {}", action, Reason(errno)))

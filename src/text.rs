@@ -87,9 +87,11 @@ impl<'a> Iterator for Pieces<'a> {
     type Item = &'a [u8];
 
     fn next(&mut self) -> Option<&'a [u8]> {
-        let separates = |byte: &u8| self.separators.iter().any(|separator| separator == byte);
-        let text = &self.text[self.text.iter().position(|byte| !separates(byte))?..];
-        let (piece, rest) = text.split_at(text.iter().position(separates).unwrap_or(text.len()));
+        let mut table = [0u64; 4];
+        self.separators.iter().for_each(|&byte| table[usize::from(byte >> 6)] |= 1 << (byte & 63));
+        let separates = |byte: u8| table[usize::from(byte >> 6)] >> (byte & 63) & 1 != 0;
+        let text = &self.text[self.text.iter().position(|&byte| !separates(byte))?..];
+        let (piece, rest) = text.split_at(text.iter().position(|&byte| separates(byte)).unwrap_or(text.len()));
         self.text = rest;
         Some(piece)
     }
@@ -102,8 +104,7 @@ pub fn words(text: &[u8]) -> Pieces<'_> {
 
 /// The rest of the line of `table` whose first word is `key`.
 pub fn look_up<'t>(table: &'t [u8], key: &[u8]) -> Option<&'t [u8]> {
-    pieces(table, b"\n")
-        .find_map(|line| line.strip_prefix(key).and_then(|rest| rest.strip_prefix(b" ").or(rest.strip_prefix(b"\t"))))
+    pieces(table, b"\n").find_map(|line| line.strip_prefix(key)?.strip_prefix(b" "))
 }
 
 pub fn split_once(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {

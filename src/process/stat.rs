@@ -3,7 +3,7 @@
 use rustix::process::Pid;
 
 use crate::source::Address;
-use crate::text::{decimal, pid, split_last, words};
+use crate::text::{decimal, split_last, words};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Stat {
@@ -30,18 +30,22 @@ impl Stat {
         const PF_FORKNOEXEC: u64 = 0x40;
         const PF_KTHREAD: u64 = 0x20_0000;
         // The name, field 2, may itself hold blanks and parentheses.
-        let fields = words(split_last(text, b')').1);
-        let field = |number: usize| fields.clone().nth(number - 3);
-        let value = |number| decimal(field(number)?);
+        let mut fields = words(split_last(text, b')').1);
+        let state = *fields.next()?.first()?;
+        // By the numbers that proc(5) gives them. Those that we do not use may be negative.
+        let mut values = [0; 29];
+        for value in &mut values[4..] {
+            *value = decimal(fields.next()?).unwrap_or(0);
+        }
         Some(Self {
-            state: *field(3)?.first()?,
-            parent: pid(field(4)?),
-            is_fork_only: value(9)? & PF_FORKNOEXEC != 0,
-            is_kernel_thread: value(9)? & PF_KTHREAD != 0,
-            is_dead: value(9)? & PF_EXITING != 0,
-            threads: value(20)?,
-            started: value(22)?,
-            stack: Address(value(28)?),
+            state,
+            parent: Pid::from_raw(values[4].try_into().ok()?),
+            is_fork_only: values[9] & PF_FORKNOEXEC != 0,
+            is_kernel_thread: values[9] & PF_KTHREAD != 0,
+            is_dead: values[9] & PF_EXITING != 0,
+            threads: values[20],
+            started: values[22],
+            stack: Address(values[28]),
         })
     }
 }

@@ -3,9 +3,9 @@
 use rustix::process::Pid;
 use rustix::thread::CapabilitySet;
 
-use crate::sys::pages::PageBox;
+use crate::sys::pages::{PageBox, PageVec};
 use crate::sys::signal::SignalSet;
-use crate::text::{Pieces, decimal, look_up, number, pid, words};
+use crate::text::{Pieces, decimal, number, pid, pieces, words};
 
 /// Real, effective, saved and file system ids, as our user namespace sees them.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
@@ -51,21 +51,35 @@ impl Capabilities {
     }
 }
 
-/// The words after `name`, colon included. The kernel escapes newlines in the one field that the
-/// target sets, so no line can be forged.
-pub fn field<'t>(text: &'t [u8], name: &str) -> Pieces<'t> {
-    words(look_up(text, name.as_bytes()).unwrap_or_default())
+/// The lines of the file. The kernel escapes newlines in the one field that the target sets, so
+/// none can be forged.
+pub struct Fields<'t>(PageVec<&'t [u8]>);
+
+impl<'t> Fields<'t> {
+    pub fn of(text: &'t [u8]) -> Option<Self> {
+        let mut lines = PageVec::new();
+        pieces(text, b"\n").try_for_each(|line| lines.push(line)).ok()?;
+        Some(Self(lines))
+    }
+
+    /// The words after `name`, which includes the colon.
+    pub fn get(&self, name: &str) -> Pieces<'t> {
+        let name = name.as_bytes();
+        let line = self.0.iter().find(|line| line.first() == name.first() && line.starts_with(name));
+        words(line.and_then(|line| line.get(name.len()..)).unwrap_or_default())
+    }
 }
 
 impl Status {
     pub fn parse(text: &[u8]) -> Option<PageBox<Self>> {
-        let first = |name| field(text, name).next().unwrap_or_default();
+        let fields = Fields::of(text)?;
+        let first = |name| fields.get(name).next().unwrap_or_default();
         let mask = |name| number(first(name), 16).unwrap_or(0);
         // A kernel without PID namespaces has only the second field.
-        let inner = |nested, plain| field(text, nested).last().unwrap_or_else(|| first(plain));
+        let inner = |nested, plain| fields.get(nested).last().unwrap_or_else(|| first(plain));
         let ids = |name| {
             let mut ids = [0; 4];
-            ids.iter_mut().zip(field(text, name)).for_each(|(slot, digits)| *slot = id(digits));
+            ids.iter_mut().zip(fields.get(name)).for_each(|(slot, digits)| *slot = id(digits));
             let [real, effective, saved, files] = ids;
             Ids { real, effective, saved, files }
         };
@@ -75,7 +89,7 @@ impl Status {
             tracer: pid(first("TracerPid:")),
             inner_id: id(inner("NSpid:", "Pid:")),
             inner_pid: id(inner("NStgid:", "Tgid:")),
-            is_nested: field(text, "NSpid:").nth(1).is_some(),
+            is_nested: fields.get("NSpid:").nth(1).is_some(),
             uid: ids("Uid:"),
             gid: ids("Gid:"),
             capabilities: Capabilities {
@@ -86,7 +100,7 @@ impl Status {
             },
             seccomp: id(first("Seccomp:")),
             signals_in_use: SignalSet(mask("SigPnd:") | mask("ShdPnd:") | mask("SigCgt:")),
-            has_shadow_stack: field(text, "x86_Thread_features:").any(|word| word == b"shstk"),
+            has_shadow_stack: fields.get("x86_Thread_features:").any(|word| word == b"shstk"),
         };
         PageBox::new(status).ok()
     }

@@ -10,7 +10,7 @@ use rustix::thread::CapabilitySet;
 
 use super::Process;
 use super::handle::own_status;
-use super::status::{Status, field};
+use super::status::{Fields, Status};
 use crate::error::Result;
 use crate::lean;
 use crate::sys::file::{self, Metadata};
@@ -59,7 +59,10 @@ impl<'p> User<'p> {
     }
 
     fn is_in_group(&self, gid: u32) -> bool {
-        let lists = |status: &[u8]| field(status, "Groups:").any(|group| decimal(group) == Some(gid.into()));
+        let lists = |status: &[u8]| {
+            Fields::of(status)
+                .is_some_and(|fields| fields.get("Groups:").any(|group| decimal(group) == Some(gid.into())))
+        };
         gid == self.status.gid.files || self.process.file("status").is_ok_and(|status| lists(&status))
     }
 

@@ -67,8 +67,8 @@ unsafe extern "C" {
 }
 
 impl ThreadState {
-    /// Half as much again as the largest vector state today, which is 11 KiB with AMX.
-    const VECTOR_ROOM: usize = 16 << 10;
+    /// Well above the largest vector state today, 11 KiB with AMX, and within one pooled block.
+    const VECTOR_ROOM: usize = 15 << 10;
 
     /// Room for a state. Made before the thread is stopped, to keep the stop short.
     pub fn new() -> Result<Self> {
