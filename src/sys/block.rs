@@ -1,7 +1,7 @@
 //! Raw blocks of memory, for `pages`.
 //!
-//! The first few small blocks come from a static pool, which spares a typical attach a few hundred
-//! system calls; the rest are mappings of their own. There is no lock for a fork to strand.
+//! Most come from a static pool, which spares an attach a few hundred system calls for each
+//! process; the rest are mappings of their own. There is no lock for a fork to strand.
 
 #![allow(unsafe_code)]
 
@@ -11,43 +11,79 @@ use core::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 
-/// Holds any path, and nearly every file in `/proc`. Untouched pages cost nothing.
-const SMALL: usize = 16 << 10;
+/// Holds most paths and messages, and a plan.
+const SMALL: usize = 1 << 10;
+/// Holds any path, and nearly every file in `/proc`.
+const LARGE: usize = 16 << 10;
+/// Enough of each for a node of 128 ranks. Untouched pages cost nothing.
+const SMALL_COUNT: usize = 1024;
+const COUNT: usize = SMALL_COUNT + 192;
+
+/// Where block `index` starts in the pool. The small ones come first.
+const fn offset(index: usize) -> usize {
+    index * SMALL + index.saturating_sub(SMALL_COUNT) * (LARGE - SMALL)
+}
 
 #[repr(align(16))]
-struct Pool(UnsafeCell<[[u8; SMALL]; u64::BITS as usize]>);
+struct Pool(UnsafeCell<[u8; offset(COUNT)]>);
 
 // SAFETY: a block is reached only by the one owner that set its bit in `TAKEN`.
 unsafe impl Sync for Pool {}
 
-static POOL: Pool = Pool(UnsafeCell::new([[0; SMALL]; _]));
-static TAKEN: AtomicU64 = AtomicU64::new(0);
+static POOL: Pool = Pool(UnsafeCell::new([0; _]));
+static TAKEN: [AtomicU64; COUNT / 64] = [const { AtomicU64::new(0) }; _];
 
 /// A 16-aligned block of at least `needed` bytes, and its size.
 pub fn take(needed: usize) -> Option<(NonNull<u8>, usize)> {
-    let size = needed.checked_next_power_of_two()?.max(SMALL);
     let set_lowest_clear_bit = |taken: u64| Some(taken | taken.checked_add(1)?);
-    let start = if size == SMALL
-        && let Ok(taken) = TAKEN.fetch_update(Ordering::Acquire, Ordering::Relaxed, set_lowest_clear_bit)
-    {
-        POOL.0.get().cast::<u8>().wrapping_add(taken.trailing_ones() as usize * SMALL)
+    let first = if needed <= SMALL {
+        0
+    } else if needed <= LARGE {
+        SMALL_COUNT
     } else {
-        let protection = ProtFlags::READ | ProtFlags::WRITE;
-        // SAFETY: a new mapping disturbs nothing.
-        unsafe { mmap_anonymous(ptr::null_mut(), size, protection, MapFlags::PRIVATE) }.ok()?.cast()
+        COUNT
     };
-    Some((NonNull::new(start)?, size))
+    for (bits, base) in TAKEN[first / 64..].iter().zip((first..).step_by(64)) {
+        if let Ok(taken) = bits.fetch_update(Ordering::Acquire, Ordering::Relaxed, set_lowest_clear_bit) {
+            let index = base + taken.trailing_ones() as usize;
+            let start = POOL.0.get().cast::<u8>().wrapping_add(offset(index));
+            return Some((NonNull::new(start)?, offset(index + 1) - offset(index)));
+        }
+    }
+    let size = needed.checked_next_power_of_two()?.max(LARGE);
+    let protection = ProtFlags::READ | ProtFlags::WRITE;
+    // SAFETY: a new mapping disturbs nothing.
+    let start = unsafe { mmap_anonymous(ptr::null_mut(), size, protection, MapFlags::PRIVATE) }.ok()?;
+    Some((NonNull::new(start.cast())?, size))
 }
 
 /// # Safety
 ///
 /// `start` and `size` must come from [`take`], and the block must not be used again.
 pub unsafe fn give_back(start: NonNull<u8>, size: usize) {
-    let index = start.addr().get().wrapping_sub(POOL.0.get().addr()) / SMALL;
-    if index < u64::BITS as usize {
-        TAKEN.fetch_and(!(1 << index), Ordering::Release);
+    let at = start.addr().get().wrapping_sub(POOL.0.get().addr());
+    let index = at.checked_sub(offset(SMALL_COUNT)).map_or(at / SMALL, |beyond| SMALL_COUNT + beyond / LARGE);
+    if let Some(bits) = TAKEN.get(index / 64) {
+        bits.fetch_and(!(1 << (index % 64)), Ordering::Release);
     } else {
         // SAFETY: it is a whole mapping of ours, which the caller gives up.
         let _ = unsafe { munmap(start.as_ptr().cast(), size) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::pages::Bytes;
+    use super::*;
+
+    #[test]
+    fn blocks_never_overlap_as_the_pool_runs_out_and_refills() {
+        let contents = |index: usize| vec![index as u8; [SMALL - 16, 1, SMALL - 15, LARGE - 16][index % 4]];
+        let filled = |index| Bytes::concat(&[&contents(index)]).unwrap();
+        let mut blocks: Vec<_> = (0..3 * COUNT).map(filled).collect();
+        for index in (0..blocks.len()).step_by(3) {
+            blocks[index] = filled(index);
+        }
+        assert!(blocks.iter().enumerate().all(|(index, block)| **block == contents(index)));
     }
 }
