@@ -7,7 +7,6 @@ use rustix::fd::OwnedFd;
 use rustix::io::{Errno, Result, pread, retry_on_intr};
 
 use crate::lean::{AlreadyLean, digits};
-use crate::sys::PAGE;
 use crate::sys::pages::Bytes;
 
 /// A place in a [`Source`]; never a pointer of ours. Arithmetic wraps, and a read then fails.
@@ -67,6 +66,28 @@ impl dyn Source + '_ {
     pub fn pointer(&self, at: Address) -> Result<Address> {
         self.words(at).map(|[word]| Address(word))
     }
+
+    /// The words from `at` on, up to `limit` of them or the first that cannot be read.
+    pub fn each_word(&self, at: Address, limit: u64) -> impl Iterator<Item = u64> {
+        (0..limit).map_while(move |index| Some(self.pointer(at + 8 * index).ok()?.0))
+    }
+
+    /// Appends the C string at `at` to `text`, terminator included, unless `text` outgrows `limit`.
+    pub fn append_string(&self, mut at: Address, text: &mut Bytes, limit: usize) -> Result<()> {
+        // Aligned pieces never reach into a page that the string does not.
+        let mut piece = [0; 256];
+        while text.len() <= limit {
+            let rest = &mut piece[at.0 as usize % 256..];
+            self.read(at, rest)?;
+            let end = rest.iter().position(|&byte| byte == 0);
+            text.append(&[end.map_or(rest, |end| &rest[..=end])])?;
+            if end.is_some() {
+                return Ok(());
+            }
+            at = at + rest.len() as u64;
+        }
+        Err(Errno::FBIG)
+    }
 }
 
 impl Source for OwnedFd {
@@ -81,48 +102,5 @@ impl Source for Bytes {
         let bytes = self.get(at.0 as usize..).and_then(|rest| rest.get(..buffer.len()));
         buffer.copy_from_slice(bytes.ok_or(Errno::FAULT)?);
         Ok(())
-    }
-}
-
-/// Reads memory a page at a time, for walks over many small neighbours.
-pub struct Pager<'s> {
-    source: &'s dyn Source,
-    held: Option<Address>,
-    page: [u8; PAGE as usize],
-}
-
-impl<'s> Pager<'s> {
-    pub fn new(source: &'s dyn Source) -> Self {
-        Self { source, held: None, page: [0; _] }
-    }
-
-    /// The bytes from `at` to the end of its page.
-    pub fn rest_of_page(&mut self, at: Address) -> Result<&[u8]> {
-        let start = at.align_down(PAGE);
-        if self.held.take() != Some(start) {
-            self.source.read(start, &mut self.page)?;
-        }
-        self.held = Some(start);
-        Ok(&self.page[(at.0 % PAGE) as usize..])
-    }
-
-    /// An aligned word.
-    pub fn word(&mut self, at: Address) -> Result<u64> {
-        let bytes = self.rest_of_page(at)?.first_chunk().ok_or(Errno::FAULT)?;
-        Ok(u64::from_ne_bytes(*bytes))
-    }
-
-    /// Appends the C string at `at` to `text`, terminator included, unless `text` outgrows `limit`.
-    pub fn append_string(&mut self, mut at: Address, text: &mut Bytes, limit: usize) -> Result<()> {
-        while text.len() <= limit {
-            let rest = self.rest_of_page(at)?;
-            let end = rest.iter().position(|&byte| byte == 0);
-            text.append(&[end.map_or(rest, |end| &rest[..=end])])?;
-            if end.is_some() {
-                return Ok(());
-            }
-            at = at + rest.len() as u64;
-        }
-        Err(Errno::FBIG)
     }
 }

@@ -46,26 +46,26 @@ impl Site {
                 &[32, 33]
             }),
             random: auxv.random,
-            fingerprint: memory.words(auxv.random).to("read its stack")?,
+            fingerprint: process.live_words(auxv.random).to("read its stack")?,
         })
     }
 
     /// Whether `process` runs the program image that this site was found in, or a fork of it.
     pub fn is_current(&self, process: &Process) -> bool {
-        process.memory().words(self.random) == Ok(self.fingerprint)
+        process.live_words(self.random) == Ok(self.fingerprint)
     }
 
     /// `None` if no call has ever been made in this process.
     pub fn record(&self, process: &Process) -> Result<Option<Record>> {
         match self.anchor(process)?.and_then(Address::non_null) {
-            Some(at) => Record::decode(process.memory().words(at).to("read its record")?, self.owner),
+            Some(at) => Record::decode(process.live_words(at).to("read its record")?, self.owner),
             None => Ok(None),
         }
     }
 
     /// The address of the record, null if there is none yet, or `None` if there is no stub.
     fn anchor(&self, process: &Process) -> Result<Option<Address>> {
-        let [record, magic] = process.memory().words(self.slot + stub::RECORD_AT).to("read its code")?;
+        let [record, magic] = process.live_words(self.slot + stub::RECORD_AT).to("read its code")?;
         Ok(record::is_magic(magic)?.then_some(Address(record)))
     }
 
@@ -75,9 +75,8 @@ impl Site {
             process.write_code(tid, self.slot, stub::slot()).to("write the stub")?;
             return Ok(None);
         };
-        let mut code = [0; stub::RECORD_AT as usize];
-        process.memory().read(self.slot, &mut code).to("read its code")?;
-        if !stub::slot().starts_with(&code) {
+        let code: [u64; stub::RECORD_AT as usize / 8] = process.live_words(self.slot).to("read its code")?;
+        if !code.iter().zip(stub::slot().as_chunks().0).all(|(word, ours)| word.to_ne_bytes() == *ours) {
             bail!(MalformedTarget, "something has overwritten the stub that an earlier call left in it");
         }
         Ok(record.non_null())

@@ -5,7 +5,7 @@ use linux_raw_sys::auxvec::{
 };
 
 use super::Process;
-use crate::source::{Address, Pager, Source};
+use crate::source::{Address, Source};
 use crate::symbols::Executable;
 
 #[derive(Debug, Default, Clone, Copy)]
@@ -44,9 +44,7 @@ impl Auxv {
     /// Those cannot be counted, since `unsetenv` and process titles leave nulls among them.
     pub fn from_stack(memory: &dyn Source, stack: Address) -> Option<Self> {
         let opens = |word: &u64| [AT_SYSINFO_EHDR, AT_MINSIGSTKSZ, AT_HWCAP].map(u64::from).contains(word);
-        let mut pager = Pager::new(memory);
-        let words = (1..Self::MAX_STACK_WORDS).map_while(|index| pager.word(stack + 8 * index).ok());
-        Self::from_words(&mut words.skip_while(|word| !opens(word)))
+        Self::from_words(&mut memory.each_word(stack + 8, Self::MAX_STACK_WORDS).skip_while(|word| !opens(word)))
     }
 }
 

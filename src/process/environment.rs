@@ -5,7 +5,7 @@ use rustix::io::{self, Errno};
 use super::Process;
 use crate::error;
 use crate::error::Result;
-use crate::source::{Address, Pager, Source};
+use crate::source::{Address, Source};
 use crate::symbols::LinkMap;
 use crate::sys::pages::{Bytes, OutOfMemory};
 use crate::text::{pieces, split_once};
@@ -27,9 +27,8 @@ impl Environment {
     pub fn live(memory: &dyn Source, environ: Address) -> io::Result<Self> {
         let mut entries = Bytes::new();
         let Some(mut slot) = memory.pointer(environ)?.non_null() else { return Ok(Self(entries)) };
-        let (mut pointers, mut strings) = (Pager::new(memory), Pager::new(memory));
-        while let Some(entry) = Address(pointers.word(slot)?).non_null() {
-            strings.append_string(entry, &mut entries, Self::LIMIT)?;
+        while let Some(entry) = memory.pointer(slot)?.non_null() {
+            memory.append_string(entry, &mut entries, Self::LIMIT)?;
             slot = slot + 8;
         }
         if entries.len() > Self::LIMIT { Err(Errno::FBIG) } else { Ok(Self(entries)) }

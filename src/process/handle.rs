@@ -1,6 +1,6 @@
 //! A handle on one process that cannot come to mean another when its PID is reused.
 
-use core::cell::OnceCell;
+use core::cell::{OnceCell, RefCell};
 use core::ffi::CStr;
 
 use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -8,6 +8,7 @@ use rustix::fs::{CWD, OFlags};
 use rustix::io::{self, Errno};
 use rustix::process::{Pid, getpid};
 
+use super::cache::Cache;
 use super::stat::Stat;
 use super::status::Status;
 use crate::error::{Context, Error, Result};
@@ -31,16 +32,17 @@ pub struct Process {
     started: u64,
     dir: OwnedFd,
     pub(super) memory: OnceCell<Option<OwnedFd>>,
+    pub(super) cache: RefCell<Cache>,
 }
 
 /// Checks that we can read `/proc`, and that PIDs there mean what they mean to our system calls.
 pub fn check_proc() -> Result<()> {
     file::spare_descriptors().to("open files")?;
-    if file::open(CWD, b"/proc/self", OFlags::PATH | OFlags::NOFOLLOW).is_err() {
-        bail!(NoProc, "/proc is not mounted");
-    }
     match own_status() {
         Some(status) if status.process == Some(getpid()) && !status.is_nested => Ok(()),
+        _ if file::open(CWD, b"/proc/self", OFlags::PATH | OFlags::NOFOLLOW).is_err() => {
+            bail!(NoProc, "/proc is not mounted")
+        }
         _ => bail!(ForeignProc, "/proc belongs to another PID namespace"),
     }
 }
@@ -87,7 +89,8 @@ impl Process {
         // The thread's file, because the process's own adds up figures over every thread.
         let stat = thread_file(dir.as_fd(), view, "stat").map_err(failed)?;
         let stat = Stat::parse(&stat).ok_or(Errno::SRCH).map_err(failed)?;
-        Ok(PageBox::new(Self { pid, view, stat, started: stat.started, dir, memory: OnceCell::new() })?)
+        let (memory, cache) = Default::default();
+        Ok(PageBox::new(Self { pid, view, stat, started: stat.started, dir, memory, cache })?)
     }
 
     pub fn identity(&self) -> Identity {

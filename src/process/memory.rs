@@ -11,18 +11,32 @@ use crate::source::{Address, Source};
 use crate::sys::ptrace::{self, Request};
 use crate::sys::{file, privilege, vm};
 
-impl Source for Process {
+struct Live<'p>(&'p Process);
+
+impl Source for Live<'_> {
     fn read(&self, at: Address, buffer: &mut [u8]) -> Result<()> {
-        match self.memory_file() {
+        match self.0.memory_file() {
             Some(file) => file.read(at, buffer),
-            None => vm::read(self.view, at.0, buffer),
+            None => vm::read(self.0.view, at.0, buffer),
         }
     }
 }
 
+impl Source for Process {
+    fn read(&self, at: Address, buffer: &mut [u8]) -> Result<()> {
+        self.cache.borrow_mut().read(&Live(self), at, buffer)
+    }
+}
+
 impl Process {
+    /// Its memory as it was at some time since [`Self::open`]: good for an inspection.
     pub fn memory(&self) -> &dyn Source {
         self
+    }
+
+    /// Its memory as it is now, for what a call or an exec changes.
+    pub fn live_words<const N: usize>(&self, at: Address) -> Result<[u64; N]> {
+        <dyn Source>::words(&Live(self), at)
     }
 
     fn memory_file(&self) -> Option<&OwnedFd> {

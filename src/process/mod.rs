@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod auxv;
+mod cache;
 pub mod diagnosis;
 pub mod environment;
 pub mod freezer;

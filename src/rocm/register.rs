@@ -5,7 +5,7 @@ use elf::abi::PF_W;
 use super::{HELPER_LIBRARY, REGISTER_LIBRARY};
 use crate::cause::Cause;
 use crate::error::{Error, Result};
-use crate::source::{Address, Pager, Source};
+use crate::source::{Address, Source};
 use crate::symbols::{Image, LinkMap, Module};
 use crate::text::Shown;
 use crate::{bail, error, lean};
@@ -74,11 +74,9 @@ fn is_registered_with(memory: &dyn Source, copy: &Image, helper: &Image) -> bool
         let mut text = [0; NAME.len()];
         helper.holds(pointer) && memory.read(pointer, &mut text).is_ok() && text == NAME
     };
-    let mut pager = Pager::new(memory);
     copy.segments().iter().filter(|segment| segment.flags & PF_W != 0).any(|segment| {
         let start = copy.loaded(segment.start).align_down(8);
-        let mut words = (0..segment.size.min(MAX_DATA) / 8).map_while(|index| pager.word(start + 8 * index).ok());
-        words.any(|word| is_name(Address(word)))
+        memory.each_word(start, segment.size.min(MAX_DATA) / 8).any(|word| is_name(Address(word)))
     })
 }
 

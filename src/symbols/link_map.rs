@@ -8,7 +8,7 @@ use elf::segment::Elf64_Phdr;
 
 use super::image::{Bias, Image};
 use crate::error::Result;
-use crate::source::{Address, Pager, Source};
+use crate::source::{Address, Source};
 use crate::sys::PAGE;
 use crate::sys::pages::{Bytes, PageBox, PageVec};
 use crate::text::split_last;
@@ -59,7 +59,7 @@ impl LinkMap {
         let broken = || error!(MalformedTarget, "its loader's list of libraries cannot be read");
         let [_version, mut node, _breakpoint, state] = memory.words(debug).map_err(|_| broken())?;
         map.is_settled = state as u32 == 0;
-        let (mut pager, mut previous) = (Pager::new(memory), 0);
+        let mut previous = 0;
         while node != 0 {
             if map.entries.len() == MAX_MODULES {
                 bail!(Limit, "it has more than {} libraries", MAX_MODULES);
@@ -71,7 +71,7 @@ impl LinkMap {
             }
             let start = map.names.len();
             if name != 0 {
-                pager.append_string(Address(name), &mut map.names, MAX_NAME_BYTES).map_err(|_| broken())?;
+                memory.append_string(Address(name), &mut map.names, MAX_NAME_BYTES).map_err(|_| broken())?;
                 map.names.pop();
             }
             map.entries.push(Entry {
@@ -146,8 +146,8 @@ impl<'m> Module<'m> {
         }
         // It was not linked at 0, or patchelf has moved its program headers. The loader keeps their
         // address in the private part of the node, and only the right ones lead back to `dynamic`.
-        let (mut pager, mut window) = (Pager::new(memory), [0; 3]);
-        (0..NODE_WORDS).map_while(|index| pager.word(node + 8 * index).ok()).find_map(|word| {
+        let mut window = [0; 3];
+        memory.each_word(node, NODE_WORDS).find_map(|word| {
             window = [window[1], window[2], word];
             // musl follows the address with their count and size; glibc with the entry point and count.
             let count = if word == size_of::<Elf64_Phdr>() as u64 { window[1] } else { word } as u16;
