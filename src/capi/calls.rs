@@ -112,7 +112,8 @@ fn prefer_tool_error(error: &mut Error, pid: Pid, wanted: Option<&[u8]>) {
     if let Some(path) =
         wanted.filter(|path| path.starts_with(b"/") && !contains(path, b":") && error.cause().is_bystander())
         && let Ok(process) = Process::open(pid)
-        && let Ok(root) = Root::of(&process)
+        && let Ok(status) = process.status()
+        && let Ok(root) = Root::of(&process, &status)
         && let Err(tool_error) = tool::check_exists(&root, path)
     {
         *error = tool_error;

@@ -92,7 +92,7 @@ fn create_beside(directory: &OwnedFd, wanted: &[u8]) -> io::Result<(Vec<u8>, Own
 
 /// Exactly the size that was reported, even if the target keeps writing.
 fn transfer(source: &OwnedFd, copy: &OwnedFd, mut left: u64) -> io::Result<()> {
-    let mut buffer = [0; 64 << 10];
+    let mut buffer = alloc::vec![0; 64 << 10];
     while left > 0 {
         let block = left.min(buffer.len() as u64) as usize;
         if file::fill(source.as_fd(), &mut buffer[..block])? < block {

@@ -8,6 +8,7 @@ use rustix::fs::{Access, CWD, FileType, OFlags, StatVfsMountFlags, fstatvfs};
 use rustix::io::{self, Errno};
 
 use super::Process;
+use super::status::Status;
 use super::user::{User, path_of};
 use crate::bail;
 use crate::error::{Context, Result};
@@ -58,9 +59,9 @@ struct Links {
 }
 
 impl<'p> Root<'p> {
-    pub fn of(process: &'p Process) -> Result<Self> {
+    pub fn of(process: &'p Process, status: &'p Status) -> Result<Self> {
         let top = file::open(process.dir(), b"root", OFlags::PATH | OFlags::DIRECTORY).to("open its root directory")?;
-        Ok(Self { process, top, user: User::of(process)? })
+        Ok(Self { process, top, user: User { process, status } })
     }
 
     /// Whether a path means the same to the process as to us.
@@ -116,15 +117,21 @@ impl<'p> Root<'p> {
             let file = rustix::io::fcntl_dupfd_cloexec(&self.top, 0)?;
             let (metadata, path) = (Metadata::of(&file)?, Bytes::new());
             let mut node = PageBox::new(Node { file, metadata, path, obstacle: None, rest: Bytes::new() })?;
-            match self.descend(&mut node, &rest, &mut links)? {
-                Some(rewritten) if rewritten.len() > 2 * file::PATH_MAX => return Err(Errno::NAMETOOLONG),
-                Some(rewritten) => rest = rewritten,
-                None => return Ok(node),
+            loop {
+                let Some(rewritten) = self.descend(&mut node, &rest, &mut links)? else { return Ok(node) };
+                rest = rewritten;
+                if node.path.len() + rest.len() > 2 * file::PATH_MAX {
+                    return Err(Errno::NAMETOOLONG);
+                }
+                if rest.starts_with(b"/") {
+                    break;
+                }
             }
         }
     }
 
-    /// Moves `node` down `path`. At `..` or a link, returns a new path to walk from the top.
+    /// Moves `node` down `path`. At `..` or a link, returns a new path to walk: from the top if it
+    /// is absolute, and otherwise from `node`.
     fn descend(&self, node: &mut Node, mut path: &[u8], links: &mut Links) -> io::Result<Option<Bytes>> {
         while !path.is_empty() {
             let (name, after) = split_once(path, b'/').unwrap_or((path, b""));
@@ -145,9 +152,7 @@ impl<'p> Root<'p> {
                 }
                 if metadata.kind() == FileType::Symlink {
                     *links = Links { followed: links.followed + 1, given: links.given.min(after.len()) };
-                    let target = file::link(file.as_fd(), c"")?;
-                    let base: &[u8] = if target.starts_with(b"/") { b"" } else { &node.path };
-                    return Ok(Some(Bytes::concat(&[base, b"/", &target, b"/", after])?));
+                    return Ok(Some(Bytes::concat(&[&file::link(file.as_fd(), c"")?, b"/", after])?));
                 }
                 node.path.append(&[b"/", name])?;
                 (node.file, node.metadata) = (file, metadata);

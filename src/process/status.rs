@@ -5,7 +5,7 @@ use rustix::thread::CapabilitySet;
 
 use crate::sys::pages::{PageBox, PageVec};
 use crate::sys::signal::SignalSet;
-use crate::text::{Pieces, decimal, number, pid, pieces, words};
+use crate::text::{Pieces, decimal, number, pid, words};
 
 /// Real, effective, saved and file system ids, as our user namespace sees them.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
@@ -58,7 +58,7 @@ pub struct Fields<'t>(PageVec<&'t [u8]>);
 impl<'t> Fields<'t> {
     pub fn of(text: &'t [u8]) -> Option<Self> {
         let mut lines = PageVec::new();
-        pieces(text, b"\n").try_for_each(|line| lines.push(line)).ok()?;
+        text.split(|&byte| byte == b'\n').try_for_each(|line| lines.push(line)).ok()?;
         Some(Self(lines))
     }
 

@@ -34,10 +34,6 @@ pub fn family(root: Pid) -> Result<PageVec<Pid>> {
     while let Some(&pid) = family.get(next) {
         next += 1;
         let Ok(process) = Process::open(pid) else { continue };
-        // A thread's directory shows the children of its whole process.
-        if next == 1 && !process.status().is_ok_and(|status| status.process == Some(pid)) {
-            break;
-        }
         if parents.is_some() || !add_listed_children(&process, &mut family)? {
             let parents = match &parents {
                 Some(parents) => parents,
@@ -46,6 +42,10 @@ pub fn family(root: Pid) -> Result<PageVec<Pid>> {
             for &(child, _) in parents.iter().filter(|(_, parent)| *parent == Some(pid)) {
                 family.push(child)?;
             }
+        }
+        // A thread's directory shows the children of its whole process.
+        if next == 1 && family.len() > 1 && !process.status().is_ok_and(|status| status.process == Some(pid)) {
+            family.truncate(1);
         }
         if family.len() > MAX_PROCESSES {
             bail!(Limit, "its tree has more than {} processes", MAX_PROCESSES);

@@ -11,15 +11,13 @@ use rustix::thread::CapabilitySet;
 use super::Process;
 use super::handle::own_status;
 use super::status::{Fields, Status};
-use crate::error::Result;
 use crate::lean;
 use crate::sys::file::{self, Metadata};
-use crate::sys::pages::PageBox;
 use crate::text::{decimal, pieces, words};
 
 pub struct User<'p> {
-    process: &'p Process,
-    status: PageBox<Status>,
+    pub(super) process: &'p Process,
+    pub(super) status: &'p Status,
 }
 
 /// A path that reaches the same file as an `O_PATH` descriptor.
@@ -27,11 +25,7 @@ pub fn path_of(file: &OwnedFd) -> heapless::String<64> {
     file::name(lean!("/proc/self/fd/{}", file.as_raw_fd()))
 }
 
-impl<'p> User<'p> {
-    pub fn of(process: &'p Process) -> Result<Self> {
-        Ok(Self { process, status: process.status()? })
-    }
-
+impl User<'_> {
     pub fn uid(&self) -> u32 {
         self.status.uid.files
     }

@@ -163,9 +163,11 @@ impl Bytes {
             Ok(slice::from_raw_parts_mut(added.as_ptr(), count))
         }
     }
+}
 
+impl<T: Copy> PageVec<T> {
     pub fn truncate(&mut self, len: usize) {
-        self.0.set_used(self.len().min(len));
+        self.0.set_used(self.len().min(len) * size_of::<T>());
     }
 }
 

@@ -41,7 +41,7 @@ pub struct Scene<'a> {
 impl<'a> Scene<'a> {
     pub fn of(target: &'a Inspection, front: &'a dyn Front) -> Result<Self> {
         let environment = target.process.environment(Some(&target.libraries))?;
-        Ok(Self { target, root: Root::of(&target.process)?, environment, front })
+        Ok(Self { target, root: Root::of(&target.process, &target.status)?, environment, front })
     }
 
     pub(super) fn was_attached(&self) -> bool {
