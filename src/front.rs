@@ -1,11 +1,10 @@
 //! What the core needs from the command or the library: somewhere to speak, and a way to wait.
 
 use core::fmt;
-use core::time::Duration;
 
 use rustix::process::Pid;
 
-use crate::sys::clock;
+use crate::sys::clock::{self, Time};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
@@ -20,7 +19,7 @@ pub trait Front {
     fn say(&self, level: Level, pid: Pid, message: fmt::Arguments);
 
     /// Waits for at most `duration`. It may return early, best when a traced thread stops.
-    fn pause(&self, duration: Duration) {
+    fn pause(&self, duration: Time) {
         clock::sleep(duration);
     }
 
@@ -30,27 +29,27 @@ pub trait Front {
     }
 
     /// Called again and again while `calls` calls are running in targets.
-    fn progress(&self, _calls: usize, _elapsed: Duration) {}
+    fn progress(&self, _calls: usize, _elapsed: Time) {}
 }
 
 /// How long a passing obstacle, such as a runtime that is just starting, is waited for.
-pub const GRACE: Duration = Duration::from_secs(2);
+pub const GRACE: Time = Time::from_secs(2);
 
 /// Paces a loop that polls: eagerly at first, then ever more slowly, up to a limit.
 pub struct Patience<'f> {
     front: &'f dyn Front,
-    started: Duration,
-    limit: Duration,
+    started: Time,
+    limit: Time,
 }
 
 impl<'f> Patience<'f> {
-    /// Most stops come sooner than a sleeping CPU wakes.
-    const EAGER: Duration = Duration::from_micros(200);
-    const SLOWEST: Duration = Duration::from_millis(20);
+    /// Most stops come this soon, and waking a sleeping CPU for each would add a good part of it.
+    const EAGER: Time = Time::from_millis(1);
+    const SLOWEST: Time = Time::from_millis(20);
     /// A wait ignores the user for this long, so that Ctrl-C does not keep a detach from starting.
-    const INSIST: Duration = Duration::from_secs(1);
+    const INSIST: Time = Time::from_secs(1);
 
-    pub fn new(front: &'f dyn Front, limit: Duration) -> Self {
+    pub fn new(front: &'f dyn Front, limit: Time) -> Self {
         Self { front, started: clock::monotonic(), limit }
     }
 
@@ -60,7 +59,7 @@ impl<'f> Patience<'f> {
         if elapsed < Self::EAGER {
             rustix::thread::sched_yield();
         } else {
-            self.front.pause((elapsed / 8).min(Self::SLOWEST));
+            self.front.pause(Time(elapsed.0 / 8).min(Self::SLOWEST));
         }
         elapsed < self.limit && !(elapsed > Self::INSIST && self.front.is_interrupted())
     }

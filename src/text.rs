@@ -1,12 +1,12 @@
 //! Byte strings: taking them apart, and showing them safely.
 
 use core::fmt::{self, Write};
-use core::time::Duration;
 
 use rustix::process::Pid;
 
 use crate::lean;
 use crate::lean::{AlreadyLean, digits};
+use crate::sys::clock::Time;
 
 /// Shows untrusted bytes as plain text: whatever a terminal would act on is escaped.
 pub struct Shown<'a>(pub &'a [u8]);
@@ -44,12 +44,12 @@ fn escape(bytes: &[u8], out: &mut fmt::Formatter) -> fmt::Result {
 }
 
 /// Shows a span of time in its two largest units.
-pub struct Age(pub Duration);
+pub struct Age(pub Time);
 
 impl fmt::Display for Age {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self.0.as_secs() {
-            seconds @ ..60 => out.write_fmt(lean!("{}.{} s", seconds, u64::from(self.0.subsec_millis() / 100))),
+            seconds @ ..60 => out.write_fmt(lean!("{}.{} s", seconds, self.0.as_millis() / 100 % 10)),
             seconds @ ..3600 => out.write_fmt(lean!("{} min {} s", seconds / 60, seconds % 60)),
             seconds => out.write_fmt(lean!("{} h {} min", seconds / 3600, seconds / 60 % 60)),
         }

@@ -3,11 +3,11 @@
 //! It has no lock, so a host may fork at any moment. A child's copy counts for nothing.
 
 use core::sync::atomic::{AtomicI32, AtomicU64, Ordering};
-use core::time::Duration;
 
 use rocinject_core::process::Identity;
 use rocinject_core::process::tree::MAX_PROCESSES;
 use rocinject_core::rocm::Ticket;
+use rocinject_core::sys::clock::Time;
 use rustix::process::{Pid, getpid};
 
 /// Who made an attachment, and so which call ends it.
@@ -82,7 +82,7 @@ impl Slot {
             ..0 => Group::Legacy,
             root => Pid::from_raw(root).map_or(Group::Single, Group::Tree),
         };
-        Some((Ticket { identity, since: Duration::from_nanos(self.since.load(Ordering::Relaxed)) }, group))
+        Some((Ticket { identity, since: Time(self.since.load(Ordering::Relaxed)) }, group))
     }
 }
 
@@ -96,7 +96,7 @@ impl Claim {
         self.0.pid.store(ticket.identity.pid.as_raw_pid(), Ordering::Relaxed);
         self.0.group.store(group, Ordering::Relaxed);
         self.0.started.store(ticket.identity.started, Ordering::Relaxed);
-        self.0.since.store(ticket.since.as_nanos() as u64, Ordering::Relaxed);
+        self.0.since.store(ticket.since.0, Ordering::Relaxed);
         self.keep();
     }
 

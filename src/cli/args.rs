@@ -3,13 +3,13 @@
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
-use core::time::Duration;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
 use lexopt::{Arg, Parser};
 use rocinject_core::process::environment::Environment;
 use rocinject_core::rocm::{DEFAULT_TIMEOUT, tool};
+use rocinject_core::sys::clock::Time;
 use rocinject_core::text::{Shown, decimal};
 
 use crate::commands::{COMMANDS, Command};
@@ -23,9 +23,9 @@ use crate::{help, time};
 pub struct Arguments {
     pub command: Command,
     pub selectors: Selectors,
-    pub duration: Option<Duration>,
-    pub start_at: Option<Duration>,
-    pub timeout: Duration,
+    pub duration: Option<Time>,
+    pub start_at: Option<Time>,
+    pub timeout: Time,
     pub tool: Option<Vec<u8>>,
     pub send_tool: bool,
     pub variables: Variables,
@@ -136,7 +136,7 @@ impl Arguments {
             Own::Children => self.selectors.children = Some(values::lenient_bool(&value)),
             Own::Duration => self.duration = Some(values::duration(&value)?),
             Own::StartAt => {
-                let expected = "Unix seconds, or a time with its zone such as 2030-01-31T12:00:00Z";
+                let expected = "Unix seconds, or a time with its zone such as 2030-01-31T12:00:00Z, before 2500";
                 self.start_at = Some(time::instant(&value).ok_or_else(|| values::bad("time", &value, expected))?);
             }
             Own::Timeout => self.timeout = values::timeout(&value)?,

@@ -4,13 +4,13 @@ use alloc::format;
 use alloc::string::String;
 use core::cell::{Cell, OnceCell};
 use core::fmt;
-use core::time::Duration;
 
 use linux_raw_sys::general::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM};
 use rocinject_core::error::{Context, Result};
 use rocinject_core::front::{Front, Level};
+use rocinject_core::sys::clock::{self, Time};
+use rocinject_core::sys::file;
 use rocinject_core::sys::signal::{SignalSet, is_ignored};
-use rocinject_core::sys::{clock, file};
 use rocinject_core::text::Age;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -23,7 +23,7 @@ use crate::runtime::STANDARD;
 const STDOUT: BorrowedFd = STANDARD[1];
 const STDERR: BorrowedFd = STANDARD[2];
 /// How long a reader may hold us up once a signal has asked us to finish.
-const READER_GRACE: Duration = Duration::from_secs(2);
+const READER_GRACE: Time = Time::from_secs(2);
 
 pub struct Console {
     verbose: bool,
@@ -32,7 +32,7 @@ pub struct Console {
     /// A signal that asked us to finish, and has not been acted on.
     caught: Cell<Option<u32>>,
     /// How long a message may wait for its reader; for ever until such a signal has come.
-    patience: Cell<Option<Duration>>,
+    patience: Cell<Option<Time>>,
     /// The seconds that the progress line shows, or 0 if there is none.
     progress: Cell<u64>,
 }
@@ -126,7 +126,7 @@ impl Console {
         while let Some(signals) = self.signals() {
             let mut sources = [PollFd::new(&stream, PollFlags::OUT), PollFd::new(&signals, PollFlags::IN)];
             match poll(&mut sources, self.patience.get().map(clock::timespec).as_ref()) {
-                Ok(0) => return self.patience.set(Some(Duration::ZERO)),
+                Ok(0) => return self.patience.set(Some(Time::ZERO)),
                 Ok(_) if sources[0].revents().is_empty() => self.caught(),
                 _ => break,
             };
@@ -151,7 +151,7 @@ impl Front for Console {
     }
 
     /// SIGCHLD wakes this when a traced thread stops.
-    fn pause(&self, duration: Duration) {
+    fn pause(&self, duration: Time) {
         let Some(signals) = self.signals() else { return clock::sleep(duration) };
         if poll(&mut [PollFd::new(&signals, PollFlags::IN)], Some(&clock::timespec(duration))) == Ok(1) {
             self.caught();
@@ -162,7 +162,7 @@ impl Front for Console {
         self.caught.get().is_some()
     }
 
-    fn progress(&self, calls: usize, elapsed: Duration) {
+    fn progress(&self, calls: usize, elapsed: Time) {
         let seconds = elapsed.as_secs();
         if calls == 0 {
             self.clear_progress();

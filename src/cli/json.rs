@@ -3,9 +3,9 @@
 use alloc::format;
 use alloc::string::String;
 use core::fmt::Display;
-use core::time::Duration;
 
 use rocinject_core::error::Error;
+use rocinject_core::sys::clock::Time;
 use rocinject_core::text::is_plain;
 
 /// A value that is absent is written as `null`.
@@ -28,8 +28,8 @@ impl Object {
     }
 
     /// To the microsecond.
-    pub fn seconds(self, name: &str, value: Option<Duration>) -> Self {
-        self.field(name, value.map(|value| format!("{}.{:06}", value.as_secs(), value.subsec_micros())))
+    pub fn seconds(self, name: &str, value: Option<Time>) -> Self {
+        self.field(name, value.map(|value| format!("{}.{:06}", value.as_secs(), value.as_micros() % 1_000_000)))
     }
 
     pub fn object(self, name: &str, value: Option<Self>) -> Self {

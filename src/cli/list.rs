@@ -3,7 +3,6 @@
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
-use core::time::Duration;
 
 use rocinject_core::cause::Cause;
 use rocinject_core::error::{Error, Result};
@@ -12,6 +11,7 @@ use rocinject_core::process::status::Status;
 use rocinject_core::process::{Process, diagnosis};
 use rocinject_core::rocm::state::Step;
 use rocinject_core::rocm::{Inspection, sighting};
+use rocinject_core::sys::clock::Time;
 use rocinject_core::sys::file;
 use rocinject_core::text::{Shown, decimal, pieces};
 use rustix::fs::CWD;
@@ -29,7 +29,7 @@ struct Row {
     user: Option<Vec<u8>>,
     facts: Facts,
     location: Option<Vec<u8>>,
-    attached_since: Option<Duration>,
+    attached_since: Option<Time>,
     obstacle: Option<Error>,
 }
 

@@ -86,7 +86,7 @@ fn directory(scene: &Scene, given: Option<&[u8]>, policy: Policy) -> Result<Vec<
 /// Host and PID are not enough: two containers of a pod share the first, and may both be PID 1.
 fn unique_name(scene: &Scene, rank: Option<u64>) -> Vec<u8> {
     let now = clock::wall();
-    let mut random = now.subsec_nanos().to_ne_bytes();
+    let mut random = (now.0 as u32).to_ne_bytes();
     // The clock's last digits serve if this fails.
     let _ = getrandom(&mut random, GetRandomFlags::NONBLOCK);
     let rank = rank.map(|rank| format!("rank{rank}-")).unwrap_or_default();

@@ -2,7 +2,6 @@
 //! just short of one.
 
 use alloc::vec::Vec;
-use core::time::Duration;
 
 use linux_raw_sys::general::{SIGTSTP, SIGTTOU};
 use rocinject_core::bail;
@@ -12,7 +11,7 @@ use rocinject_core::process::environment::Environment;
 use rocinject_core::rocm::batch;
 use rocinject_core::rocm::session::{self, Session, Stage};
 use rocinject_core::rocm::tool::send::Parcel;
-use rocinject_core::sys::clock;
+use rocinject_core::sys::clock::{self, Time};
 use rocinject_core::sys::pages::PageVec;
 use rocinject_core::sys::signal::SignalSet;
 use rocinject_core::text::{Age, Shown};
@@ -31,7 +30,7 @@ use crate::{Exit, harvest, naming, planning};
 /// What stands for the attach library in the lines that scripts expect of `rocprof-attach`.
 const LIBRARY: &str = "rocinject";
 /// How long before `--start-at` the checks are made: late enough to hold, early enough to finish.
-const LEAD: Duration = Duration::from_secs(3);
+const LEAD: Time = Time::from_secs(3);
 
 struct Run<'a> {
     arguments: &'a Arguments,
@@ -146,10 +145,10 @@ impl Run<'_> {
     }
 
     /// Waits until shortly before `start`, after a first round of checks that fails early.
-    fn approach(&mut self, start: Duration, ours: &Environment, parcel: Option<&Parcel>) -> Result<()> {
+    fn approach(&mut self, start: Time, ours: &Environment, parcel: Option<&Parcel>) -> Result<()> {
         let now = clock::wall();
-        if let Some(late) = now.checked_sub(start) {
-            self.console.err(format_args!("warning: the start time passed {} ago; attaching now", Age(late)));
+        if now >= start {
+            self.console.err(format_args!("warning: the start time passed {} ago; attaching now", Age(now - start)));
         } else if start - now > LEAD {
             self.plan(ours, parcel, true)?;
             if self.sessions.iter().any(Session::is_ready) {
@@ -176,7 +175,7 @@ impl Run<'_> {
             (Some(duration), Some(start)) => Until::Time(start + duration),
         };
         match self.arguments.duration {
-            Some(duration) => self.console.out(format_args!("Attaching for {} msec...\n", duration.as_millis() as u64)),
+            Some(duration) => self.console.out(format_args!("Attaching for {} msec...\n", duration.as_millis())),
             None => self.console.prompt("Press Enter to detach..."),
         }
         wait(until, &attached, self.console)

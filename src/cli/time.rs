@@ -1,27 +1,27 @@
 //! Wall-clock times as text. There is no libc to know the time zone, so they are in UTC.
 
 use core::fmt;
-use core::time::Duration;
 
 use rocinject_core::lean::AlreadyLean;
+use rocinject_core::sys::clock::Time;
 use rocinject_core::text::{decimal, split_once};
 
 const DAY: u64 = 86_400;
 
 /// `12` or `12.5`.
-pub fn seconds(text: &[u8]) -> Option<Duration> {
+pub fn seconds(text: &[u8]) -> Option<Time> {
     let (whole, fraction) = split_once(text, b'.').unwrap_or((text, b"0"));
     let nanos = decimal(fraction)?.checked_mul(10u64.pow(9u32.checked_sub(fraction.len() as u32)?))?;
-    Some(Duration::new(decimal(whole)?, nanos as u32))
+    Some(Time::from_secs(decimal(whole)?) + Time(nanos))
 }
 
 /// Unix seconds, with an optional `@`, or an RFC 3339 time with its zone.
-pub fn instant(text: &[u8]) -> Option<Duration> {
-    const YEAR_10000: Duration = Duration::from_secs(253_402_300_800);
-    seconds(text.strip_prefix(b"@").unwrap_or(text)).or_else(|| calendar(text)).filter(|&time| time < YEAR_10000)
+pub fn instant(text: &[u8]) -> Option<Time> {
+    const YEAR_2500: Time = Time::from_secs(16_725_225_600);
+    seconds(text.strip_prefix(b"@").unwrap_or(text)).or_else(|| calendar(text)).filter(|&time| time < YEAR_2500)
 }
 
-fn calendar(text: &[u8]) -> Option<Duration> {
+fn calendar(text: &[u8]) -> Option<Time> {
     let field = |at: usize, len: usize, separators: &[u8]| {
         separators.contains(text.get(at + len)?).then(|| decimal(&text[at..at + len]))?
     };
@@ -45,7 +45,7 @@ fn calendar(text: &[u8]) -> Option<Duration> {
     }
     let days = (1970..year).map(year_length).chain((1..month).map(|month| month_length(year, month))).sum::<u64>();
     let whole = ((days + day - 1) * DAY + hour * 3600 + minute * 60).checked_add_signed(-offset)?;
-    Some(Duration::from_secs(whole) + second)
+    Some(Time::from_secs(whole) + second)
 }
 
 fn year_length(year: u64) -> u64 {
@@ -62,7 +62,7 @@ fn month_length(year: u64, month: u64) -> u64 {
 }
 
 /// Shows a time as `2030-01-31T12:00:00Z`, or with `{:#}` as `20300131T120000Z`.
-pub struct Utc(pub Duration);
+pub struct Utc(pub Time);
 
 impl AlreadyLean for Utc {}
 

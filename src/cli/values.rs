@@ -4,16 +4,16 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::ops::RangeInclusive;
-use core::time::Duration;
 
 use rocinject_core::rocm::settings::is_one_of;
+use rocinject_core::sys::clock::Time;
 use rocinject_core::text::{self, Shown, decimal, split_once};
 use rustix::process::Pid;
 
 pub type Usage<T> = Result<T, String>;
 
 /// Ten years: above any real use, and far below where clock arithmetic overflows.
-const LONGEST: Duration = Duration::from_secs(10 * 365 * 86_400);
+const LONGEST: Time = Time::from_secs(10 * 365 * 86_400);
 
 pub fn bad(what: &str, value: &[u8], expected: &str) -> String {
     format!("invalid {what} \"{}\": expected {expected}", Shown(value))
@@ -34,8 +34,8 @@ pub fn ranks(list: &[u8]) -> Usage<Vec<RangeInclusive<u64>>> {
     ranges.ok_or_else(|| bad("ranks", list, "numbers and ranges, such as 0,4-7"))
 }
 
-pub fn duration(milliseconds: &[u8]) -> Usage<Duration> {
-    decimal(milliseconds).map(Duration::from_millis).filter(|&duration| duration <= LONGEST).ok_or_else(|| {
+pub fn duration(milliseconds: &[u8]) -> Usage<Time> {
+    decimal(milliseconds).map(Time::from_millis).filter(|&duration| duration <= LONGEST).ok_or_else(|| {
         let message = bad("duration", milliseconds, "whole milliseconds, up to ten years");
         let is_path =
             milliseconds.contains(&b'/') || !matches!(milliseconds.first(), None | Some(b'0'..=b'9' | b'-' | b'+'));
@@ -47,8 +47,8 @@ pub fn duration(milliseconds: &[u8]) -> Usage<Duration> {
     })
 }
 
-pub fn timeout(text: &[u8]) -> Usage<Duration> {
-    let timeout = crate::time::seconds(text).filter(|&timeout| !timeout.is_zero() && timeout <= LONGEST);
+pub fn timeout(text: &[u8]) -> Usage<Time> {
+    let timeout = crate::time::seconds(text).filter(|&timeout| timeout > Time::ZERO && timeout <= LONGEST);
     timeout.ok_or_else(|| bad("timeout", text, "seconds, above zero and up to ten years"))
 }
 

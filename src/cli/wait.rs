@@ -1,13 +1,13 @@
 //! Sleeping until it is time to attach or to detach, with no wake-ups in between.
 
 use alloc::vec::Vec;
-use core::time::Duration;
 
 use rocinject_core::cause::Cause;
 use rocinject_core::error::{Context, Result};
 use rocinject_core::process::{Identity, Process};
+use rocinject_core::sys::clock::{self, Time};
+use rocinject_core::sys::file;
 use rocinject_core::sys::signal::SignalName;
-use rocinject_core::sys::{clock, file};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::io::Errno;
@@ -20,15 +20,15 @@ use crate::console::Console;
 use crate::runtime::STANDARD;
 
 /// How often a target is looked at where there is no `pidfd_open`, which came with Linux 5.3.
-const LOOK_EVERY: Duration = Duration::from_millis(200);
+const LOOK_EVERY: Time = Time::from_millis(200);
 
 #[derive(Clone, Copy)]
 pub enum Until {
     /// A line, or the end of input.
     Input,
-    Elapsed(Duration),
+    Elapsed(Time),
     /// By the wall clock.
-    Time(Duration),
+    Time(Time),
 }
 
 struct Watched {
@@ -40,14 +40,14 @@ struct Watched {
 pub fn idle(console: &Console) -> Result<()> {
     console.catch_signals()?;
     console.out(format_args!("Idle until SIGINT or SIGTERM"));
-    wait(Until::Time(Duration::MAX), &[], console)
+    wait(Until::Time(Time::MAX), &[], console)
 }
 
 /// Returns at `until`, on a signal, or when the last of `targets`, if there are any, has exited.
 pub fn wait(until: Until, targets: &[Identity], console: &Console) -> Result<()> {
     let timer = match until {
         Until::Input => None,
-        Until::Elapsed(Duration::ZERO) => return Ok(()),
+        Until::Elapsed(Time::ZERO) => return Ok(()),
         Until::Elapsed(duration) => Some(timer(TimerfdClockId::Monotonic, clock::monotonic() + duration)?),
         Until::Time(time) => Some(timer(TimerfdClockId::Realtime, time)?),
     };
@@ -91,10 +91,10 @@ pub fn wait(until: Until, targets: &[Identity], console: &Console) -> Result<()>
 }
 
 /// Unlike a timeout of `poll`, a timer has no slack, so every node wakes at the same moment.
-fn timer(clock: TimerfdClockId, time: Duration) -> Result<OwnedFd> {
+fn timer(clock: TimerfdClockId, time: Time) -> Result<OwnedFd> {
     let timer = timerfd_create(clock, TimerfdFlags::CLOEXEC).to("make a timer")?;
     // A time of zero would disarm it.
-    let it_value = clock::timespec(time.max(Duration::from_nanos(1)));
+    let it_value = clock::timespec(time.max(Time(1)));
     timerfd_settime(&timer, TimerfdTimerFlags::ABSTIME, &Itimerspec { it_interval: Timespec::default(), it_value })
         .to("set a timer")?;
     Ok(timer)

@@ -1,7 +1,5 @@
 //! A call in progress: forwarding signals to it, noticing its end, and restoring the thread.
 
-use core::time::Duration;
-
 use linux_raw_sys::ptrace::pt_regs;
 use rustix::io::Errno;
 
@@ -14,13 +12,13 @@ use crate::error::{Context, Error, Result};
 use crate::front::Patience;
 use crate::process::{Identity, Process};
 use crate::source::Address;
-use crate::sys::clock;
+use crate::sys::clock::{self, Time};
 use crate::sys::ptrace::{self, Request, ThreadState};
 use crate::text::Age;
 use crate::{bail, error};
 
 /// How often the record is read in case the stub finished without telling us.
-const CHECK_EVERY: Duration = Duration::from_millis(250);
+const CHECK_EVERY: Time = Time::from_millis(250);
 /// The most stops that one poll handles, so that a signal storm cannot starve other calls.
 const STOPS_PER_POLL: usize = 64;
 /// What rax holds on entry to a system call.
@@ -38,8 +36,8 @@ pub struct Call<'f> {
     keeps_restart_block: bool,
     fault: Option<Fault>,
     /// When the call was let go, by the monotonic clock.
-    pub started: Duration,
-    checked: Duration,
+    pub started: Time,
+    checked: Time,
     seemed_finished: bool,
     /// Whether the last poll found the thread stopped, in which case it may soon stop again.
     pub is_lively: bool,
@@ -63,8 +61,8 @@ impl<'f> Call<'f> {
             is_mapped: false,
             keeps_restart_block: wait.needs_restart_block(),
             fault: None,
-            started: Duration::ZERO,
-            checked: Duration::ZERO,
+            started: Time::ZERO,
+            checked: Time::ZERO,
             seemed_finished: false,
             is_lively: true,
         }
@@ -98,21 +96,21 @@ impl<'f> Call<'f> {
 
     /// The callee's result once it has returned, and then the thread is restored and let go.
     /// Fails if `timeout` has passed.
-    pub fn poll(&mut self, process: &Process, timeout: Duration) -> Result<Option<i32>> {
+    pub fn poll(&mut self, process: &Process, timeout: Time) -> Result<Option<i32>> {
         let end = if self.signal.is_some() { Label::Signalled } else { Label::Unmapped };
         if let Some(registers) = self.run_to(end)? {
             self.restore()?;
             return Ok(Some(registers.r14 as i32));
         }
         let now = clock::monotonic();
-        if now.saturating_sub(self.started) > timeout {
+        if now - self.started > timeout {
             bail!(
                 Timeout,
                 "the call is still running after {}, and will finish alone; its outcome is unknown",
                 Age(timeout)
             );
         }
-        if now.saturating_sub(self.checked) < CHECK_EVERY {
+        if now - self.checked < CHECK_EVERY {
             return Ok(None);
         }
         // A seccomp filter may have swallowed the signal. The stub then returns through its frame.
@@ -128,12 +126,12 @@ impl<'f> Call<'f> {
     }
 
     /// Polls until the callee returns.
-    pub fn finish(mut self, process: &Process, timeout: Duration) -> Result<i32> {
-        let mut patience = Patience::new(self.tracee.front, Duration::MAX);
+    pub fn finish(mut self, process: &Process, timeout: Time) -> Result<i32> {
+        let mut patience = Patience::new(self.tracee.front, Time::MAX);
         loop {
             match self.poll(process, timeout)? {
                 Some(result) => return Ok(result),
-                None if self.is_lively => patience = Patience::new(self.tracee.front, Duration::MAX),
+                None if self.is_lively => patience = Patience::new(self.tracee.front, Time::MAX),
                 None if patience.wait() => {}
                 None => return Err(Self::interrupted()),
             }

@@ -1,7 +1,5 @@
 //! A thread stopped in a wait, and the start of a call on it.
 
-use core::time::Duration;
-
 use linux_raw_sys::general::*;
 use linux_raw_sys::ptrace::pt_regs;
 use rustix::io::Errno;
@@ -19,9 +17,10 @@ use crate::front::Front;
 use crate::process::status::Status;
 use crate::process::{Process, access};
 use crate::source::Address;
+use crate::sys::clock::{self, Time};
 use crate::sys::ptrace::{self, ThreadState};
 use crate::sys::signal::SignalSet;
-use crate::sys::{PAGE, clock, privilege};
+use crate::sys::{PAGE, privilege};
 use crate::{bail, error};
 
 /// The private stack, with its guard page: as large as a main thread's usually is.
@@ -40,7 +39,7 @@ pub struct Held<'f> {
     wait: Wait,
     signals_in_use: SignalSet,
     /// When it was asked to stop, by the monotonic clock.
-    pub since: Duration,
+    pub since: Time,
 }
 
 impl<'f> Held<'f> {

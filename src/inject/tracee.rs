@@ -1,7 +1,5 @@
 //! One seized thread: its stops, and letting it go.
 
-use core::time::Duration;
-
 use linux_raw_sys::general::{__WALL, CLD_DUMPED, CLD_EXITED, CLD_KILLED, SIGTRAP};
 use linux_raw_sys::ptrace::{PTRACE_EVENT_EXEC, PTRACE_EVENT_STOP};
 use rustix::io::{self, Errno};
@@ -10,11 +8,12 @@ use rustix::process::{Pid, WaitId, WaitIdOptions, getpid, waitid};
 use super::wait;
 use crate::front::{Front, Patience};
 use crate::process::Process;
+use crate::sys::clock::Time;
 use crate::sys::privilege;
 use crate::sys::ptrace::{self, Registers, Request};
 
 /// A thread that can stop does so in microseconds, on a machine that is not overloaded.
-pub const STOP_LIMIT: Duration = Duration::from_secs(10);
+pub const STOP_LIMIT: Time = Time::from_secs(10);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Event {

@@ -1,8 +1,6 @@
 //! Making the planned calls. They are started back to back and run at the same time, so that the
 //! ranks of a job share one window; one thread of ours watches them all.
 
-use core::time::Duration;
-
 use super::register::{self, NOT_AVAILABLE};
 use super::session::{Session, Stage};
 use super::state::Step;
@@ -11,22 +9,23 @@ use crate::error::Result;
 use crate::front::{Front, GRACE, Level, Patience};
 use crate::inject::Call;
 use crate::process::Process;
+use crate::sys::clock::{self, Time};
+use crate::sys::file;
 use crate::sys::pages::{PageBox, PageVec};
-use crate::sys::{clock, file};
 use crate::{error, lean};
 
 /// Each running call takes two descriptors, and the usual limit is 1,024.
 pub const MAX_AT_ONCE: usize = 256;
 /// A call younger than this is not abandoned on Ctrl-C: most end sooner, and can then be undone.
-const YOUNG: Duration = Duration::from_millis(100);
+const YOUNG: Time = Time::from_millis(100);
 /// ROCm logs an error at each attach that comes too early.
-const TOO_EARLY_PAUSE: Duration = Duration::from_millis(250);
+const TOO_EARLY_PAUSE: Time = Time::from_millis(250);
 
 struct Job<'s, 'f> {
     session: &'s mut Session,
     running: Option<Running<'f>>,
-    first_try: Option<Duration>,
-    not_before: Duration,
+    first_try: Option<Time>,
+    not_before: Time,
 }
 
 struct Running<'f> {
@@ -34,20 +33,20 @@ struct Running<'f> {
     call: Call<'f>,
     step: Step,
     /// By the wall clock, as in the record.
-    since: Duration,
+    since: Time,
 }
 
 /// Takes each ready session to `Attached`, `Detached` or `Failed`. `timeout` bounds each call.
-pub fn run(sessions: &mut [Session], timeout: Duration, front: &dyn Front) -> Result<()> {
+pub fn run(sessions: &mut [Session], timeout: Time, front: &dyn Front) -> Result<()> {
     let mut jobs = PageVec::new();
     for session in sessions.iter_mut() {
         session.with_plan(|plan| plan.ensure_helper(timeout, front));
         if session.is_ready() {
-            jobs.push(Job { session, running: None, first_try: None, not_before: Duration::ZERO })?;
+            jobs.push(Job { session, running: None, first_try: None, not_before: Time::ZERO })?;
         }
     }
     let began = clock::monotonic();
-    let mut patience = Patience::new(front, Duration::MAX);
+    let mut patience = Patience::new(front, Time::MAX);
     let mut running = 0;
     loop {
         for job in jobs.iter_mut().filter(|job| job.running.is_none() && job.session.is_ready()) {
@@ -62,12 +61,12 @@ pub fn run(sessions: &mut [Session], timeout: Duration, front: &dyn Front) -> Re
             running -= usize::from(job.running.is_none());
         }
         if !jobs.iter().any(|job| job.session.is_ready()) {
-            front.progress(0, Duration::ZERO);
+            front.progress(0, Time::ZERO);
             return Ok(());
         }
         front.progress(running, clock::since(began));
         if is_lively {
-            patience = Patience::new(front, Duration::MAX);
+            patience = Patience::new(front, Time::MAX);
         }
         patience.wait();
     }
@@ -95,7 +94,7 @@ impl<'f> Job<'_, 'f> {
     }
 
     /// Says whether anything happened.
-    fn poll(&mut self, timeout: Duration, front: &dyn Front) -> bool {
+    fn poll(&mut self, timeout: Time, front: &dyn Front) -> bool {
         let Some(Running { process, call, step, since }) = &mut self.running else { return false };
         let result = match call.poll(process, timeout) {
             Ok(None) if front.is_interrupted() && clock::since(call.started) > YOUNG => Err(Call::interrupted()),
@@ -108,7 +107,7 @@ impl<'f> Job<'_, 'f> {
         self.running = None;
         let name = if step == Step::Attach { "attach" } else { "detach" };
         if let Ok(code) = result {
-            let message = lean!("rocprofiler_register_{} returned {} after {} us", name, code, took.as_micros() as u64);
+            let message = lean!("rocprofiler_register_{} returned {} after {} us", name, code, took.as_micros());
             front.say(Level::Step, self.session.pid, message);
         }
         self.session.stage = match result {

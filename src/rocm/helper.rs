@@ -1,7 +1,5 @@
 //! The idle thread on which every call runs: finding ROCm's, or starting one where ROCm has none.
 
-use core::time::Duration;
-
 use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::OFlags;
 use rustix::io::Errno;
@@ -15,10 +13,14 @@ use crate::inject::{Held, Site, Task};
 use crate::process::Process;
 use crate::process::status::Status;
 use crate::source::Address;
+use crate::sys::clock::{self, Time};
+use crate::sys::file;
 use crate::sys::lock::try_lock;
 use crate::sys::pages::PageBox;
-use crate::sys::{clock, file};
 use crate::{bail, lean};
+
+/// Longer than another rocinject takes to find an idle thread and start the helper.
+const LOCK_LIMIT: Time = Time::from_secs(10);
 
 #[derive(Clone, Copy)]
 pub enum Helper {
@@ -50,7 +52,7 @@ impl Helper {
         process: &Process,
         site: &Site,
         pthread_create: Address,
-        timeout: Duration,
+        timeout: Time,
         front: &dyn Front,
     ) -> Result<Self> {
         let _lock = lock(process, site, front)?;
@@ -87,7 +89,7 @@ fn create(
     state: &State,
     tid: Pid,
     pthread_create: Address,
-    timeout: Duration,
+    timeout: Time,
     front: &dyn Front,
 ) -> Result<()> {
     let notes = state.notes(Step::StartHelper, clock::wall());
@@ -99,7 +101,7 @@ fn create(
         errno @ 1..4096 => return Err(Error::system("start a helper thread in it", Errno::from_raw_os_error(errno))),
         other => bail!(System, "pthread_create failed in it with {}", other),
     }
-    let micros = clock::since(since).as_micros() as u64;
+    let micros = clock::since(since).as_micros();
     front.say(Level::Step, process.pid, lean!("borrowed thread {} for {} us to start {}", tid, micros, HELPER_THREAD));
     Ok(())
 }
@@ -109,7 +111,7 @@ fn create(
 /// process in it has the byte at its PID.
 fn lock(process: &Process, site: &Site, front: &dyn Front) -> Result<OwnedFd> {
     let namespace = file::open(process.dir(), b"ns/pid", OFlags::RDONLY).to("open its PID namespace")?;
-    let patience = Patience::new(front, 5 * GRACE);
+    let patience = Patience::new(front, LOCK_LIMIT);
     while !try_lock(namespace.as_fd(), site.owner).to("lock its PID namespace")? {
         if !patience.wait() {
             bail!(Busy, "another rocinject is starting a helper thread");

@@ -25,11 +25,13 @@ pub mod validate;
 pub use inspection::Inspection;
 pub use plan::{Plan, Ticket};
 
+use crate::sys::clock::Time;
+
 /// The version of AMD's `rocattach` interface that the library provides.
 pub const INTERFACE_VERSION: [u32; 3] = [1, 4, 2];
 
 /// Long enough for a detach that writes a large trace.
-pub const DEFAULT_TIMEOUT: core::time::Duration = core::time::Duration::from_secs(1800);
+pub const DEFAULT_TIMEOUT: Time = Time::from_secs(1800);
 
 const REGISTER_LIBRARY: &str = "librocprofiler-register";
 /// Not the attacher: this one is in the target, and makes attaching possible.

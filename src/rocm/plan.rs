@@ -1,7 +1,5 @@
 //! One call into ROCm that has passed every check, and is ready to be made.
 
-use core::time::Duration;
-
 use super::helper::Helper;
 use super::settings::{self, ATTACH_TOOL, Effective, TOOL_LIBRARIES};
 use super::state::{State, Step};
@@ -13,7 +11,7 @@ use crate::inject::{Call, Held, Site, Task};
 use crate::process::environment::Environment;
 use crate::process::{Identity, Process};
 use crate::source::Address;
-use crate::sys::clock;
+use crate::sys::clock::{self, Time};
 use crate::sys::pages::{Bytes, PageBox};
 use crate::text::Shown;
 use crate::{bail, lean};
@@ -41,7 +39,7 @@ struct Request {
 pub struct Ticket {
     pub identity: Identity,
     /// When it began, by the wall clock.
-    pub since: Duration,
+    pub since: Time,
 }
 
 impl Plan {
@@ -121,7 +119,7 @@ impl Plan {
     }
 
     /// Gives the process a helper thread if it has none.
-    pub fn ensure_helper(&mut self, timeout: Duration, front: &dyn Front) -> Result<()> {
+    pub fn ensure_helper(&mut self, timeout: Time, front: &dyn Front) -> Result<()> {
         if let Helper::Missing { pthread_create } = self.helper {
             self.helper = Helper::start(&*Process::reopen(self.identity)?, &self.site, pthread_create, timeout, front)?;
         }
@@ -129,7 +127,7 @@ impl Plan {
     }
 
     /// Starts the call into ROCm, and returns it with its time.
-    pub(super) fn start<'f>(&self, process: &Process, front: &'f dyn Front) -> Result<(Call<'f>, Duration)> {
+    pub(super) fn start<'f>(&self, process: &Process, front: &'f dyn Front) -> Result<(Call<'f>, Time)> {
         let arguments =
             self.request.as_ref().map_or([&[][..], &[]], |request| [&request.encoded, &request.tool.string]);
         self.start_task(process, self.step(), Task::Function { function: self.function, arguments }, front)
@@ -141,7 +139,7 @@ impl Plan {
         step: Step,
         task: Task,
         front: &'f dyn Front,
-    ) -> Result<(Call<'f>, Duration)> {
+    ) -> Result<(Call<'f>, Time)> {
         let Helper::Running { tid, inner_id } = self.helper else { bail!(NoSafeThread, "it has no helper thread") };
         // The record counts only while we hold the thread. If we cannot, it may still say why.
         let held = Held::take(process, &self.site, tid, front);

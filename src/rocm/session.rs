@@ -1,7 +1,5 @@
 //! One process on its way from being selected to being detached.
 
-use core::time::Duration;
-
 use rustix::process::{Pid, getpid};
 
 use super::{Inspection, Plan, Ticket, sighting};
@@ -10,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::front::{Front, GRACE, Patience};
 use crate::process::Process;
 use crate::process::tree::{MAX_PROCESSES, family};
+use crate::sys::clock::Time;
 use crate::sys::pages::{PageBox, PageVec};
 use crate::{bail, error};
 
@@ -22,8 +21,8 @@ pub struct Session {
     pub stage: Stage,
     /// The attachment that we made.
     pub ticket: Option<Ticket>,
-    pub attach_took: Option<Duration>,
-    pub detach_took: Option<Duration>,
+    pub attach_took: Option<Time>,
+    pub detach_took: Option<Time>,
 }
 
 pub enum Stage {

@@ -1,13 +1,11 @@
 //! Whether a process is attached. ROCm does not keep track, so we do, in the target's record.
 
-use core::time::Duration;
-
 use crate::bail;
 use crate::error::Result;
 use crate::inject::Site;
 use crate::inject::record::{Notes, Record};
 use crate::process::Process;
-use crate::sys::clock;
+use crate::sys::clock::{self, Time};
 use crate::text::Age;
 
 /// The calls that we make. The numbers are stored.
@@ -24,7 +22,7 @@ pub enum Step {
 pub struct State {
     pub last: Option<LastCall>,
     /// By the wall clock. It also tells one attachment from the next.
-    pub attached_since: Option<Duration>,
+    pub attached_since: Option<Time>,
     /// How many attaches have succeeded.
     pub attaches: u64,
     /// The helper thread's id in the target's namespace, or 0.
@@ -36,7 +34,7 @@ pub struct State {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct LastCall {
     pub step: Step,
-    pub started: Duration,
+    pub started: Time,
     /// `None` while it runs.
     pub result: Option<i32>,
 }
@@ -61,8 +59,8 @@ impl State {
         let [step, started, since, attaches, helper, sent, ..] = record.notes();
         let steps = [Step::Attach, Step::Detach, Step::StartHelper, Step::SendTool];
         let last = steps.into_iter().find(|&known| known as u64 == step);
-        let last = last.map(|step| LastCall { step, started: Duration::from_nanos(started), result: record.result() });
-        let attached_since = (since != 0).then(|| Duration::from_nanos(since));
+        let last = last.map(|step| LastCall { step, started: Time(started), result: record.result() });
+        let attached_since = (since != 0).then_some(Time(since));
         let mut state = Self { last, attached_since, attaches, helper: helper as u32, sent };
         match last {
             Some(LastCall { step: Step::Attach, started, result: Some(0) }) => {
@@ -76,12 +74,11 @@ impl State {
     }
 
     /// The notes for a call that starts at `now`.
-    pub(super) fn notes(&self, step: Step, now: Duration) -> Notes {
-        let nanos = |time: Duration| time.as_nanos() as u64;
+    pub(super) fn notes(&self, step: Step, now: Time) -> Notes {
         [
             step as u64,
-            nanos(now),
-            self.attached_since.map_or(0, nanos),
+            now.0,
+            self.attached_since.unwrap_or_default().0,
             self.attaches,
             self.helper.into(),
             self.sent,
@@ -92,7 +89,7 @@ impl State {
 
     /// Refuses a call that would be nested in another, or that ROCm would wrongly repeat.
     pub fn permits(&self, step: Step) -> Result<()> {
-        let age = |time| Age(clock::wall().saturating_sub(time));
+        let age = |time| Age(clock::wall() - time);
         match (self.last, self.attached_since) {
             (Some(LastCall { step, started, result: None }), _) => {
                 bail!(Busy, "{} has been running in it for {}", step.noun(), age(started))

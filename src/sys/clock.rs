@@ -2,42 +2,90 @@
 
 #![allow(unsafe_code)]
 
-use core::time::Duration;
+use core::ops::{Add, Sub};
 
 use linux_raw_sys::general::{__NR_clock_gettime, CLOCK_MONOTONIC, CLOCK_REALTIME};
 use rustix::time::Timespec;
 
 use super::syscall::syscall;
 
+/// A span, or a reading of a clock, in nanoseconds: up to 584 years. Arithmetic saturates.
+///
+/// `Duration`'s two fields would add over a kilobyte to the library.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Time(pub u64);
+
+impl Time {
+    pub const ZERO: Self = Self(0);
+    pub const MAX: Self = Self(u64::MAX);
+    const SECOND: u64 = 1_000_000_000;
+
+    pub const fn from_secs(seconds: u64) -> Self {
+        Self(seconds.saturating_mul(Self::SECOND))
+    }
+
+    pub const fn from_millis(milliseconds: u64) -> Self {
+        Self(milliseconds.saturating_mul(1_000_000))
+    }
+
+    pub const fn as_secs(self) -> u64 {
+        self.0 / Self::SECOND
+    }
+
+    pub const fn as_millis(self) -> u64 {
+        self.0 / 1_000_000
+    }
+
+    pub const fn as_micros(self) -> u64 {
+        self.0 / 1_000
+    }
+}
+
+impl Add for Time {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+}
+
+impl Sub for Time {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+}
+
 /// Time since an arbitrary moment, for measuring.
-pub fn monotonic() -> Duration {
+pub fn monotonic() -> Time {
     read(CLOCK_MONOTONIC)
 }
 
 /// Time since 1970, which every container and node agrees on.
-pub fn wall() -> Duration {
+pub fn wall() -> Time {
     read(CLOCK_REALTIME)
 }
 
 /// The time that has passed since `start`, a reading of [`monotonic`].
-pub fn since(start: Duration) -> Duration {
-    monotonic().saturating_sub(start)
+pub fn since(start: Time) -> Time {
+    monotonic() - start
 }
 
 /// Sleeps for `duration`, or until a signal handler runs.
-pub fn sleep(duration: Duration) {
+pub fn sleep(duration: Time) {
     let _ = rustix::thread::nanosleep(&timespec(duration));
 }
 
-pub fn timespec(duration: Duration) -> Timespec {
-    Timespec { tv_sec: duration.as_secs().try_into().unwrap_or(i64::MAX), tv_nsec: duration.subsec_nanos().into() }
+pub fn timespec(duration: Time) -> Timespec {
+    Timespec { tv_sec: duration.as_secs() as i64, tv_nsec: (duration.0 % Time::SECOND) as i64 }
 }
 
 /// rustix's version looks for the vDSO through the auxiliary vector, and panics where that cannot
 /// be read: in a root with no `/proc`, or in a process with a file capability.
-fn read(clock: u32) -> Duration {
+fn read(clock: u32) -> Time {
     let mut now = Timespec::default();
     // SAFETY: the kernel writes one `Timespec`, and cannot fail for these clocks.
     let _ = unsafe { syscall(__NR_clock_gettime, [clock as usize, &raw mut now as usize, 0, 0, 0, 0]) };
-    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
+    Time::from_secs(now.tv_sec as u64) + Time(now.tv_nsec as u64)
 }

@@ -1,7 +1,5 @@
 //! Delivering tools that exist only on our side, as memfds in the target.
 
-use core::time::Duration;
-
 use rustix::fd::AsFd;
 use rustix::fs::{CWD, FileType, OFlags, fstat};
 use rustix::io::Errno;
@@ -14,6 +12,7 @@ use crate::process::Process;
 use crate::process::stat::Stat;
 use crate::rocm::Plan;
 use crate::rocm::state::Step;
+use crate::sys::clock::Time;
 use crate::sys::file;
 use crate::sys::pages::{Bytes, PageVec};
 use crate::text::{Shown, split_last};
@@ -63,7 +62,7 @@ impl<'a> Parcel<'a> {
     }
 
     /// Delivers the files if `plan` is still waiting for them. Its helper thread must be running.
-    pub fn deliver(&self, plan: &mut Plan, timeout: Duration, front: &dyn Front) -> Result<()> {
+    pub fn deliver(&self, plan: &mut Plan, timeout: Time, front: &dyn Front) -> Result<()> {
         if plan.tool().is_none_or(|tool| !tool.string.is_empty()) {
             return Ok(());
         }

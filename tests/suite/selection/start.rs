@@ -63,7 +63,7 @@ fn bad_times_are_usage_errors() {
         let bad = "|now|12:00|+5|-5|1e9|1.|1893456000000|2030-01-31|2030-01-31T12:00:00|2030-01-31T12:00Z\
             |2030-02-29T00:00:00Z|2100-02-29T00:00:00Z|2030-13-01T00:00:00Z|2030-01-00T00:00:00Z|2030-01-31T24:00:00Z\
             |2030-01-31T12:60:00Z|2030-01-31T12:00:61Z|2030-01-31T12:00:00+24:00|2030-01-31T12:00:00+00:60\
-            |2030-01-31T12:00:00Zx|1969-12-31T23:59:59Z|1970-01-01T00:00:00+01:00|2030-01-31T12:00:é";
+            |2030-01-31T12:00:00Zx|2500-01-01T00:00:00Z|1969-12-31T23:59:59Z|1970-01-01T00:00:00+01:00|2030-01-31T12:00:é";
         for time in bad.split('|') {
             cli("--all --start-at").arg(time).run().exits(2).stderr_has("invalid time");
         }
@@ -95,11 +95,11 @@ fn refusals_and_interrupts_do_not_wait_for_the_start() {
     in_pid_namespace(|| {
         let (mut host, plain) = (Host::with(&[]), Host::with(&["--no-rocm"]));
         let distant =
-            |host: &Host| cli(&format!("--json -p {} {} --start-at 9999-01-01T00:00:00Z", host.pid(), test_tool()));
+            |host: &Host| cli(&format!("--json -p {} {} --start-at 2499-01-01T00:00:00Z", host.pid(), test_tool()));
         assert_eq!(about(&distant(&plain).run().exits(1), plain.pid())["cause"], "not_rocm");
 
         let mut waiting = distant(&host).start();
-        waiting.expect_stderr("Waiting until 9999-01-01T00:00:00Z");
+        waiting.expect_stderr("Waiting until 2499-01-01T00:00:00Z");
         waiting.signal(libc::SIGINT);
         assert_eq!(about(&waiting.wait().exits(1), host.pid())["cause"], "interrupted");
         host.ping();
