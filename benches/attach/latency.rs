@@ -11,12 +11,12 @@ use crate::support::rocinject;
 pub fn small_target() {
     let attachers = Attacher::all();
     println!("Attach and detach, first time in a fresh process");
-    compare(&attachers, &interleaved(9, &attachers, |&attacher| Target::with(&[]).time(attacher)));
+    compare(&attachers, &interleaved(21, &attachers, |&attacher| Target::with(&[]).time(attacher)));
 
     println!("The same, again in one process");
     let mut target = Target::with(&[]);
     target.time(Attacher::Rocinject);
-    compare(&attachers, &interleaved(11, &attachers, |&attacher| target.time(attacher)));
+    compare(&attachers, &interleaved(21, &attachers, |&attacher| target.time(attacher)));
 
     println!("What any command costs here");
     let floor: Vec<_> = (0..15).map(|_| measure::run(&mut rocinject(&["--version"])).milliseconds).collect();
