@@ -10,7 +10,7 @@ use elf::string_table::StringTable;
 use elf::symbol::{Symbol, SymbolTable};
 
 use crate::library::{Caller, SONAME};
-use crate::support::{Host, Launch, Rocm, TempDir, binary, command, library, pid_namespace_shell, skip};
+use crate::support::{Host, Launch, Rocm, TempDir, binary, command, has, library, pid_namespace_shell};
 
 type Elf<'a> = elf::ElfBytes<'a, LittleEndian>;
 
@@ -95,8 +95,8 @@ fn the_library_exports_its_api_and_imports_only_a_weak_environ() {
 #[test]
 fn the_library_works_in_glibc_and_musl_hosts() {
     for (compiler, libc) in [("cc", "/libc.so.6"), ("musl-gcc", "musl")] {
-        if command(compiler).arg("--version").output().is_err() {
-            return skip(&format!("there is no {compiler}"));
+        if !has(&[compiler]) {
+            return;
         }
         let (mut caller, mut host) = (Caller::built_by(compiler), Host::with(&[]));
         assert!(fs::read_to_string(format!("/proc/{}/maps", caller.pid())).unwrap().contains(libc));

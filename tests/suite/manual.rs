@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::support::{Launch, TempDir, command, rocinject, skip};
+use crate::support::{Launch, TempDir, command, has, rocinject};
 
 const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -35,8 +35,7 @@ fn long_options() -> Vec<String> {
 
 /// `program`, to be run in `directory` beside the generated `file`. Gives `None`, having skipped, if it is missing.
 fn reader(program: &str, format: &str, directory: &TempDir, file: &str) -> Option<Command> {
-    if command(program).arg("--version").output().is_err() {
-        skip(&format!("{program} is not installed"));
+    if !has(&[program]) {
         return None;
     }
     fs::write(directory.join(file), generate(format)).unwrap();

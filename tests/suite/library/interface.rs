@@ -1,7 +1,7 @@
 //! The headers, and the numbers and strings that callers rely on.
 
 use super::{counts, linked};
-use crate::support::{Host, Launch, Rocm, command, library, rocinject};
+use crate::support::{Host, Launch, Rocm, command, has, library, rocinject};
 
 const STATUSES: [(&str, &str); 7] = [
     ("SUCCESS", "Success"),
@@ -17,6 +17,9 @@ const STATUSES: [(&str, &str); 7] = [
 fn the_headers_agree_with_the_library_and_with_rocm_in_c_and_in_cpp() {
     // The driver goes by the file's name unless it is the C++ one.
     for (compiler, standard) in [("cc", "-std=c11"), ("c++", "-std=c++17")] {
+        if !has(&[compiler]) {
+            return;
+        }
         let (mut program, _directory) = linked(compiler, "library/interface.c", &[standard, "-pedantic"]);
         let outcome = program.run().succeeds();
         let mut lines = outcome.stdout.lines();
@@ -35,6 +38,9 @@ fn the_headers_agree_with_the_library_and_with_rocm_in_c_and_in_cpp() {
 
 #[test]
 fn every_function_works_through_ctypes() {
+    if !has(&["python3"]) {
+        return;
+    }
     let mut host = Host::with(&["--worker", ""]);
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/library/caller.py");
     command("python3").arg(script).arg(library()).args([Rocm::current().test_tool(), host.id()]).run().succeeds();

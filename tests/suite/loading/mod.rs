@@ -8,7 +8,7 @@ mod tools;
 use std::fs;
 use std::process::Command;
 
-use crate::support::{Host, Launch, Outcome, Rocm, Snapshot, TempDir, command, is_root, rocinject, skip};
+use crate::support::{Host, Launch, Outcome, Rocm, Snapshot, TempDir, command, has, is_root, rocinject, skip};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/loading");
 
@@ -29,14 +29,6 @@ fn shared_library(output: &str, arguments: &[&str]) -> String {
 
 fn musl() -> Rocm {
     Rocm::build("current", &[("CC", "musl-gcc")])
-}
-
-/// Whether all of `programs` are installed. If not, the test has been skipped.
-#[track_caller]
-fn has(programs: &[&str]) -> bool {
-    let is_installed = |program| command("sh").args(["-c", "command -v $0", program]).run().status.success();
-    let missing = programs.iter().copied().find(|&program| !is_installed(program));
-    missing.inspect(|program| skip(&format!("{program} is not installed"))).is_none()
 }
 
 /// A copy of an install that a test may change, and any user may read.

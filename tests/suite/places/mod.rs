@@ -13,14 +13,12 @@ mod slurm;
 mod user_namespace;
 mod yama;
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{Host, Launch, Outcome, Process, Rocm, binary, command, fixture, in_pid_namespace, skip};
+use crate::support::{Host, Launch, Outcome, Process, Rocm, binary, command, fixture, in_pid_namespace, is_root, skip};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/places");
 const ROCINJECT: &str = "/run/rocinject";
@@ -31,7 +29,7 @@ const TOOL: &str = "/run/rocm/lib/standin/libtest-tool.so";
 /// the test's only statement.
 #[track_caller]
 fn staged(needs: &[&str], body: impl FnOnce()) {
-    if fs::metadata("/proc/self").unwrap().uid() != 0 {
+    if !is_root() {
         return skip("needs root");
     }
     if let Some(missing) = needs.iter().find(|name| locate(name).is_none()) {

@@ -4,9 +4,7 @@ use std::fs;
 
 use super::canary::{Build, Canary, GLIBC};
 use super::{HELPER, attach, capture, detach, fails_with, helpers, sleeps_in};
-use crate::support::{
-    Host, Launch, Rocm, TempDir, command, pid_namespace_shell, skip, status_field, threads, wait_until,
-};
+use crate::support::{Host, Launch, Rocm, TempDir, has, pid_namespace_shell, status_field, threads, wait_until};
 
 fn old_host(options: &[&str]) -> Host {
     Host::start(Rocm::v7_2().host().args(options))
@@ -83,8 +81,8 @@ fn setuid_still_returns_on_glibc() {
 
 #[test]
 fn setuid_still_returns_on_musl() {
-    if command("musl-gcc").arg("--version").output().is_err() {
-        return skip("musl-gcc is not installed");
+    if !has(&["musl-gcc"]) {
+        return;
     }
     setuid_still_returns(&Build::new("musl-gcc", &Rocm::build("7.2", &[("CC", "musl-gcc")])));
 }

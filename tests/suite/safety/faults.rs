@@ -4,7 +4,7 @@ use super::canary::{Build, Canary};
 use super::{
     TEST_TOOL, assert_untraced, attach, attach_with, blocked_attach, capture, detach, fails_with, listed, settled,
 };
-use crate::support::{Host, Launch, Outcome, Rocm, binary, command, fixture};
+use crate::support::{Host, Launch, Outcome, Rocm, binary, command, fixture, has};
 
 /// The call that `outcome` left behind is still running, and ends well.
 fn finishes_alone(mut host: Host, outcome: Outcome, cause: &str) {
@@ -48,6 +48,9 @@ fn a_borrowed_thread_that_times_out_finishes_alone() {
 
 #[test]
 fn a_slow_call_shows_its_time_on_a_terminal_only() {
+    if !has(&["script"]) {
+        return;
+    }
     let (mut shown, mut piped) = (Host::with(&[]), Host::with(&[]));
     let mut quiet = blocked_attach(&mut piped, &[]);
     let line = format!("'{}' attach -p {} -t '{}'", binary().display(), shown.pid(), *TEST_TOOL);
@@ -82,6 +85,9 @@ fn a_call_that_ends_the_process_says_how() {
 
 #[test]
 fn an_exception_that_escapes_aborts_the_process() {
+    if !has(&["c++"]) {
+        return;
+    }
     let mut host = Host::with(&[]);
     let tool = fixture("c++", "safety/thrower.cpp", &["-shared", "-fPIC"]);
     fails_with(attach_with(host.pid(), &tool).run(), "target_crashed").stderr_has("SIGABRT");

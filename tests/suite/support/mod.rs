@@ -58,6 +58,14 @@ pub fn skip(reason: &str) {
     print_uncaptured(&format!("{SKIPPED} {}: {reason}", test_name()));
 }
 
+/// Whether all of `programs` are installed. If not, the test has been skipped.
+#[track_caller]
+pub fn has(programs: &[&str]) -> bool {
+    let is_installed = |program| command("sh").args(["-c", "command -v $0", program]).run().status.success();
+    let missing = programs.iter().copied().find(|&program| !is_installed(program));
+    missing.inspect(|program| skip(&format!("{program} is not installed"))).is_none()
+}
+
 /// The test runner captures only the `print!` family.
 fn print_uncaptured(line: &str) {
     let line = format!("{line}\n");
