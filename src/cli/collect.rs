@@ -4,7 +4,7 @@ use alloc::format;
 use alloc::vec::Vec;
 
 use rocinject_core::error::{Error, Reason, Result};
-use rocinject_core::process::root::join;
+use rocinject_core::process::path::join;
 use rocinject_core::process::user::path_of;
 use rocinject_core::sys::file;
 use rocinject_core::text::{Shown, split_last};

@@ -17,8 +17,8 @@ use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::fs::{CWD, OFlags};
 use rustix::process::Pid;
 
-use crate::Exit;
-use crate::runtime::STANDARD;
+use crate::exit::Exit;
+use crate::runtime::{STANDARD, complain};
 
 const STDOUT: BorrowedFd = STANDARD[1];
 const STDERR: BorrowedFd = STANDARD[2];
@@ -44,16 +44,12 @@ pub fn fill_standard_descriptors() {
     }
 }
 
-pub fn write_line(stream: BorrowedFd, line: fmt::Arguments) {
-    let _ = file::write_all(stream, format!("{line}\n").as_bytes());
-}
-
 pub fn print_text(text: &str) -> Exit {
     if file::write_all(STDOUT, text.as_bytes()).is_ok() { Exit::Success } else { Exit::Failure }
 }
 
 pub fn print_usage_error(message: &str) -> Exit {
-    write_line(STDERR, format_args!("rocinject: {message}\nTry `rocinject --help`."));
+    complain(format_args!("rocinject: {message}\nTry `rocinject --help`."));
     Exit::Usage
 }
 

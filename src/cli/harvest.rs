@@ -7,8 +7,7 @@ use rocinject_core::error::{Reason, Result};
 use rocinject_core::front::{Front, Level};
 use rocinject_core::process::environment::Environment;
 use rocinject_core::rocm::settings::Effective;
-use rocinject_core::rocm::tool::Scene;
-use rocinject_core::rocm::{Inspection, output};
+use rocinject_core::rocm::{Inspection, Scene, output};
 use rocinject_core::text::Shown;
 use rustix::process::Pid;
 

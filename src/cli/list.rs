@@ -6,9 +6,9 @@ use alloc::vec::Vec;
 
 use rocinject_core::cause::Cause;
 use rocinject_core::error::{Error, Result};
+use rocinject_core::process::Process;
 use rocinject_core::process::environment::Environment;
 use rocinject_core::process::status::Status;
-use rocinject_core::process::{Process, diagnosis};
 use rocinject_core::rocm::state::Step;
 use rocinject_core::rocm::{Inspection, sighting};
 use rocinject_core::sys::clock::Time;
@@ -19,9 +19,10 @@ use rustix::process::Pid;
 
 use crate::args::Arguments;
 use crate::console::Console;
+use crate::exit::Exit;
 use crate::facts::Facts;
 use crate::time::Utc;
-use crate::{Exit, report};
+use crate::{diagnosis, report};
 
 struct Row {
     pid: Pid,

@@ -12,6 +12,8 @@ mod capture;
 mod collect;
 mod commands;
 mod console;
+mod diagnosis;
+mod exit;
 mod facts;
 mod harvest;
 mod help;
@@ -32,6 +34,7 @@ mod wait;
 use args::{Arguments, Parsed};
 use commands::Command;
 use console::Console;
+use exit::Exit;
 use rocinject_core::bail;
 use rocinject_core::error::{Context, Result};
 use rocinject_core::process::check_proc;
@@ -39,16 +42,6 @@ use rocinject_core::process::environment::Environment;
 use rocinject_core::sys::privilege;
 use runtime::Startup;
 use rustix::process::{getegid, geteuid, getgid, getuid};
-
-/// The exit status.
-#[derive(Clone, Copy)]
-pub enum Exit {
-    Success = 0,
-    Failure = 1,
-    Usage = 2,
-    /// Some processes failed and others worked.
-    Partial = 3,
-}
 
 fn main(startup: &Startup) -> u8 {
     console::fill_standard_descriptors();

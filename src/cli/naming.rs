@@ -6,10 +6,10 @@ use alloc::vec::Vec;
 use rocinject_core::error::{Context, Result};
 use rocinject_core::front::Level;
 use rocinject_core::process::environment::Environment;
-use rocinject_core::process::root::join;
+use rocinject_core::process::path::join;
+use rocinject_core::rocm::Scene;
 use rocinject_core::rocm::output::{self, FILE_NAME, PATH, has_keys};
 use rocinject_core::rocm::settings::Effective;
-use rocinject_core::rocm::tool::Scene;
 use rocinject_core::sys::{clock, file};
 use rocinject_core::text::{Shown, split_last};
 use rustix::fd::AsFd;
@@ -49,7 +49,7 @@ pub fn arrange(scene: &Scene, settings: &mut Environment, rank: Option<u64>, pol
             return Ok(capture);
         }
         let message = format_args!("the name {} is taken or cannot be reserved, so it gets a suffix", Shown(name));
-        scene.front.say(Level::Warning, scene.target.process.pid, message);
+        scene.warn(message);
     }
     let stem = given.map(|name| [&name[..], b"-"].concat()).unwrap_or_default();
     settings.set(FILE_NAME, &[stem, unique_name(scene, rank)].concat())?;

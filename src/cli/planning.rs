@@ -2,15 +2,14 @@
 
 use rocinject_core::bail;
 use rocinject_core::error::Result;
-use rocinject_core::front::Level;
 use rocinject_core::process::environment::Environment;
 use rocinject_core::rocm::invariants::traces_something;
 use rocinject_core::rocm::output::{FILE_NAME, PATH};
 use rocinject_core::rocm::session::{self, Session};
-use rocinject_core::rocm::settings::{Effective, WAS_ATTACHED};
+use rocinject_core::rocm::settings::Effective;
+use rocinject_core::rocm::tool::Tool;
 use rocinject_core::rocm::tool::send::Parcel;
-use rocinject_core::rocm::tool::{Scene, Tool};
-use rocinject_core::rocm::{Plan, validate};
+use rocinject_core::rocm::{Plan, Scene, validate};
 use rocinject_core::text::Shown;
 
 use crate::args::Arguments;
@@ -43,7 +42,7 @@ pub fn plan(
                 None => Tool::choose(scene, arguments.tool.as_deref())?,
             };
             let mut settings = shared.try_clone()?;
-            if tool.is_stock && scene.environment.get(WAS_ATTACHED).is_some() {
+            if tool.is_stock && scene.was_attached() {
                 follow_older_rocprofv3(scene, &mut settings)?;
                 warn_of_late_changes(scene, &settings);
             }
@@ -86,7 +85,7 @@ fn follow_older_rocprofv3(scene: &Scene, settings: &mut Environment) -> Result<(
         if settings.get(name).is_some() {
             *settings = settings.filter(&|other| other != name.as_bytes())?;
             let message = format_args!("{name} stays off, as in its earlier attach by an older rocprofv3");
-            scene.front.say(Level::Warning, scene.target.process.pid, message);
+            scene.warn(message);
         }
     }
     Ok(())
@@ -102,7 +101,7 @@ fn warn_of_late_changes(scene: &Scene, settings: &Environment) {
         {
             let message =
                 format_args!("{} differs from its earlier attach, and may have no effect", Shown(name.as_bytes()));
-            scene.front.say(Level::Warning, scene.target.process.pid, message);
+            scene.warn(message);
         }
     }
 }

@@ -4,15 +4,15 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use rocinject_core::error::Error;
-use rocinject_core::process::diagnosis;
 use rocinject_core::rocm::Plan;
 use rocinject_core::rocm::session::{Session, Stage};
 use rocinject_core::text::Shown;
 use rustix::process::Pid;
 
-use crate::Exit;
 use crate::capture::Capture;
 use crate::console::Console;
+use crate::diagnosis;
+use crate::exit::Exit;
 use crate::json::Object;
 
 /// What the command knows of a session beyond what the core does.

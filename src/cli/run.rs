@@ -21,11 +21,12 @@ use crate::args::Arguments;
 use crate::collect::Collector;
 use crate::commands::Command;
 use crate::console::Console;
+use crate::exit::Exit;
 use crate::facts::Facts;
 use crate::report::{self, Details};
 use crate::time::Utc;
 use crate::wait::{Until, wait};
-use crate::{Exit, harvest, naming, planning};
+use crate::{harvest, naming, planning};
 
 /// What stands for the attach library in the lines that scripts expect of `rocprof-attach`.
 const LIBRARY: &str = "rocinject";
@@ -123,7 +124,7 @@ impl Run<'_> {
                 session.with_plan(|plan| plan.ensure_helper(arguments.timeout, console));
                 parcel
                     .into_iter()
-                    .for_each(|parcel| session.with_plan(|plan| parcel.deliver(plan, arguments.timeout, console)));
+                    .for_each(|parcel| session.with_plan(|plan| plan.deliver(parcel, arguments.timeout, console)));
             }
             Ok(())
         })?;

@@ -3,15 +3,17 @@
 #![allow(unsafe_code)]
 
 use alloc::boxed::Box;
+use alloc::format;
 use alloc::vec::Vec;
 use core::alloc::{GlobalAlloc, Layout};
 use core::cell::Cell;
 use core::ffi::{CStr, c_char};
-use core::{ptr, slice};
+use core::{fmt, ptr, slice};
 
 use linux_raw_sys::auxvec::{AT_PHDR, AT_PHNUM, AT_SECURE};
 use linux_raw_sys::elf_uapi::{Elf64_Phdr, PT_TLS};
 use linux_raw_sys::general::{__NR_arch_prctl, __NR_exit_group, ARCH_SET_FS};
+use rocinject_core::sys::file::write_all;
 use rocinject_core::sys::syscall::syscall;
 use rustix::fd::BorrowedFd;
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
@@ -52,7 +54,7 @@ unsafe extern "C" fn start(stack: *const usize) -> ! {
     };
     // std's own report would need a libc.
     std::panic::set_hook(Box::new(|panic| {
-        crate::console::write_line(STANDARD[2], format_args!("rocinject: internal error: {panic}"));
+        complain(format_args!("rocinject: internal error: {panic}"));
         abort()
     }));
     exit(crate::main(&startup))
@@ -94,6 +96,11 @@ unsafe fn set_up_thread_storage(headers: &[Elf64_Phdr]) {
         pointer.cast::<*mut u8>().write(pointer);
         let _ = syscall(__NR_arch_prctl, [ARCH_SET_FS as usize, pointer as usize, 0, 0, 0, 0]);
     }
+}
+
+/// A line on standard error, for when there is no `Console`.
+pub fn complain(line: fmt::Arguments) {
+    let _ = write_all(STANDARD[2], format!("{line}\n").as_bytes());
 }
 
 fn exit(status: u8) -> ! {

@@ -12,7 +12,7 @@ use rustix::process::Pid;
 
 pub type Usage<T> = Result<T, String>;
 
-/// Ten years: above any real use, and far below where clock arithmetic overflows.
+/// Ten years: above any real use, and far below where clock arithmetic saturates.
 const LONGEST: Time = Time::from_secs(10 * 365 * 86_400);
 
 pub fn bad(what: &str, value: &[u8], expected: &str) -> String {

@@ -1,4 +1,4 @@
-//! Whether we may trace a process. `diagnosis` says why not.
+//! Whether we may trace a process. The command's `diagnosis` says why not.
 
 use super::Process;
 use super::status::Status;

@@ -47,7 +47,7 @@ pub fn check_proc() -> Result<()> {
     }
 }
 
-pub(super) fn own_status() -> Option<PageBox<Status>> {
+pub fn own_status() -> Option<PageBox<Status>> {
     Status::parse(&file::read_at(CWD, b"/proc/thread-self/status").ok()?)
 }
 

@@ -3,16 +3,16 @@
 pub mod access;
 pub mod auxv;
 mod cache;
-pub mod diagnosis;
 pub mod environment;
 pub mod freezer;
 mod handle;
 pub mod maps;
 mod memory;
+pub mod path;
 pub mod root;
 pub mod stat;
 pub mod status;
 pub mod tree;
 pub mod user;
 
-pub use handle::{Identity, Process, check_proc};
+pub use handle::{Identity, Process, check_proc, own_status};

@@ -8,6 +8,7 @@ use rustix::fs::{Access, CWD, FileType, OFlags, StatVfsMountFlags, fstatvfs};
 use rustix::io::{self, Errno};
 
 use super::Process;
+use super::path::{join, unescape};
 use super::status::Status;
 use super::user::{User, path_of};
 use crate::bail;
@@ -202,28 +203,4 @@ impl Node {
         }
         file::open(rustix::fs::CWD, path_of(&self.file).as_bytes(), OFlags::RDONLY)
     }
-}
-
-/// `path` below `directory`, without a needless `./`.
-pub fn join(directory: &[u8], path: &[u8]) -> Result<Bytes> {
-    let directory = directory.strip_suffix(b"/").unwrap_or(directory);
-    Ok(match path.strip_prefix(b"./").unwrap_or(path) {
-        b"" | b"." if !directory.is_empty() => Bytes::concat(&[directory]),
-        path => Bytes::concat(&[directory, b"/", path]),
-    }?)
-}
-
-/// Undoes the one escape in `/proc/<pid>/maps`.
-pub fn unescape(path: &[u8]) -> Option<Bytes> {
-    replace(path, br"\012", b"\n").ok()
-}
-
-pub fn replace(mut path: &[u8], old: &[u8], new: &[u8]) -> Result<Bytes> {
-    let mut replaced = Bytes::new();
-    while let Some(at) = path.windows(old.len()).position(|window| window == old) {
-        replaced.append(&[&path[..at], new])?;
-        path = &path[at + old.len()..];
-    }
-    replaced.append(&[path])?;
-    Ok(replaced)
 }

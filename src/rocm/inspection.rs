@@ -54,7 +54,7 @@ impl Inspection {
         self.state.permits(step)?;
         let helper = match Helper::find(&self.process, self.state.helper) {
             Some((helper, status)) => Held::check(&status).map(|()| helper)?,
-            None => support::without_helper(self)?,
+            None => support::without_helper(&self.process, &self.libraries, &self.site)?,
         };
         // A debugger on the first thread alone could be holding a lock, too.
         Held::check(&self.status)?;

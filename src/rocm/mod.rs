@@ -8,12 +8,14 @@
 
 pub mod batch;
 mod borrow;
+mod delivery;
 mod helper;
 mod inspection;
 pub mod invariants;
 pub mod output;
 mod plan;
 mod register;
+mod scene;
 pub mod session;
 pub mod settings;
 pub mod sighting;
@@ -24,6 +26,7 @@ pub mod validate;
 
 pub use inspection::Inspection;
 pub use plan::{Plan, Ticket};
+pub use scene::Scene;
 
 use crate::sys::clock::Time;
 

@@ -3,8 +3,8 @@
 use super::helper::Helper;
 use super::settings::{self, ATTACH_TOOL, Effective, TOOL_LIBRARIES};
 use super::state::{State, Step};
-use super::tool::{Scene, Tool};
-use super::{Inspection, invariants, output, validate};
+use super::tool::Tool;
+use super::{Inspection, Scene, invariants, output, validate};
 use crate::error::Result;
 use crate::front::{Front, Level};
 use crate::inject::{Call, Held, Site, Task};
@@ -58,7 +58,7 @@ impl Plan {
             && let Some(sets) = invariants::check(effective)?
         {
             let message = format_args!("the trace options of its earlier attach stay on ({sets})");
-            front.say(Level::Warning, target.process.pid, message);
+            scene.warn(message);
         }
         if tool.is_stock || settings.get(output::PATH).is_some() {
             output::prepare(&scene.root, &mut settings, &scene.environment)?;

@@ -3,7 +3,7 @@
 use super::{HELPER_THREAD, REGISTER_LIBRARY};
 use crate::process::Process;
 use crate::process::maps::Mapping;
-use crate::process::root::unescape;
+use crate::process::path::unescape;
 use crate::symbols::is_library;
 use crate::sys::pages::Bytes;
 use crate::text::split_last;

@@ -4,26 +4,26 @@ use elf::abi::PF_W;
 
 use super::helper::Helper;
 use super::settings::{TOOL_LIBRARIES, is_true};
-use super::{HELPER_LIBRARY, HELPER_THREAD, Inspection};
+use super::{HELPER_LIBRARY, HELPER_THREAD};
 use crate::error::{Error, Result};
+use crate::inject::Site;
 use crate::process::Process;
 use crate::source::Source;
-use crate::symbols::{Image, Module};
+use crate::symbols::{Image, LinkMap, Module};
 use crate::text::{Shown, contains};
 use crate::{bail, error};
 
 /// The real helper library has about 1 MiB of code and constants.
 const MAX_SEARCH: u64 = 64 << 20;
 
-pub fn without_helper(target: &Inspection) -> Result<Helper> {
-    let Inspection { process, libraries, .. } = target;
+pub fn without_helper(process: &Process, libraries: &LinkMap, site: &Site) -> Result<Helper> {
     let Some(library) = libraries.modules().find(|module| module.is_named(HELPER_LIBRARY)) else {
-        return Err(without_library(target)?);
+        return Err(without_library(process, libraries)?);
     };
     let starting =
         || error!(RuntimeStarting, "its ROCm runtime is still starting: there is no {} thread yet", HELPER_THREAD);
     let image = library.image(process.memory()).filter(|_| libraries.is_settled).ok_or_else(starting)?;
-    if inherited(target, library) {
+    if inherited(process, site, library) {
         bail!(ForkOnly, "it is a fork-only child: it has its parent's ROCm libraries, but no GPU runtime of its own");
     }
     if mentions(process.memory(), &image, HELPER_THREAD.as_bytes()) {
@@ -36,14 +36,13 @@ pub fn without_helper(target: &Inspection) -> Result<Helper> {
 }
 
 /// Whether the library came with a fork, rather than with a runtime that this process started.
-fn inherited(target: &Inspection, library: Module) -> bool {
-    let process = &target.process;
+fn inherited(process: &Process, site: &Site, library: Module) -> bool {
     if !process.stat.is_fork_only {
         return false;
     }
     // A child that has started one may have a parent without the library. An orphan cannot tell.
     let parent = process.stat.parent.and_then(|parent| Process::open(parent).ok());
-    let parent = parent.filter(|parent| target.site.is_current(parent));
+    let parent = parent.filter(|parent| site.is_current(parent));
     parent.is_none_or(|parent| library.image(parent.memory()).is_some())
         // The driver keeps its mappings out of a child, so only a runtime of its own has them.
         && process.any_mapping(&mut |mapping| mapping.path == b"/dev/kfd") != Ok(true)
@@ -63,8 +62,7 @@ fn mentions(memory: &dyn Source, image: &Image, word: &[u8]) -> bool {
 }
 
 /// Why the register library has not loaded the helper library.
-fn without_library(target: &Inspection) -> Result<Error> {
-    let Inspection { process, libraries, .. } = target;
+fn without_library(process: &Process, libraries: &LinkMap) -> Result<Error> {
     let environment = process.environment(Some(libraries))?;
     let flag = |name| environment.get_filled(name).map(is_true);
     if flag("ROCP_TOOL_ATTACH") != Some(true) {

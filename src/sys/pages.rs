@@ -1,4 +1,4 @@
-//! A growable array in pages of its own.
+//! A growable array in a block of its own.
 //!
 //! The library has no allocator and may run on a 128 KiB stack, so whatever has no small bound
 //! lives in one of these. It is a single pointer, and most of its code is shared by every element
@@ -112,7 +112,7 @@ impl<T> PageVec<T> {
     }
 }
 
-/// One value in pages of its own, for a large one that is passed around a lot.
+/// One value in a block of its own, for a large one that is passed around a lot.
 pub struct PageBox<T>(PageVec<T>);
 
 impl<T> PageBox<T> {

@@ -1,125 +1,21 @@
 //! Whether the target could load a tool. What will surely fail is refused; the rest is a warning.
 
-use core::fmt;
-
 use elf::abi::{DF_1_NOOPEN, DF_1_PIE, DT_FLAGS_1, DT_SONAME, DT_SYMTAB};
-use rustix::fs::{Access, CWD, StatVfsMountFlags};
+use rustix::fs::StatVfsMountFlags;
 
 use super::search::Search;
-use super::{STOCK_TOOL, Scene, stock};
-use crate::cause::Cause;
-use crate::error::{Error, Result};
-use crate::front::Level;
-use crate::process::root::{Node, Obstacle, Root, join};
+use crate::error::Result;
+use crate::process::root::Node;
+use crate::rocm::Scene;
 use crate::rocm::settings::is_one_of;
 use crate::source::Source;
-use crate::symbols::{Image, is_library};
-use crate::sys::file::{self, Metadata};
-use crate::sys::pages::{Bytes, PageBox};
-use crate::text::{Shown, contains, split_last};
+use crate::symbols::Image;
+use crate::sys::pages::PageBox;
+use crate::text::{Shown, contains};
 use crate::{bail, error, lean};
 
 const SDK: &str = "librocprofiler-sdk";
-const NOEXEC: &str = "is on a file system that is mounted noexec";
-
-/// Checks the tool `path`, and returns the spelling to send.
-pub(super) fn locate(scene: &Scene, path: &[u8]) -> Result<Bytes> {
-    let (path, node) = find(scene, path)?;
-    if contains(&path, b":") {
-        bail!(ToolMissing, "the tool path {} holds a colon, at which ROCm would split it", Shown(&path));
-    }
-    let root = &scene.root;
-    if let Some(node) = &node {
-        if !node.allows(root, Access::READ_OK) {
-            bail!(
-                ToolUnreadable,
-                "the tool {} is not readable by the target's user, uid {}",
-                Shown(&path),
-                root.user.uid()
-            );
-        }
-        if node.is_mounted(StatVfsMountFlags::NOEXEC) {
-            bail!(ToolUnreadable, "the tool {} {}", Shown(&path), NOEXEC);
-        }
-        if let Ok(file) = node.open() {
-            // The loader takes $ORIGIN from the path as spelt, links and all.
-            let origin = split_last(if path.starts_with(b"/") { &path } else { &node.path }, b'/').0;
-            check_library(scene, &path, &file, node.metadata.size, Some(origin))?;
-            return Ok(path);
-        }
-    }
-    warn(scene, lean!("we may not read the tool {}, so it is unchecked; ROCm aborts on a bad one", Shown(&path)));
-    Ok(path)
-}
-
-/// The spelling to send, and the file unless it is hidden from us.
-pub(super) fn find(scene: &Scene, path: &[u8]) -> Result<(Bytes, Option<PageBox<Node>>)> {
-    let root = &scene.root;
-    if path.starts_with(b"/") {
-        return Ok((Bytes::concat(&[path])?, check_exists(root, path)?));
-    }
-    let ours = own_path(path);
-    for candidate in ours.iter().chain(root.absolute(path).ok().iter()) {
-        if let Ok(Some(node)) = check_exists(root, candidate) {
-            return Ok((Bytes::concat(&[candidate])?, Some(node)));
-        }
-    }
-    if !contains(path, b"/") {
-        // AMD's default, which its loader finds through a run path that is not ours to see.
-        if is_library(path, STOCK_TOOL) {
-            return find(scene, &stock::find(scene)?);
-        }
-        let mut search = Search::new(scene, path);
-        if search.in_system() {
-            return Ok((Bytes::concat(&[path])?, search.found));
-        }
-        if search.in_rocm() {
-            return Ok((Bytes::concat(&[search.found.as_ref().map_or(path, |node| &node.path)])?, search.found));
-        }
-    }
-    match ours {
-        Some(ours) => Ok((Bytes::concat(&[&ours])?, check_exists(root, &ours)?)),
-        None => bail!(
-            ToolMissing,
-            "the tool {} is not in our directory, in the target's, or on its library path",
-            Shown(path)
-        ),
-    }
-}
-
-/// The absolute path of `path` on our side, if something is there.
-fn own_path(path: &[u8]) -> Option<Bytes> {
-    Metadata::at(CWD, path).ok()?;
-    join(&file::link(CWD, c"/proc/self/cwd").ok()?, path).ok()
-}
-
-/// Checks that the absolute `path` is a regular file to the target. `None` if we cannot tell.
-pub fn check_exists(root: &Root, path: &[u8]) -> Result<Option<PageBox<Node>>> {
-    let node = root.walk(path)?;
-    let shown = Shown(path);
-    // AMD's tests look for the first and last of these phrases.
-    match node.obstacle {
-        None if node.is_file() => Ok(Some(node)),
-        Some(Obstacle::Hidden) => Ok(None),
-        Some(Obstacle::Missing | Obstacle::NotDirectory) => {
-            let is_ours = Metadata::at(CWD, path).is_ok_and(|ours| ours.is_file());
-            let (cause, more) =
-                if is_ours { (Cause::ToolNotVisible, ", only in ours") } else { (Cause::ToolMissing, "") };
-            let detail =
-                lean!("the tool path {shown} is absolute but is not visible in the target's file system{}", more);
-            Err(Error::new(cause, detail))
-        }
-        Some(Obstacle::Closed) => {
-            bail!(
-                ToolUnreadable,
-                "the tool {shown} is in {}, which the target's user, uid {}, may not enter",
-                Shown(&node.path),
-                root.user.uid()
-            )
-        }
-        None => bail!(ToolInvalid, "the tool path {shown} does not refer to a regular file"),
-    }
-}
+pub(super) const NOEXEC: &str = "is on a file system that is mounted noexec";
 
 /// Checks the contents of a tool. `origin` is its directory in the target, if it has one.
 pub(super) fn check_library(
@@ -140,7 +36,7 @@ pub(super) fn check_library(
     }
     let entry_points = ["rocprofiler_configure", "rocprofiler_configure_attach"];
     if let Some(name) = entry_points.into_iter().find(|name| image.function(name).is_none()) {
-        warn(scene, lean!("the tool {tool} does not export {}, so it will likely not work", name));
+        scene.warn(lean!("the tool {tool} does not export {}, so it will likely not work", name));
     }
     Ok(())
 }
@@ -211,10 +107,7 @@ fn check_dependency(scene: &Scene, tool: &Shown, image: &Image, origin: &[u8], n
         }
         None if is_found => Ok(()),
         None if search.is_unsure => {
-            warn(
-                scene,
-                lean!("the tool {tool} needs {}, which is not in any place that we may look into", Shown(name)),
-            );
+            scene.warn(lean!("the tool {tool} needs {}, which is not in any place that we may look into", Shown(name)));
             Ok(())
         }
         None => bail!(
@@ -245,10 +138,6 @@ fn is_loaded_with_sdk(scene: &Scene, name: &[u8]) -> bool {
 /// ROCm aborts without its SDK too, but may know of places for it that we do not.
 pub(super) fn check_sdk(scene: &Scene) {
     if !scene.target.libraries.modules().any(|module| module.is_named(SDK)) && find_sdk(scene).is_none() {
-        warn(scene, lean!("no {}.so was found for it, and ROCm aborts if it cannot load one", SDK));
+        scene.warn(lean!("no {}.so was found for it, and ROCm aborts if it cannot load one", SDK));
     }
-}
-
-fn warn(scene: &Scene, message: fmt::Arguments) {
-    scene.front.say(Level::Warning, scene.target.process.pid, message);
 }

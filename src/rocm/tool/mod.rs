@@ -2,24 +2,22 @@
 //! only its first tool string for the life of the process.
 
 mod check;
+mod locate;
 mod search;
 pub mod send;
 mod stock;
 
-use super::Inspection;
-use super::settings::{ATTACH_TOOL, TOOL_LIBRARIES, WAS_ATTACHED};
+use super::Scene;
+use super::settings::{ATTACH_TOOL, TOOL_LIBRARIES};
 use super::state::Step;
 use crate::bail;
 use crate::error::Result;
-use crate::front::Front;
 use crate::process::environment::Environment;
-use crate::process::root::Root;
 use crate::symbols::is_library;
 use crate::sys::pages::Bytes;
 use crate::text::{Shown, pieces};
-pub use check::check_exists;
-
-const STOCK_TOOL: &str = "librocprofiler-sdk-tool";
+pub use locate::check_exists;
+use stock::STOCK_TOOL;
 
 pub struct Tool {
     /// The second argument of the call. Empty until a tool that is to be sent has been.
@@ -28,25 +26,6 @@ pub struct Tool {
     pub(super) loaded: Option<Bytes>,
     pub(super) sent: u64,
     pub is_stock: bool,
-}
-
-/// A process, with what judging a path or a setting for it takes.
-pub struct Scene<'a> {
-    pub target: &'a Inspection,
-    pub root: Root<'a>,
-    pub environment: Environment,
-    pub front: &'a dyn Front,
-}
-
-impl<'a> Scene<'a> {
-    pub fn of(target: &'a Inspection, front: &'a dyn Front) -> Result<Self> {
-        let environment = target.process.environment(Some(&target.libraries))?;
-        Ok(Self { target, root: Root::of(&target.process, &target.status)?, environment, front })
-    }
-
-    pub(super) fn was_attached(&self) -> bool {
-        self.environment.get(WAS_ATTACHED).is_some()
-    }
 }
 
 /// The tools that our environment asks for, as a colon list.
@@ -77,7 +56,7 @@ fn elements(list: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// Adds to a list. SDKs before ROCm 10.2 drop whatever follows the last colon.
-fn add_element(list: &mut Bytes, path: &[u8]) -> Result<()> {
+pub(super) fn add_element(list: &mut Bytes, path: &[u8]) -> Result<()> {
     match list.last() {
         None => list.append(&[path]),
         Some(b':') => list.append(&[path, b":"]),
@@ -94,9 +73,9 @@ impl Tool {
             let mut string = Bytes::new();
             match wanted {
                 Some(list) => {
-                    elements(list).try_for_each(|path| add_element(&mut string, &check::locate(scene, path)?))?
+                    elements(list).try_for_each(|path| add_element(&mut string, &locate::checked(scene, path)?))?
                 }
-                None => string = check::locate(scene, &stock::find(scene)?)?,
+                None => string = locate::checked(scene, &stock::find(scene)?)?,
             }
             check::check_sdk(scene);
             return Ok(Self { is_stock: has_stock(&string), string, loaded: None, sent: 0 });
@@ -128,7 +107,7 @@ impl Tool {
     /// Whether `wanted` is this tool under any spelling.
     fn is_same(&self, scene: &Scene, wanted: &[u8]) -> bool {
         let inode = |path: &[u8]| {
-            let node = check::find(scene, path).ok()?.1?;
+            let node = locate::find(scene, path).ok()?.1?;
             Some(node.metadata.id)
         };
         let same = |(ours, theirs): (&[u8], &[u8])| {

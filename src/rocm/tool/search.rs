@@ -6,9 +6,9 @@ use elf::abi::{DT_RPATH, DT_RUNPATH};
 use rustix::fd::AsFd;
 use rustix::fs::Access;
 
-use super::Scene;
 use crate::process::environment::Environment;
 use crate::process::root::{Node, Obstacle};
+use crate::rocm::Scene;
 use crate::symbols::{Image, cached_path, is_foreign};
 use crate::sys::file;
 use crate::sys::pages::{Bytes, PageBox};

@@ -1,25 +1,16 @@
-//! Delivering tools that exist only on our side, as memfds in the target.
+//! Tools that exist only on our side, and are to be sent into the target.
 
 use rustix::fd::AsFd;
 use rustix::fs::{CWD, FileType, OFlags, fstat};
-use rustix::io::Errno;
 
-use super::{Scene, Tool, add_element, check, elements};
-use crate::error::{Error, Reason, Result};
-use crate::front::{Front, GRACE, Level, Patience};
-use crate::inject::Task;
-use crate::process::Process;
+use super::{Tool, check, elements};
+use crate::error::{Reason, Result};
 use crate::process::stat::Stat;
-use crate::rocm::Plan;
-use crate::rocm::state::Step;
-use crate::sys::clock::Time;
+use crate::rocm::Scene;
 use crate::sys::file;
 use crate::sys::pages::{Bytes, PageVec};
-use crate::text::{Shown, split_last};
+use crate::text::Shown;
 use crate::{bail, error};
-
-/// The longest name that `memfd_create` takes. It is only a label, shown in `maps`.
-const MAX_LABEL: usize = 249;
 
 /// The files, read once, so that what is checked is what every target gets.
 pub struct Parcel<'a> {
@@ -46,6 +37,11 @@ impl<'a> Parcel<'a> {
         Ok(Self { list, files, hash: hash | 1 })
     }
 
+    /// Each path with its contents.
+    pub fn files(&self) -> impl Iterator<Item = (&[u8], &Bytes)> {
+        elements(self.list).zip(self.files.iter())
+    }
+
     /// The tool for one target: the copy that it already has, or one still to be delivered.
     pub fn choose(&self, scene: &Scene) -> Result<Tool> {
         match Tool::earlier(scene)? {
@@ -53,44 +49,12 @@ impl<'a> Parcel<'a> {
             Some(earlier) => return Err(earlier.changed(self.list)),
             None => {}
         }
-        for (path, contents) in elements(self.list).zip(self.files.iter()) {
+        for (path, contents) in self.files() {
             check::check_library(scene, path, contents, contents.len() as u64, None)?;
         }
         check::check_sdk(scene);
         check_proc(scene)?;
         Ok(Tool { string: PageVec::new(), loaded: None, sent: self.hash, is_stock: super::has_stock(self.list) })
-    }
-
-    /// Delivers the files if `plan` is still waiting for them. Its helper thread must be running.
-    pub fn deliver(&self, plan: &mut Plan, timeout: Time, front: &dyn Front) -> Result<()> {
-        if plan.tool().is_none_or(|tool| !tool.string.is_empty()) {
-            return Ok(());
-        }
-        let process = Process::reopen(plan.identity)?;
-        let inner_pid = process.status()?.inner_pid;
-        let mut string = PageVec::new();
-        for (path, contents) in elements(self.list).zip(self.files.iter()) {
-            let name = split_last(path, b'/').1;
-            let task = Task::StoreFile { name: &name[..name.len().min(MAX_LABEL)], contents };
-            let patience = Patience::new(front, GRACE);
-            let call = loop {
-                match plan.start_task(&process, Step::SendTool, task, front) {
-                    Err(error) if error.cause().is_passing() && patience.wait() => {}
-                    result => break result?.0,
-                }
-            };
-            let descriptor = match call.finish(&process, timeout)? {
-                error @ -4095..0 => {
-                    return Err(Error::system("store the tool in it", Errno::from_raw_os_error(-error)));
-                }
-                descriptor => descriptor,
-            };
-            // Not /proc/self: children inherit the string, and abort if it means nothing to them.
-            let inner_path = file::name(format_args!("/proc/{inner_pid}/fd/{descriptor}"));
-            front.say(Level::Step, process.pid, format_args!("sent {} as {inner_path}", Shown(path)));
-            add_element(&mut string, inner_path.as_bytes())?;
-        }
-        plan.set_tool_string(string)
     }
 }
 

@@ -2,13 +2,15 @@
 
 use rustix::fd::AsFd;
 
-use super::{STOCK_TOOL, Scene};
 use crate::error;
 use crate::error::Result;
 use crate::process::root::Obstacle;
+use crate::rocm::Scene;
 use crate::sys::file;
 use crate::sys::pages::Bytes;
 use crate::text::{Shown, decimal, pieces, split_last, split_once};
+
+pub const STOCK_TOOL: &str = "librocprofiler-sdk-tool";
 
 pub fn find(scene: &Scene) -> Result<Bytes> {
     let root = &scene.root;

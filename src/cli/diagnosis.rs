@@ -1,20 +1,18 @@
 //! Why the kernel will not let us trace a process. It says EPERM for every one of these.
 
 use linux_raw_sys::general::CAP_SYS_PTRACE;
+use rocinject_core::cause::Cause;
+use rocinject_core::error;
+use rocinject_core::error::Error;
+use rocinject_core::process::status::{Ids, Status};
+use rocinject_core::process::{Process, own_status, tree};
+use rocinject_core::rocm::sighting::is_rocm;
+use rocinject_core::sys::file::{self, Metadata};
+use rocinject_core::sys::pages::Bytes;
+use rocinject_core::sys::{privilege, ptrace, vm};
+use rocinject_core::text::{decimal, words};
 use rustix::fs::CWD;
 use rustix::process::Pid;
-
-use super::handle::own_status;
-use super::status::{Ids, Status};
-use super::{Process, tree};
-use crate::cause::Cause;
-use crate::error;
-use crate::error::Error;
-use crate::rocm::sighting::is_rocm;
-use crate::sys::file::{self, Metadata};
-use crate::sys::pages::Bytes;
-use crate::sys::{privilege, ptrace, vm};
-use crate::text::{decimal, words};
 
 const PTRACE: u64 = 1 << CAP_SYS_PTRACE;
 /// The inode number of the first PID namespace, which the kernel fixes.
