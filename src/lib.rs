@@ -13,6 +13,8 @@
 //! | `process` | a process seen from outside, read-only |
 //! | `inject` | run one call on one thread and put the thread back |
 //! | `rocm` | ROCm's attach protocol |
+//!
+//! The library must stay within 96 KiB. Each `#[inline(never)]` is there because it saves bytes.
 
 #![cfg_attr(not(test), no_std)]
 #![doc(hidden)]

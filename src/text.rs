@@ -16,18 +16,24 @@ impl AlreadyLean for Age {}
 
 impl fmt::Display for Shown<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        for chunk in self.0.utf8_chunks() {
-            for character in chunk.valid().chars() {
-                if is_plain(character) {
-                    out.write_char(character)?;
-                } else {
-                    escape(character.encode_utf8(&mut [0; 4]).as_bytes(), out)?;
-                }
-            }
-            escape(chunk.invalid(), out)?;
+        let mut rest = self.0;
+        while let [byte, after @ ..] = rest {
+            rest = match first_character(rest).filter(|&(character, _)| is_plain(character)) {
+                Some((character, after)) => out.write_char(character).map(|()| after),
+                None => escape(*byte, out).map(|()| after),
+            }?;
         }
         Ok(())
     }
+}
+
+/// The UTF-8 character that starts `bytes`, and what follows. `core`'s decoder is twice the size.
+fn first_character(bytes: &[u8]) -> Option<(char, &[u8])> {
+    let ones = bytes.first()?.leading_ones().min(7);
+    let (encoded, rest) = bytes.split_at_checked(ones.max(1) as usize)?;
+    let add = |code: u32, byte: &u8| (byte >> 6 == 2).then_some(code << 6 | u32::from(byte & 0x3f));
+    let character = char::from_u32(encoded[1..].iter().try_fold(u32::from(encoded[0]) & 0x7f >> ones, add)?)?;
+    (ones != 1 && character.len_utf8() == encoded.len()).then_some((character, rest))
 }
 
 /// False for control characters, and for those that reorder or break a line.
@@ -36,11 +42,9 @@ pub fn is_plain(character: char) -> bool {
         | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-fn escape(bytes: &[u8], out: &mut fmt::Formatter) -> fmt::Result {
-    bytes.iter().try_for_each(|byte| {
-        out.write_str(if *byte < 16 { r"\x0" } else { r"\x" })?;
-        digits((*byte).into(), 16, out)
-    })
+fn escape(byte: u8, out: &mut fmt::Formatter) -> fmt::Result {
+    out.write_str(if byte < 16 { r"\x0" } else { r"\x" })?;
+    digits(byte.into(), 16, out)
 }
 
 /// Shows a span of time in its two largest units.
@@ -133,6 +137,19 @@ mod tests {
     fn nothing_shown_can_steer_a_terminal() {
         let shown = Shown(b"caf\xc3\xa9 \x1b[2J\n\xff\xc2\x9b\xe2\x80\xae").to_string();
         assert_eq!(shown, r"café \x1b[2J\x0a\xff\xc2\x9b\xe2\x80\xae");
+    }
+
+    #[test]
+    fn characters_are_decoded_as_core_does() {
+        let edges = [0, 0x41, 0x7f, 0x80, 0x8f, 0x90, 0x9f, 0xa0, 0xbf, 0xc0, 0xff];
+        for (first, second) in (0..=255).flat_map(|first| edges.map(|second| (first, second))) {
+            for rest in [&[][..], &[0x80], &[0xbf, 0xbf], &[0x80, 0x41], &[0x80; 6]] {
+                let bytes = [&[first, second], rest].concat();
+                let expected = bytes.utf8_chunks().next().unwrap().valid().chars().next();
+                let expected = expected.map(|character| (character, &bytes[character.len_utf8()..]));
+                assert_eq!(first_character(&bytes), expected, "{bytes:x?}");
+            }
+        }
     }
 
     #[test]

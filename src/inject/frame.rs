@@ -35,6 +35,7 @@ pub struct Frame {
 }
 
 impl Frame {
+    #[inline(never)]
     pub fn new(state: &ThreadState) -> Result<Self, OutOfMemory> {
         let mut r = state.registers.general;
         wait::rewind(&mut r);

@@ -26,6 +26,7 @@ pub fn for_each_process(visit: &mut dyn FnMut(&Process) -> Result<()>) -> Result
 }
 
 /// `root` and then its descendants, breadth first.
+#[inline(never)]
 pub fn family(root: Pid) -> Result<PageVec<Pid>> {
     let (mut family, mut next) = (PageVec::new(), 0);
     // Each process with its parent, read at most once.

@@ -94,6 +94,7 @@ impl<'f> Job<'_, 'f> {
     }
 
     /// Says whether anything happened.
+    #[inline(never)]
     fn poll(&mut self, timeout: Time, front: &dyn Front) -> bool {
         let Some(Running { process, call, step, since }) = &mut self.running else { return false };
         let result = match call.poll(process, timeout) {

@@ -83,6 +83,7 @@ impl Helper {
     }
 }
 
+#[inline(never)]
 fn create(
     process: &Process,
     site: &Site,
