@@ -54,6 +54,9 @@ impl fmt::Display for Address {
 pub trait Source {
     /// Fills all of `buffer`, or fails.
     fn read(&self, at: Address, buffer: &mut [u8]) -> Result<()>;
+
+    /// Makes later reads see what has changed since earlier ones.
+    fn refresh(&self) {}
 }
 
 impl dyn Source + '_ {

@@ -26,6 +26,10 @@ impl Source for Process {
     fn read(&self, at: Address, buffer: &mut [u8]) -> Result<()> {
         self.cache.borrow_mut().read(&Live(self), at, buffer)
     }
+
+    fn refresh(&self) {
+        self.cache.take();
+    }
 }
 
 impl Process {

@@ -16,6 +16,7 @@ use crate::{bail, error};
 
 const MAX_MODULES: usize = 1 << 16;
 const MAX_NAME_BYTES: usize = 16 << 20;
+const NEXT_AT: u64 = 24;
 /// How far into a node the loader's note of the program headers may be. glibc's is near word 90.
 const NODE_WORDS: u64 = 160;
 
@@ -35,6 +36,7 @@ struct Entry {
     name: core::ops::Range<usize>,
 }
 
+#[derive(Default)]
 pub struct LinkMap {
     entries: PageVec<Entry>,
     names: Bytes,
@@ -54,14 +56,18 @@ impl LinkMap {
     /// The list is empty for a static program, and for one whose loader has not run yet.
     pub fn read(memory: &dyn Source, executable: Executable) -> Result<Self> {
         let is_run_by_loader = executable.loader == Address::NULL;
-        let mut map = Self { entries: PageVec::new(), names: Bytes::new(), is_run_by_loader, is_settled: true };
-        let Some(debug) = executable.debug_address(memory) else { return Ok(map) };
+        let mut map = Self { is_run_by_loader, is_settled: true, ..Self::default() };
+        executable.debug_address(memory).map_or(Ok(()), |debug| map.walk(memory, debug))?;
+        Ok(map)
+    }
+
+    fn walk(&mut self, memory: &dyn Source, debug: Address) -> Result<()> {
         let broken = || error!(MalformedTarget, "its loader's list of libraries cannot be read");
         let [_version, mut node, _breakpoint, state] = memory.words(debug).map_err(|_| broken())?;
-        map.is_settled = state as u32 == 0;
+        self.is_settled = state as u32 == 0;
         let mut previous = 0;
         while node != 0 {
-            if map.entries.len() == MAX_MODULES {
+            if self.entries.len() == MAX_MODULES {
                 bail!(Limit, "it has more than {} libraries", MAX_MODULES);
             }
             let [bias, name, dynamic, next, back] = memory.words(Address(node)).map_err(|_| broken())?;
@@ -69,20 +75,27 @@ impl LinkMap {
             if back != previous {
                 return Err(broken());
             }
-            let start = map.names.len();
-            if name != 0 {
-                memory.append_string(Address(name), &mut map.names, MAX_NAME_BYTES).map_err(|_| broken())?;
-                map.names.pop();
+            // A node that `dlclose` has just freed can look like the last, but is no longer linked.
+            if next == 0 && back != 0 {
+                memory.refresh();
+                if memory.pointer(Address(back) + NEXT_AT) != Ok(Address(node)) {
+                    return Err(broken());
+                }
             }
-            map.entries.push(Entry {
+            let start = self.names.len();
+            if name != 0 {
+                memory.append_string(Address(name), &mut self.names, MAX_NAME_BYTES).map_err(|_| broken())?;
+                self.names.pop();
+            }
+            self.entries.push(Entry {
                 node: Address(node),
                 bias,
                 dynamic: Address(dynamic),
-                name: start..map.names.len(),
+                name: start..self.names.len(),
             })?;
             (previous, node) = (node, next);
         }
-        Ok(map)
+        Ok(())
     }
 
     /// In the loader's order of search, the main program first.
@@ -168,7 +181,39 @@ pub fn is_library(path: &[u8], stem: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use core::cell::Cell;
+
     use super::*;
+
+    /// A list of three nodes, of which the second may be freed between two reads.
+    struct Changing {
+        is_freed: bool,
+        is_refreshed: Cell<bool>,
+    }
+
+    impl Source for Changing {
+        fn read(&self, at: Address, buffer: &mut [u8]) -> rustix::io::Result<()> {
+            let after_first = if self.is_freed && self.is_refreshed.get() { 120 } else { 80 };
+            let after_second = if self.is_freed { 0 } else { 120 };
+            let words: [[u64; 5]; 4] =
+                [[1, 40, 0, 0, 0], [0, 0, 0, after_first, 0], [0, 0, 0, after_second, 40], [0, 0, 0, 0, 80]];
+            let bytes: Vec<u8> = words.as_flattened().iter().flat_map(|word| word.to_ne_bytes()).collect();
+            Bytes::concat(&[&bytes])?.read(at, buffer)
+        }
+
+        fn refresh(&self) {
+            self.is_refreshed.set(true);
+        }
+    }
+
+    #[test]
+    fn a_node_freed_during_the_walk_is_not_taken_for_the_last() {
+        for (is_freed, expected) in [(false, Ok(3)), (true, Err(crate::cause::Cause::MalformedTarget))] {
+            let mut map = LinkMap::default();
+            let walked = map.walk(&Changing { is_freed, is_refreshed: Cell::new(false) }, Address::NULL);
+            assert_eq!(walked.map(|()| map.entries.len()).map_err(|error| error.cause()), expected);
+        }
+    }
 
     #[test]
     fn a_library_is_known_under_any_version_or_hash() {
