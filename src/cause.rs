@@ -84,6 +84,7 @@ causes! {
     RuntimeNotStarted "runtime_not_started" "Try again once it uses the GPU. If it already does, its ROCm lacks \
         librocprofiler-sdk-attach.so, as PyTorch's own wheels do"
     RuntimeStarting "runtime_starting" "Try again in a moment"
+    SecureTarget "secure_target" "Restart it from a program that is not setuid or setgid, and has no file capability"
     ForkOnly "fork_only" "Attach to its parent, which holds the GPU"
     AmbiguousRocm "ambiguous_rocm" "Restart it with one ROCm install on its library path"
     AlreadyAttached "already_attached" "End that capture first with `rocinject detach`"
@@ -98,6 +99,7 @@ causes! {
     ToolDependency "tool_dependency" "Install it where the target's loader looks, or link it into the tool; \
         ROCm aborts on a tool that it cannot load"
     ToolChanged "tool_changed" "ROCm keeps its first tool for the life of the process: give that one, or none"
+    NoSdk "no_sdk" "Install rocprofiler-sdk beside the target's ROCm, which aborts without it"
     NoStockTool "no_stock_tool" "Install rocprofiler-sdk beside the target's ROCm, or name a tool with -t"
     BadSetting "bad_setting" "Correct or unset it; the tool would abort the target"
     SettingsChanged "settings_changed" "Repeat the earlier options, or give none; the tool aborts the target \
@@ -126,6 +128,12 @@ impl Cause {
             self,
             Self::Busy | Self::AlreadyTraced | Self::NoSafeThread | Self::RuntimeStarting | Self::MalformedTarget
         )
+    }
+
+    /// Whether a detach that failed so has no capture left to end.
+    pub fn ends_capture(self) -> bool {
+        use Cause::*;
+        matches!(self, NoSuchProcess | Zombie | TargetExited | TargetExeced | TargetCrashed | NotAttached)
     }
 
     /// Whether the process is no candidate at all, like a shell in a tree, rather than a failure.

@@ -1,6 +1,5 @@
 //! Attach and detach, through the same steps as the command.
 
-use rocinject_core::cause::Cause;
 use rocinject_core::error::{Error, Result};
 use rocinject_core::front::{Front, Level};
 use rocinject_core::process::environment::Environment;
@@ -73,8 +72,7 @@ pub fn detach(pid: i32, may_be_none: bool, wanted: &dyn Fn(Pid, Group) -> bool) 
         for session in sessions.iter().rev() {
             // A detach that failed can be tried again.
             if let (Some(claim), Stage::Failed(error)) = (claims.pop(), &session.stage)
-                && Status::from(error.cause()) != Status::ProcessNotFound
-                && error.cause() != Cause::NotAttached
+                && !error.cause().ends_capture()
             {
                 claim.keep();
                 is_unfinished = true;

@@ -147,16 +147,22 @@ impl<'p> Root<'p> {
                         break;
                     }
                 };
-                let metadata = Metadata::of(&file)?;
+                let (metadata, tail) = (Metadata::of(&file)?, &path[name.len()..]);
                 if name == b".." {
                     return Ok(Some(Bytes::concat(&[split_last(&node.path, b'/').0, b"/", after])?));
                 }
                 if metadata.kind() == FileType::Symlink {
                     *links = Links { followed: links.followed + 1, given: links.given.min(after.len()) };
-                    return Ok(Some(Bytes::concat(&[&file::link(file.as_fd(), c"")?, b"/", after])?));
+                    return Ok(Some(Bytes::concat(&[&file::link(file.as_fd(), c"")?, tail])?));
                 }
                 node.path.append(&[b"/", name])?;
                 (node.file, node.metadata) = (file, metadata);
+                // As for the kernel, even `name/` and `name/.` ask for a directory.
+                if !tail.is_empty() && node.kind() != FileType::Directory {
+                    node.obstacle = Some(Obstacle::NotDirectory);
+                    node.rest.append(&[after])?;
+                    break;
+                }
             }
             path = after;
         }
@@ -164,7 +170,7 @@ impl<'p> Root<'p> {
     }
 
     fn enter(&self, directory: &Node, name: &[u8], links: u32) -> io::Result<Result<OwnedFd, Obstacle>> {
-        if directory.kind() != FileType::Directory || links > MAX_LINKS {
+        if links > MAX_LINKS {
             return Ok(Err(Obstacle::NotDirectory));
         }
         if !directory.allows(self, Access::EXEC_OK) {

@@ -20,6 +20,7 @@ pub struct Inspection {
     pub status: PageBox<Status>,
     pub libraries: LinkMap,
     pub state: State,
+    is_secure: bool,
     pub(super) site: Site,
     pub(super) register: Register,
 }
@@ -42,7 +43,7 @@ impl Inspection {
         let register = Register::find(process.memory(), &libraries)?;
         let site = Site::find(&process, &status, &auxv, &libraries)?;
         let state = State::read(&process, &site)?;
-        Ok(Self { process, status, libraries, state, site, register })
+        Ok(Self { process, status, libraries, state, is_secure: auxv.is_secure, site, register })
     }
 
     /// Checks that `step` could be taken now.
@@ -56,6 +57,9 @@ impl Inspection {
             Some((helper, status)) => Held::check(&status).map(|()| helper)?,
             None => support::without_helper(&self.process, &self.libraries, &self.site)?,
         };
+        if self.is_secure && step == Step::Attach {
+            bail!(SecureTarget, "it gained privileges at exec, so ROCm loads no tool in it");
+        }
         // A debugger on the first thread alone could be holding a lock, too.
         Held::check(&self.status)?;
         if freezer::is_frozen(&self.process) {

@@ -1,6 +1,7 @@
 //! ROCm's register library: which copy to call, and what its results mean.
 
 use elf::abi::PF_W;
+use rustix::io::Errno;
 
 use super::{HELPER_LIBRARY, REGISTER_LIBRARY};
 use crate::cause::Cause;
@@ -12,6 +13,7 @@ use crate::{bail, error, lean};
 
 /// The result while the helper library has not registered itself.
 pub const NOT_AVAILABLE: i32 = 9;
+const NO_MEMORY: i32 = -Errno::NOMEM.raw_os_error();
 /// The real library has about 100 KiB of data.
 const MAX_DATA: u64 = 4 << 20;
 
@@ -92,6 +94,8 @@ pub fn failure(function: &str, code: i32) -> Error {
         7 => (Cause::RocmError, "EXCESS_API_INSTANCES: too many runtimes have registered"),
         8 => (Cause::ToolChanged, "INVALID_ARGUMENT: the tool differs from that of the first attach"),
         NOT_AVAILABLE => (Cause::AttachNotEnabled, "ATTACHMENT_NOT_AVAILABLE: attach support was never set up"),
+        // Not ROCm's: the stub could not give the stack its guard page.
+        NO_MEMORY => return error!(Limit, "it is out of memory or mappings, so the call was not made"),
         _ => return error!(RocmError, "rocprofiler_register_{} failed with the unknown code {}", function, code),
     };
     Error::new(cause, lean!("rocprofiler_register_{} returned {} (ROCP_REG_{})", function, code, meaning))

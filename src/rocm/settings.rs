@@ -13,13 +13,13 @@ pub const TOOL_LIBRARIES: &str = "ROCP_TOOL_LIBRARIES";
 /// ROCm sets this at the first attach, and never clears it.
 pub const WAS_ATTACHED: &str = "ROCPROFILER_REGISTER_TOOL_ATTACHED";
 /// Our side's SDK sets it to a path of ours; the target aborts if it cannot load that.
-const REGISTER_LIBRARY: &str = "ROCPROFILER_REGISTER_LIBRARY";
+pub(super) const SDK_PATH: &str = "ROCPROFILER_REGISTER_LIBRARY";
 
 pub const MAX_BYTES: usize = 16 << 20;
 
 /// Whether a variable of this name must never be sent.
 pub fn is_withheld(name: &[u8]) -> bool {
-    [TOOL_LIBRARIES, WAS_ATTACHED, REGISTER_LIBRARY].iter().any(|withheld| withheld.as_bytes() == name)
+    [TOOL_LIBRARIES, WAS_ATTACHED, SDK_PATH].iter().any(|withheld| withheld.as_bytes() == name)
 }
 
 /// The variables of `ours` that are passed on.

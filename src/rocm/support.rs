@@ -3,7 +3,7 @@
 use elf::abi::PF_W;
 
 use super::helper::Helper;
-use super::settings::{TOOL_LIBRARIES, is_true};
+use super::settings::{SDK_PATH, TOOL_LIBRARIES, is_true};
 use super::{HELPER_LIBRARY, HELPER_THREAD};
 use crate::error::{Error, Result};
 use crate::inject::Site;
@@ -74,7 +74,7 @@ fn without_library(process: &Process, libraries: &LinkMap) -> Result<Error> {
         ("ROCPROFILER_REGISTER_FORCE_LOAD", flag("ROCPROFILER_REGISTER_FORCE_LOAD") == Some(true)),
         (TOOL_LIBRARIES, flag(TOOL_LIBRARIES).is_some()),
         // Once a tool has brought the SDK in, the SDK sets this one itself.
-        ("ROCPROFILER_REGISTER_LIBRARY", exporter.is_none() && flag("ROCPROFILER_REGISTER_LIBRARY").is_some()),
+        (SDK_PATH, exporter.is_none() && flag(SDK_PATH).is_some()),
     ];
     if let Some((name, _)) = suppressors.into_iter().find(|(_, applies)| *applies) {
         return Ok(error!(AttachSuppressed, "attach support is suppressed by {} in its environment", name));

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 static struct tool {
@@ -31,6 +32,8 @@ static void load_tool(const char *path) {
 }
 
 static void load_tools(void) {
+    if (getauxval(AT_SECURE))
+        return;
     char *list = strdup(env_text("ROCP_TOOL_LIBRARIES", "")), *rest;
     // SDKs before ROCm 10.2 lose whatever follows the last colon.
     char *last_colon = strrchr(list, ':');

@@ -77,7 +77,7 @@ impl Tool {
                 }
                 None => string = locate::checked(scene, &stock::find(scene)?)?,
             }
-            check::check_sdk(scene);
+            check::check_sdk(scene)?;
             return Ok(Self { is_stock: has_stock(&string), string, loaded: None, sent: 0 });
         };
         match wanted {
@@ -100,7 +100,7 @@ impl Tool {
             string: Bytes::concat(&[string])?,
             loaded: (loaded != string).then(|| Bytes::concat(&[loaded])).transpose()?,
             sent: state.sent,
-            is_stock: has_stock(loaded),
+            is_stock: has_stock(loaded) || state.sent & send::HAS_STOCK != 0,
         }))
     }
 

@@ -12,6 +12,9 @@ use crate::sys::pages::{Bytes, PageVec};
 use crate::text::Shown;
 use crate::{bail, error};
 
+/// Set in the hash if the stock tool is among the files: the path of a memfd does not show it.
+pub(super) const HAS_STOCK: u64 = 2;
+
 /// The files, read once, so that what is checked is what every target gets.
 pub struct Parcel<'a> {
     list: &'a [u8],
@@ -34,7 +37,7 @@ impl<'a> Parcel<'a> {
             hash = contents.iter().fold(hash, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
             files.push(contents)?;
         }
-        Ok(Self { list, files, hash: hash | 1 })
+        Ok(Self { list, files, hash: hash << 2 | 1 | if super::has_stock(list) { HAS_STOCK } else { 0 } })
     }
 
     /// Each path with its contents.
@@ -52,9 +55,9 @@ impl<'a> Parcel<'a> {
         for (path, contents) in self.files() {
             check::check_library(scene, path, contents, contents.len() as u64, None)?;
         }
-        check::check_sdk(scene);
+        check::check_sdk(scene)?;
         check_proc(scene)?;
-        Ok(Tool { string: PageVec::new(), loaded: None, sent: self.hash, is_stock: super::has_stock(self.list) })
+        Ok(Tool { string: PageVec::new(), loaded: None, sent: self.hash, is_stock: self.hash & HAS_STOCK != 0 })
     }
 }
 

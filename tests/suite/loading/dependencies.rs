@@ -289,3 +289,31 @@ fn musl_has_rules_of_its_own() {
     fs::copy(case.library("new"), case.library("lib")).unwrap();
     assert_loads(&mut case.host(), &case.tool(&[&runpath("/none")]), NEW);
 }
+
+#[test]
+fn the_sdks_own_dependencies_are_checked() {
+    let case = Case::glibc();
+    let sdk = fs::canonicalize(case.path("lib/librocprofiler-sdk.so")).unwrap();
+    let relink_sdk = |run_path: &str| {
+        let sources = ["../../standin/sdk.c", "../../standin/common.c", "-fvisibility=hidden", "-pthread", "-ldl"];
+        shared_library(sdk.to_str().unwrap(), &[&sources[..], &[&case.library("new"), &runpath(run_path)]].concat())
+    };
+    // This tool leans on the SDK to bring what both need.
+    let tool = case.tool(&[]);
+    relink_sdk("/none");
+    for tool in [&tool, &case.install.noop_tool()] {
+        assert_unmet(&mut case.host(), tool, &format!("its SDK {} {NOT_FOUND}", sdk.display()));
+    }
+    relink_sdk("$ORIGIN/../new");
+    assert_loads(&mut case.host(), &tool, NEW);
+}
+
+#[test]
+fn a_loaded_file_of_that_name_with_no_soname_may_not_count() {
+    let case = Case::glibc();
+    let nameless = shared_library(&case.library("nameless"), &["dependency.c", "-DCOPY=3"]);
+    let host = Host::start(case.host().args(["--load", &nameless]));
+    let doctor = |tool: &str| rocinject(&["doctor", "-p", &host.id(), "-t", tool]).run();
+    doctor(&case.tool(&[])).succeeds().stderr_has("which the target's loader may not find");
+    assert_unmet(case.host().args(["--load", &nameless]), &case.tool(&[&runpath("$ORIGIN/../old")]), TOO_OLD);
+}

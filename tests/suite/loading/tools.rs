@@ -135,11 +135,37 @@ fn a_missing_entry_point_is_only_a_warning() {
 }
 
 #[test]
-fn a_missing_sdk_is_a_warning() {
+fn a_file_that_is_spelt_as_a_directory() {
+    let (rocm, directory) = (Rocm::current(), TempDir::private());
+    let (tool, link) = (rocm.noop_tool(), directory.path("link.so"));
+    std::os::unix::fs::symlink(format!("{tool}/"), &link).unwrap();
+    for path in [format!("{tool}/"), format!("{tool}/."), link] {
+        assert_rightly_refused(&mut rocm.host(), &path, "tool_missing", "is not visible");
+    }
+}
+
+#[test]
+fn a_missing_sdk_is_refused_unless_rocm_has_been_told_of_another() {
     let install = Install::current();
-    let host = Host::start(&mut install.host());
-    let doctor = || rocinject(&["doctor", "-p", &host.id(), "-t", &install.noop_tool()]).run();
-    assert_no_warning(doctor());
-    fs::remove_file(fs::canonicalize(install.path("lib/librocprofiler-sdk.so")).unwrap()).unwrap();
-    doctor().succeeds().stderr_has("no librocprofiler-sdk.so was found");
+    let (tool, elsewhere) = (install.test_tool(), install.path("elsewhere.so"));
+    fs::rename(fs::canonicalize(install.path("lib/librocprofiler-sdk.so")).unwrap(), &elsewhere).unwrap();
+    assert_rightly_refused(&mut install.host(), &tool, "no_sdk", "has no librocprofiler-sdk.so");
+    let mut host = Host::start(&mut install.host());
+    host.ask(&format!("setenv ROCPROFILER_REGISTER_LIBRARY={elsewhere}"));
+    attach(&host, &tool).succeeds().stderr_has("cannot find its librocprofiler-sdk.so");
+    host.expect("attached");
+}
+
+#[test]
+fn a_target_that_gained_privileges_would_load_no_tool() {
+    if !is_root() {
+        return skip("making a setgid program needs root");
+    }
+    let install = Install::current();
+    std::os::unix::fs::chown(install.path("bin/host"), None, Some(65_534)).unwrap();
+    set_mode(&install.path("bin/host"), 0o2755);
+    let mut host = Host::start(install.host().args(["--register", &install.register()]));
+    refusal(&host, &install.test_tool(), "secure_target");
+    host.ask(&format!("attach {}", install.test_tool()));
+    assert_eq!((host.lines("code 0").len(), host.lines("attach").len()), (1, 0), "the refusal was needless");
 }
