@@ -4,13 +4,14 @@ use alloc::vec::Vec;
 use alloc::{format, vec};
 
 use rocinject_core::error::{Context, Result};
-use rocinject_core::process::Process;
-use rocinject_core::process::root::{Obstacle, Root};
+use rocinject_core::process::path::replace;
+use rocinject_core::process::root::Obstacle;
+use rocinject_core::rocm::Scene;
 use rocinject_core::rocm::output::{has_keys, known_directory};
 use rocinject_core::sys::file::{self, Metadata};
 use rocinject_core::text::{contains, pieces, split_last};
 use rustix::fd::{AsFd, OwnedFd};
-use rustix::fs::{CWD, FileType, Mode, OFlags, fstat, mkdirat};
+use rustix::fs::{CWD, FileType, Mode, OFlags, mkdirat};
 use rustix::io::{self, Errno};
 
 /// Keys in a path make a level each, and OTF2 output makes one more.
@@ -39,7 +40,12 @@ pub struct Found {
 
 impl Capture {
     /// `prefix` is the absolute path that the tool puts before each file's own name.
-    pub fn at(process: &Process, root: &Root, prefix: &[u8]) -> Result<Self> {
+    pub fn at(scene: &Scene, prefix: &[u8]) -> Result<Self> {
+        let (process, root) = (&scene.target.process, &scene.root);
+        // With its PID filled in, the name is not that of a child's files.
+        let (above, last) = split_last(prefix, b'/');
+        let last = replace(last, b"%pid%", format!("{}", scene.target.status.inner_pid).as_bytes())?;
+        let prefix = &[above, b"/", &last].concat();
         let directory = known_directory(prefix);
         let node = root.walk(directory)?;
         let rest = node.rest.to_vec();
@@ -78,26 +84,31 @@ impl Capture {
         let keyed_levels = self.name.iter().filter(|&&byte| byte == b'/').count();
         while let Some((directory, above, is_ours)) = pending.pop() {
             let depth = above.iter().filter(|&&byte| byte == b'/').count();
-            file::any_entry(directory.as_fd(), b".", &mut |name| {
+            let mut visit = |name: &[u8]| {
                 let is_ours = is_ours || (depth == keyed_levels && self.is_named(name));
-                let entry = (is_ours || depth < keyed_levels)
-                    .then(|| file::open(directory.as_fd(), name, OFlags::PATH | OFlags::NOFOLLOW));
-                if let Some(Ok(file)) = entry
-                    && let Ok(stat) = fstat(&file)
-                {
-                    let path = [&above, name].concat();
-                    match FileType::from_raw_mode(stat.st_mode) {
-                        FileType::RegularFile if is_ours => found.push(Found { file, path, size: stat.st_size as u64 }),
+                if is_ours || depth < keyed_levels {
+                    let file = file::open(directory.as_fd(), name, OFlags::PATH | OFlags::NOFOLLOW)?;
+                    let (metadata, path) = (Metadata::of(&file)?, [&above, name].concat());
+                    match metadata.kind() {
+                        FileType::RegularFile if is_ours => found.push(Found { file, path, size: metadata.size }),
                         FileType::Directory if depth < MAX_DEPTH => {
                             pending.push((file, [&path[..], b"/"].concat(), is_ours))
                         }
                         _ => {}
                     }
                 }
-                false
-            })
-            // Beside ours there may be other users' directories.
-            .or_else(|errno| if depth > 0 && !is_ours { Ok(false) } else { Err(errno) })?;
+                Ok(())
+            };
+            let mut visited = Ok(());
+            let listed = file::any_entry(directory.as_fd(), b".", &mut |name| {
+                visited = visit(name).or_else(|errno| if errno == Errno::NOENT { Ok(()) } else { Err(errno) });
+                visited.is_err()
+            });
+            match listed.and(visited) {
+                // Beside ours there may be other users' directories, which may also go.
+                Err(Errno::ACCESS | Errno::NOENT) if depth > 0 && !is_ours => {}
+                result => result?,
+            }
         }
         found.sort_unstable_by(|first, second| first.path.cmp(&second.path));
         Ok(found)

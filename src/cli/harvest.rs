@@ -23,7 +23,7 @@ pub fn rediscover(target: &Inspection, console: &Console) -> Option<Capture> {
     scene.environment.get_filled(output::FILE_NAME).filter(|name| !name.ends_with(b"%") && !name.ends_with(b"}"))?;
     let prefix =
         output::prefix(&scene.root, Effective { sent: &Environment::default(), present: &scene.environment }).ok()?;
-    Capture::at(&target.process, &scene.root, &prefix).ok()
+    Capture::at(&scene, &prefix).ok()
 }
 
 pub fn harvest(pid: Pid, details: &mut Details, collector: Option<&Collector>, console: &Console) -> Result<()> {
@@ -42,6 +42,9 @@ pub fn harvest(pid: Pid, details: &mut Details, collector: Option<&Collector>, c
             return Ok(());
         }
     };
+    if found.is_empty() && details.has_exited {
+        bail!(TargetExited, "it ended while attached and wrote no files to {directory}/, as after a crash or a kill");
+    }
     if found.is_empty() {
         let message = format_args!(
             "no files were written to {directory}/; the tool writes none if the GPU did nothing that it traces"

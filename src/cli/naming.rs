@@ -40,7 +40,7 @@ pub fn arrange(scene: &Scene, settings: &mut Environment, rank: Option<u64>, pol
     let locate = |settings: &Environment| {
         let prefix = output::prefix(&scene.root, Effective { sent: settings, present: &scene.environment })?;
         output::check_directory(&scene.root, split_last(&prefix, b'/').0)?;
-        Capture::at(&scene.target.process, &scene.root, &prefix)
+        Capture::at(scene, &prefix)
     };
     let given = settings.get_filled(FILE_NAME).map(<[u8]>::to_vec);
     if let Some(name) = given.as_ref().filter(|name| policy.is_alone && !has_keys(name) && !has_keys(&directory)) {
@@ -52,7 +52,7 @@ pub fn arrange(scene: &Scene, settings: &mut Environment, rank: Option<u64>, pol
         scene.warn(message);
     }
     let stem = given.map(|name| [&name[..], b"-"].concat()).unwrap_or_default();
-    settings.set(FILE_NAME, &[stem, unique_name(scene, rank)].concat())?;
+    settings.set(FILE_NAME, &[stem, unique_name(rank)].concat())?;
     locate(settings)
 }
 
@@ -84,7 +84,8 @@ fn directory(scene: &Scene, given: Option<&[u8]>, policy: Policy) -> Result<Vec<
 }
 
 /// Host and PID are not enough: two containers of a pod share the first, and may both be PID 1.
-fn unique_name(scene: &Scene, rank: Option<u64>) -> Vec<u8> {
+/// The tool fills in the PID, since a program that the target starts later inherits this name.
+fn unique_name(rank: Option<u64>) -> Vec<u8> {
     let now = clock::wall();
     let mut random = (now.0 as u32).to_ne_bytes();
     // The clock's last digits serve if this fails.
@@ -92,7 +93,7 @@ fn unique_name(scene: &Scene, rank: Option<u64>) -> Vec<u8> {
     let rank = rank.map(|rank| format!("rank{rank}-")).unwrap_or_default();
     let host: alloc::string::String =
         hostname().chars().filter(|&letter| letter.is_ascii_alphanumeric() || "-.".contains(letter)).collect();
-    format!("{rank}{host}-{}-{:#}-{:08x}", scene.target.process.pid, Utc(now), u32::from_ne_bytes(random)).into_bytes()
+    format!("{rank}{host}-%pid%-{:#}-{:08x}", Utc(now), u32::from_ne_bytes(random)).into_bytes()
 }
 
 /// Reserves the name against other nodes and containers, whose files do not exist yet either.

@@ -24,7 +24,9 @@ pub struct Details {
     pub files: Option<Vec<(Vec<u8>, u64)>>,
     /// Whether the process ended by itself while attached, which ends the capture too.
     pub has_exited: bool,
-    is_told: bool,
+    /// Whether its detach failed, and the capture may be going on.
+    pub is_left_attached: bool,
+    pub is_told: bool,
 }
 
 impl Details {
@@ -69,6 +71,9 @@ pub fn problems(sessions: &mut [Session], details: &mut [Details], action: &str,
         let pid = session.pid;
         if let Stage::Failed(error) = &mut session.stage {
             diagnosis::refine(pid, session.is_named, error);
+            if details.is_left_attached {
+                error.add(format_args!("; it may stay attached until `rocinject detach -p {pid}` succeeds"));
+            }
         }
         match &session.stage {
             Stage::Failed(error) => console.err(format_args!("error: cannot {action} PID {pid}: {error}")),

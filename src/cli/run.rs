@@ -45,17 +45,15 @@ pub fn run(arguments: &Arguments, ours: &Environment, console: &Console) -> Resu
     let rank = |session: &Session| console.json.then(|| Facts::of_pid(session.pid).rank)?;
     let details = sessions.iter().map(|session| Details::of_rank(rank(session))).collect();
     let mut run = Run { arguments, console, sessions, details };
-    if run.sessions.len() > 1 {
-        // A few descriptors for each. If this fails, fewer processes can be watched at once.
-        let limit = getrlimit(Resource::Nofile);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-    }
+    // A few descriptors for each process, and one for each file. If this fails, less can be done at once.
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
     let result = run.execute(ours);
     for (session, details) in run.sessions.iter().zip(&run.details).filter(|_| !arguments.is_rehearsal()) {
         let is_over = match &session.stage {
             Stage::Attached => false,
-            Stage::Failed(error) => !matches!(error.cause(), Cause::Timeout | Cause::Interrupted),
-            _ => true,
+            Stage::Failed(error) if matches!(error.cause(), Cause::Timeout | Cause::Interrupted) => false,
+            _ => !details.is_left_attached,
         };
         details.capture.iter().filter(|_| is_over).for_each(naming::release);
     }
@@ -200,6 +198,9 @@ impl Run<'_> {
             without_suspension(|| batch::run(sessions, arguments.timeout, *console))?;
         }
         for (session, details) in sessions.iter_mut().zip(details.iter_mut()) {
+            details.is_left_attached = (session.ticket.is_some() || details.capture.is_some())
+                && !details.is_told
+                && matches!(&session.stage, Stage::Failed(error) if !error.cause().ends_capture());
             let is_detached = matches!(session.stage, Stage::Detached);
             if is_detached {
                 console.out(format_args!("Detaching from PID {} using library {LIBRARY} :: success", session.pid));

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{author, capture, contained, files_of, listed, on, only};
-use crate::support::{Host, Launch, Rocm, TempDir, in_pid_namespace};
+use crate::support::{Host, Launch, Rocm, TempDir, binary, command, in_pid_namespace, status_field, wait_until};
 
 #[test]
 fn every_new_file_is_listed_with_its_size_and_no_other() {
@@ -121,4 +121,41 @@ fn paths_that_went_with_the_target_are_not_passed_off_as_working() {
         host.finish().succeeds();
         capturing.wait().succeeds().stdout_has("_results.db").stderr_has("went with the process");
     });
+}
+
+#[test]
+fn a_target_that_dies_with_nothing_written_is_a_failure() {
+    let mut host = Host::with(&[]);
+    let mut capturing = on(&host, "--json --kernel-trace").start();
+    capturing.expect_stderr("Press Enter");
+    host.signal(libc::SIGKILL);
+    let report = only(&capturing.wait().exits(1).stderr_has("wrote no files"));
+    assert_eq!([&report["outcome"], &report["cause"]], ["failed", "target_exited"]);
+}
+
+#[test]
+fn a_refused_detach_says_that_the_capture_goes_on_and_keeps_its_name() {
+    let mut host = Host::with(&[]);
+    let mut capturing = on(&host, "--kernel-trace -o run").start();
+    capturing.expect_stdout("Press Enter");
+    host.signal(libc::SIGSTOP);
+    wait_until("it has stopped", || status_field(host.pid(), "State").is_some_and(|state| state.starts_with('T')));
+    capturing.finish().exits(1).stderr_has(&format!("stay attached until `rocinject detach -p {}`", host.pid()));
+    assert_eq!(host.directory.files(), [".run.rocinject"]);
+    host.signal(libc::SIGCONT);
+    assert_eq!(files_of(&mut on(&host, "detach --json")), [host.directory.path("run_results.db")]);
+    assert_eq!(host.directory.files(), ["run_results.db"]);
+}
+
+#[test]
+fn more_files_than_descriptors_are_listed_whole_or_not_at_all() {
+    let host = Host::with(&[]);
+    let detach_under = |limit: &str, name: &str| {
+        on(&host, &format!("attach --kernel-trace -o {name}")).run().succeeds();
+        (0..100).for_each(|index| fs::write(host.directory.join(format!("{name}_{index}")), "").unwrap());
+        let script = format!("ulimit {limit} 64; exec \"$0\" detach --json -p {}", host.pid());
+        command("sh").args(["-c", &script]).arg(binary()).run().succeeds()
+    };
+    assert_eq!(listed(&only(&detach_under("-Sn", "soft"))).len(), 101);
+    assert!(only(&detach_under("-n", "hard").stderr_has("too many open files"))["files"].is_null());
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use super::{author, capture, files_of, listed, on, only};
-use crate::support::{Host, Launch, Rocm, TempDir, command, in_pid_namespace, rocinject};
+use crate::support::{Host, Launch, Rocm, TempDir, command, in_pid_namespace, rocinject, wait_until};
 
 #[test]
 fn repeated_captures_keep_the_earlier_files() {
@@ -97,4 +97,29 @@ fn two_targets_that_are_both_pid_1() {
         assert_eq!(files.iter().map(|file| author(file)).collect::<Vec<_>>(), [1; 8]);
         assert_eq!(output.files().len(), 8);
     });
+}
+
+#[test]
+fn a_program_that_the_target_starts_later_has_files_of_its_own() {
+    let mut host = Host::with(&[]);
+    let [file] = files_of(&mut capture(&host, "")).try_into().unwrap();
+    // It inherits the tool and the name, and writes as it follows its parent out.
+    host.ask("worker");
+    let child = host.child();
+    host.send("quit 0");
+    wait_until("the child has written", || {
+        let has_child = |name: &String| {
+            fs::read_to_string(host.directory.path(name)).is_ok_and(|text| text.contains(&format!("\"pid\":{child},")))
+        };
+        host.directory.files().iter().any(has_child)
+    });
+    assert_eq!((author(&file), host.directory.files().len()), (host.pid(), 2));
+}
+
+#[test]
+fn a_stock_tool_that_was_sent_is_still_known_as_one() {
+    let host = Host::with(&[]);
+    let send = format!("--send-tool -t {}", Rocm::current().stock_tool());
+    let files: BTreeSet<_> = [&send, &send, ""].iter().flat_map(|more| files_of(&mut capture(&host, more))).collect();
+    assert_eq!((files.len(), host.directory.files().len()), (3, 3));
 }
