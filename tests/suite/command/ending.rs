@@ -189,6 +189,7 @@ fn idle_outlasts_its_input_and_ends_well_on_a_signal() {
         let mut idle = rocinject(&["idle"]).start();
         idle.close_stdin();
         idle.expect_stdout("Idle until");
+        wait_until("it sleeps", || status_field(idle.pid(), "State").unwrap().starts_with('S'));
         idle.signal(signal);
         idle.wait().succeeds().stdout_has(&format!("Caught signal {name}"));
     }

@@ -1,6 +1,7 @@
 //! The canary program of `tests/fixtures/safety`, running and asleep in its wait.
 
-use std::fs;
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -101,8 +102,11 @@ impl Canary {
         call.field::<u8>("canary") == 1
     }
 
+    #[track_caller]
     pub fn open_gate(&self) {
-        fs::write(self.host.directory.path("gate"), "").unwrap();
+        let gate = self.host.directory.path("gate");
+        let open = || File::options().write(true).custom_flags(libc::O_NONBLOCK).open(&gate).is_ok();
+        wait_until("a call is at the gate", open);
     }
 
     /// Ends the wait, which must not have ended before, and checks every canary.

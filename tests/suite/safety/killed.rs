@@ -12,9 +12,11 @@ use crate::support::{Launch, command, status_field};
 fn sweep(wait: &str, options: &str, is_detach: bool) {
     let killer = program("cc", "killer.c", &[]);
     let fresh = || {
-        let canary = Canary::start(wait, options);
+        let mut canary = Canary::start(wait, options);
         if is_detach {
             canary.attach().run().succeeds();
+            // This overwrites the attach's frame, which could otherwise stand in for a missing one.
+            canary.check();
         }
         canary
     };
@@ -64,6 +66,9 @@ fn recover(canary: &mut Canary, place: &str) -> (bool, String) {
     let is_attached = settled(pid) == "attached";
     assert_untraced(pid);
     canary.check();
+    assert_eq!(canary.host.lines("lost"), [], "{place}");
+    // The canary blocks SIGTRAP, which would kill an ordinary process.
+    assert_eq!(status_field(canary.tid, "SigPnd").unwrap().trim_matches('0'), "", "a signal is left after {place}");
     let count = |canary: &Canary, call| canary.host.lines(&format!("called {call}")).len();
     assert_eq!(count(canary, "attach") - count(canary, "detach"), usize::from(is_attached), "{place}");
     if is_attached {
@@ -85,7 +90,7 @@ fn during_an_attach() {
 
 #[test]
 fn during_a_detach() {
-    sweep("ppoll", "named", true);
+    sweep("ppoll", "named raising", true);
 }
 
 #[test]

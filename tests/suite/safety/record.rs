@@ -138,6 +138,10 @@ fn a_reused_pid_is_not_taken_for_the_original() {
         owner.signal(libc::SIGSTOP);
         wait_until("the owner has stopped", || state(owner.pid()) == 'T');
         original.finish().succeeds();
+        // Start times are in clock ticks, as this is.
+        let tick = || fs::read_to_string("/proc/uptime").unwrap().split(' ').next().map(String::from);
+        let ended = tick();
+        wait_until("the clock has ticked", || tick() != ended);
 
         let mut command = Rocm::current().host();
         fs::write("/proc/sys/kernel/ns_last_pid", (pid - 1).to_string()).unwrap();
@@ -147,7 +151,7 @@ fn a_reused_pid_is_not_taken_for_the_original() {
         attach(pid, "").run().succeeds();
 
         owner.signal(libc::SIGCONT);
-        assert_ne!(owner.finish().json()[0]["outcome"], "detached");
+        assert_eq!(owner.finish().succeeds().json()[0]["outcome"], "exited");
         assert_eq!(listed(pid), "attached");
         detach(pid).run().succeeds();
         assert_eq!(heir.expect("detach").field::<u32>("count"), 1);

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::canary::Canary;
-use super::{assert_untraced, attach, blocked_attach, capture, detach, fails_with, state};
-use crate::support::{Host, Launch, Process, Rocm, status_field, threads, wait_until};
+use super::{assert_untraced, attach, blocked_attach, capture, detach, fails_with, program, state};
+use crate::support::{Host, Launch, Process, Rocm, command, status_field, threads, wait_until};
 
 /// The real-time signal that the canary counts. These are queued, so none can merge with another.
 const COUNTED: i32 = 40;
@@ -85,6 +85,7 @@ fn signals_sent_in_mid_call_arrive_after_it() {
             }
             canary.open_gate();
             assert_eq!(injector.wait().status.success(), !is_killed);
+            assert_eq!(canary.host.expect("released").field::<u32>("counted"), 0, "{mode} {is_killed}");
             let woke = canary.check();
             let others = if mode.contains("handlers") { 2 } else { 0 };
             assert_eq!([woke.field::<u32>("counted"), woke.field("others")], [500, others], "{mode} {is_killed}");
@@ -109,7 +110,28 @@ fn handlers_never_see_the_signal_that_ends_a_call() {
         let mut canary = Canary::start("read", mode);
         canary.capture();
         assert_eq!(canary.check().field::<u32>("others"), 0);
+
+        // With no tracer to hold it back.
+        let (mut canary, mut injector) = gated(mode, "read");
+        injector.signal(libc::SIGKILL);
+        injector.wait().dies_of(libc::SIGKILL);
+        canary.open_gate();
+        assert_eq!(canary.check().field::<u32>("others"), 0, "{mode}");
     }
+}
+
+#[test]
+fn a_signal_that_comes_just_before_the_stop_is_passed_on() {
+    let mut canary = Canary::start("read", "named");
+    let (attach, mut holder) = (canary.attach(), command(program("cc", "killer.c", &[])));
+    // The first effect seizes the thread, and the second asks it to stop.
+    let mut injector = holder.args(["1", "hold"]).arg(attach.get_program()).args(attach.get_args()).start();
+    injector.expect("held");
+    canary.host.signal(COUNTED);
+    wait_until("the signal has stopped the thread", || state(canary.tid) == 't');
+    injector.send("");
+    injector.wait().succeeds();
+    assert_eq!(canary.check().field::<u32>("counted"), 1);
 }
 
 #[test]
