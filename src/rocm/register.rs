@@ -95,7 +95,9 @@ pub fn failure(function: &str, code: i32) -> Error {
         8 => (Cause::ToolChanged, "INVALID_ARGUMENT: the tool differs from that of the first attach"),
         NOT_AVAILABLE => (Cause::AttachNotEnabled, "ATTACHMENT_NOT_AVAILABLE: attach support was never set up"),
         // Not ROCm's: the stub could not give the stack its guard page.
-        NO_MEMORY => return error!(Limit, "it is out of memory or mappings, so the call was not made"),
+        NO_MEMORY => {
+            return error!(Limit, "it is out of mappings, so rocprofiler_register_{} was not called", function);
+        }
         _ => return error!(RocmError, "rocprofiler_register_{} failed with the unknown code {}", function, code),
     };
     Error::new(cause, lean!("rocprofiler_register_{} returned {} (ROCP_REG_{})", function, code, meaning))

@@ -29,7 +29,7 @@ fn a_process_without_attach_support_is_refused_untouched() {
     }
 }
 
-const CODES: [(i32, &str); 11] = [
+const CODES: [(i32, &str); 12] = [
     (1, "NO_TOOLS: rocprofiler-sdk is not loaded"),
     (2, "DEADLOCK: a runtime is registering"),
     (3, "BAD_API_TABLE_LENGTH: a runtime's API table is empty"),
@@ -41,6 +41,7 @@ const CODES: [(i32, &str); 11] = [
     (9, "ATTACHMENT_NOT_AVAILABLE: attach support was never set up"),
     (10, "unknown code 10"),
     (-1, "unknown code -1"),
+    (-libc::ENOMEM, "was not called"),
 ];
 
 #[test]
