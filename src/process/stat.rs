@@ -33,19 +33,20 @@ impl Stat {
         let mut fields = words(split_last(text, b')').1);
         let state = *fields.next()?.first()?;
         // By the numbers that proc(5) gives them. Those that we do not use may be negative.
-        let mut values = [0; 29];
+        let mut values = [None; 29];
         for value in &mut values[4..] {
-            *value = decimal(fields.next()?).unwrap_or(0);
+            *value = decimal(fields.next()?);
         }
+        let flags = values[9]?;
         Some(Self {
             state,
-            parent: Pid::from_raw(values[4].try_into().ok()?),
-            is_fork_only: values[9] & PF_FORKNOEXEC != 0,
-            is_kernel_thread: values[9] & PF_KTHREAD != 0,
-            is_dead: values[9] & PF_EXITING != 0,
-            threads: values[20],
-            started: values[22],
-            stack: Address(values[28]),
+            parent: Pid::from_raw(values[4]?.try_into().ok()?),
+            is_fork_only: flags & PF_FORKNOEXEC != 0,
+            is_kernel_thread: flags & PF_KTHREAD != 0,
+            is_dead: flags & PF_EXITING != 0,
+            threads: values[20]?,
+            started: values[22]?,
+            stack: Address(values[28]?),
         })
     }
 }
@@ -53,6 +54,13 @@ impl Stat {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_field_that_we_use_must_be_a_number() {
+        let with = |bad| (4..30).map(|field| if field == bad { " -1" } else { " 1" }).collect::<String>();
+        let refused = (4..30).filter(|&bad| Stat::parse(format!("7 (a) S{}", with(bad)).as_bytes()).is_none());
+        assert!(refused.eq([4, 9, 20, 22, 28]));
+    }
 
     #[test]
     fn a_name_cannot_forge_the_fields_after_it() {
