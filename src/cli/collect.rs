@@ -4,7 +4,7 @@ use alloc::format;
 use alloc::vec::Vec;
 
 use rocinject_core::error::{Error, Reason, Result};
-use rocinject_core::process::path::join;
+use rocinject_core::process::path::{from_our_directory, join};
 use rocinject_core::process::user::path_of;
 use rocinject_core::sys::file;
 use rocinject_core::text::{Shown, split_last};
@@ -32,7 +32,7 @@ impl Collector {
     pub fn check(given: &[u8]) -> Result<Vec<u8>> {
         let path = match given {
             [b'/', ..] => given.to_vec(),
-            _ => join(&file::link(CWD, c"/proc/self/cwd").map_err(|errno| unusable(given, errno))?, given)?.to_vec(),
+            _ => from_our_directory(given).map_err(|errno| unusable(given, errno))?.to_vec(),
         };
         let mut existing = &path[..];
         loop {

@@ -6,14 +6,14 @@ use alloc::vec::Vec;
 use rocinject_core::error::{Context, Result};
 use rocinject_core::front::Level;
 use rocinject_core::process::environment::Environment;
-use rocinject_core::process::path::join;
+use rocinject_core::process::path::from_our_directory;
 use rocinject_core::rocm::Scene;
 use rocinject_core::rocm::output::{self, FILE_NAME, PATH, has_keys};
 use rocinject_core::rocm::settings::Effective;
 use rocinject_core::sys::{clock, file};
 use rocinject_core::text::{Shown, split_last};
 use rustix::fd::AsFd;
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, unlinkat};
+use rustix::fs::{AtFlags, Mode, OFlags, unlinkat};
 use rustix::process::geteuid;
 use rustix::rand::{GetRandomFlags, getrandom};
 
@@ -62,9 +62,7 @@ fn directory(scene: &Scene, given: Option<&[u8]>, policy: Policy) -> Result<Vec<
     let absolute = match path {
         [b'/', ..] => path.to_vec(),
         _ if path.starts_with(b"%cwd%") => path.to_vec(),
-        _ if scene.root.is_ours() => {
-            join(&file::link(CWD, c"/proc/self/cwd").to("read our working directory")?, path)?.to_vec()
-        }
+        _ if scene.root.is_ours() => from_our_directory(path).to("read our working directory")?.to_vec(),
         _ => scene.root.absolute(path)?.to_vec(),
     };
     if given.is_none()

@@ -1,6 +1,10 @@
-//! Paths as text.
+//! Building and rewriting paths.
+
+use rustix::fs::CWD;
+use rustix::io::{self, Errno};
 
 use crate::error::Result;
+use crate::sys::file;
 use crate::sys::pages::Bytes;
 
 /// `path` below `directory`, without a needless `./`.
@@ -10,6 +14,11 @@ pub fn join(directory: &[u8], path: &[u8]) -> Result<Bytes> {
         b"" | b"." if !directory.is_empty() => Bytes::concat(&[directory]),
         path => Bytes::concat(&[directory, b"/", path]),
     }?)
+}
+
+/// The relative `path`, taken from our own working directory.
+pub fn from_our_directory(path: &[u8]) -> io::Result<Bytes> {
+    join(&file::link(CWD, c"/proc/self/cwd")?, path).map_err(|_| Errno::NOMEM)
 }
 
 /// Undoes the one escape in `/proc/<pid>/maps`.

@@ -7,11 +7,11 @@ use super::search::Search;
 use super::stock::{self, STOCK_TOOL};
 use crate::cause::Cause;
 use crate::error::{Error, Result};
-use crate::process::path::join;
+use crate::process::path::from_our_directory;
 use crate::process::root::{Node, Obstacle, Root};
 use crate::rocm::Scene;
 use crate::symbols::is_library;
-use crate::sys::file::{self, Metadata};
+use crate::sys::file::Metadata;
 use crate::sys::pages::{Bytes, PageBox};
 use crate::text::{Shown, contains, split_last};
 use crate::{bail, lean};
@@ -84,7 +84,7 @@ pub(super) fn find(scene: &Scene, path: &[u8]) -> Result<(Bytes, Option<PageBox<
 /// The absolute path of `path` on our side, if something is there.
 fn own_path(path: &[u8]) -> Option<Bytes> {
     Metadata::at(CWD, path).ok()?;
-    join(&file::link(CWD, c"/proc/self/cwd").ok()?, path).ok()
+    from_our_directory(path).ok()
 }
 
 /// Checks that the absolute `path` is a regular file to the target. `None` if we cannot tell.

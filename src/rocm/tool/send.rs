@@ -1,13 +1,13 @@
 //! Tools that exist only on our side, and are to be sent into the target.
 
 use rustix::fd::AsFd;
-use rustix::fs::{CWD, FileType, OFlags, fstat};
+use rustix::fs::{CWD, OFlags};
 
 use super::{Tool, check, elements};
 use crate::error::{Reason, Result};
 use crate::process::stat::Stat;
 use crate::rocm::Scene;
-use crate::sys::file;
+use crate::sys::file::{self, Metadata};
 use crate::sys::pages::{Bytes, PageVec};
 use crate::text::Shown;
 use crate::{bail, error};
@@ -29,7 +29,7 @@ impl<'a> Parcel<'a> {
             let unreadable =
                 |errno| error!(ToolMissing, "cannot read the tool {} to send it: {}", Shown(path), Reason(errno));
             let file = file::open(CWD, path, OFlags::RDONLY | OFlags::NONBLOCK).map_err(unreadable)?;
-            if FileType::from_raw_mode(fstat(&file).map_err(unreadable)?.st_mode) != FileType::RegularFile {
+            if !Metadata::of(&file).map_err(unreadable)?.is_file() {
                 bail!(ToolInvalid, "the tool path {} does not refer to a regular file", Shown(path));
             }
             let contents = file::read_all(file.as_fd()).map_err(unreadable)?;
