@@ -27,9 +27,7 @@ pub struct Facts {
 impl Facts {
     pub fn of(process: &Process) -> Self {
         let is_opaque = !process.is_traceable();
-        let libraries = process.auxv().and_then(|auxv| LinkMap::read(process, auxv.executable).ok());
-        let environment =
-            process.environment(libraries.as_ref()).or_else(|_| process.environment(None)).unwrap_or_default();
+        let environment = environment_of(process);
         let number = |name| decimal(environment.get(name)?);
         let place =
             from_environment(&environment).or_else(|| from_cgroup(process)).or_else(|| from_step_daemon(process));
@@ -51,6 +49,16 @@ impl fmt::Display for Facts {
         self.step.iter().try_for_each(|step| write!(out, ".{}", Shown(step)))?;
         self.rank.iter().try_for_each(|rank| write!(out, " rank {rank}"))
     }
+}
+
+/// The live environment, or else the one that it started with, or else none.
+fn environment_of(process: &Process) -> Environment {
+    let libraries = process.auxv().and_then(|auxv| LinkMap::read(process, auxv.executable).ok());
+    process.environment(libraries.as_ref()).or_else(|_| process.environment(None)).unwrap_or_default()
+}
+
+pub fn rank_of(pid: Pid) -> Option<u64> {
+    rank(&environment_of(&*Process::open(pid).ok()?))
 }
 
 pub fn rank(environment: &Environment) -> Option<u64> {

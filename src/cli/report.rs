@@ -26,7 +26,7 @@ pub struct Details {
     pub has_exited: bool,
     /// Whether its detach failed, and the capture may be going on.
     pub is_left_attached: bool,
-    pub is_told: bool,
+    is_told: bool,
 }
 
 impl Details {

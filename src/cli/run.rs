@@ -22,11 +22,10 @@ use crate::collect::Collector;
 use crate::commands::Command;
 use crate::console::Console;
 use crate::exit::Exit;
-use crate::facts::Facts;
 use crate::report::{self, Details};
 use crate::time::Utc;
 use crate::wait::{Until, wait};
-use crate::{harvest, naming, planning};
+use crate::{facts, harvest, naming, planning};
 
 /// What stands for the attach library in the lines that scripts expect of `rocprof-attach`.
 const LIBRARY: &str = "rocinject";
@@ -42,7 +41,7 @@ struct Run<'a> {
 
 pub fn run(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
     let sessions = arguments.selectors.select(ours, console)?;
-    let rank = |session: &Session| console.json.then(|| Facts::of_pid(session.pid).rank)?;
+    let rank = |session: &Session| console.json.then(|| facts::rank_of(session.pid))?;
     let details = sessions.iter().map(|session| Details::of_rank(rank(session))).collect();
     let mut run = Run { arguments, console, sessions, details };
     // A few descriptors for each process, and one for each file. If this fails, less can be done at once.
@@ -198,9 +197,10 @@ impl Run<'_> {
             without_suspension(|| batch::run(sessions, arguments.timeout, *console))?;
         }
         for (session, details) in sessions.iter_mut().zip(details.iter_mut()) {
-            details.is_left_attached = (session.ticket.is_some() || details.capture.is_some())
-                && !details.is_told
-                && matches!(&session.stage, Stage::Failed(error) if !error.cause().ends_capture());
+            let was_attached =
+                session.ticket.is_some() || (arguments.command == Command::Detach && details.capture.is_some());
+            details.is_left_attached =
+                was_attached && matches!(&session.stage, Stage::Failed(error) if !error.cause().ends_capture());
             let is_detached = matches!(session.stage, Stage::Detached);
             if is_detached {
                 console.out(format_args!("Detaching from PID {} using library {LIBRARY} :: success", session.pid));
