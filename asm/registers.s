@@ -2,7 +2,7 @@
 #
 # isize rocinject_save_thread(pid_t tid, Transfer *transfer)
 # isize rocinject_restore_thread(pid_t tid, Transfer *transfer)
-#   in:  rdi = tid, rsi = transfer (see src/sys/ptrace.rs)
+#   in:  rdi = tid, rsi = transfer (see src/core/sys/ptrace.rs)
 #   out: rax = 0, or -errno of the first request that failed
 #
 # Saving leaves the true size of each register set in its iovec. Restoring hands the same iovecs

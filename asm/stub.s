@@ -168,7 +168,7 @@ rocinject_stub:
     .quad 0
     .quad {MAGIC}
 
-# Not copied: where the labels are, in the order of `Label` in src/inject/stub.rs.
+# Not copied: where the labels are, in the order of `Label` in src/core/inject/stub.rs.
     .short .Lenter - rocinject_stub, .Lmapped - rocinject_stub
     .short .Lunmapped - rocinject_stub, .Lsignalled - rocinject_stub
     .short .Lidle - rocinject_stub, .Lstore - rocinject_stub

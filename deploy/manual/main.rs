@@ -1,11 +1,11 @@
-//! Prints the manual or a shell's completions, from the command's own tables. The command has no room for this.
+//! Prints the manual or a shell's completions, from the command's own tables.
 
 extern crate alloc;
 
-#[path = "../../src/cli/commands.rs"]
+#[path = "../../src/cli/args/commands.rs"]
 mod commands;
 #[expect(dead_code, reason = "some of it serves only the parser and the short help")]
-#[path = "../../src/cli/options.rs"]
+#[path = "../../src/cli/args/options.rs"]
 mod options;
 
 mod completions;

@@ -1,17 +1,21 @@
 //! Attach and detach, through the same steps as the command.
 
+use rocinject_core::buffer::pages::PageVec;
+use rocinject_core::buffer::text::contains;
 use rocinject_core::error::{Error, Result};
-use rocinject_core::front::{Front, Level};
+use rocinject_core::frontend::{Frontend, Level};
+use rocinject_core::inject::Tracer;
 use rocinject_core::process::environment::Environment;
 use rocinject_core::process::root::Root;
 use rocinject_core::process::tree::MAX_PROCESSES;
 use rocinject_core::process::{Process, check_proc};
-use rocinject_core::rocm::session::{self, Session, Stage};
-use rocinject_core::rocm::tool::{self, Tool};
-use rocinject_core::rocm::{DEFAULT_TIMEOUT, Plan, batch, settings};
-use rocinject_core::sys::pages::PageVec;
-use rocinject_core::text::contains;
-use rocinject_core::{bail, error, lean};
+use rocinject_core::rocm::attach::targets::add_tree;
+use rocinject_core::rocm::attach::verdict::{Verdict, check_all};
+use rocinject_core::rocm::attach::{Batch, Done, Plan, Request, Work};
+use rocinject_core::rocm::target::attachment::Purpose;
+use rocinject_core::rocm::tool::{self, Context, Tool};
+use rocinject_core::rocm::{DEFAULT_TIMEOUT, settings};
+use rocinject_core::{bail, error};
 use rustix::process::{Pid, getpid};
 
 use crate::host;
@@ -19,76 +23,108 @@ use crate::log::Log;
 use crate::status::Status;
 use crate::table::{self, Group};
 
+const ATTACH: &str = "attach to";
+const DETACH: &str = "detach from";
+
+/// Logs failures, and keeps the most telling status among them.
+struct Failures<'l> {
+    action: &'static str,
+    log: &'l Log,
+    status: Option<Status>,
+}
+
+impl Failures<'_> {
+    fn add(&mut self, pid: Pid, error: &Error) {
+        self.log.failure(self.action, pid.as_raw_pid(), error);
+        self.status = self.status.filter(|&status| status != Status::ProcessNotFound).or(Some(error.cause().into()));
+    }
+}
+
 /// `group` makes the group of a valid PID.
 pub fn attach(pid: i32, group: fn(Pid) -> Group) -> Status {
-    logged("attach to", pid, &|environment, log| {
+    logged(ATTACH, pid, &|environment, log| {
         let pid = valid(pid)?;
         let group = group(pid);
         let (wanted, forwarded) = (wanted_tool(environment, group), settings::forwarded(environment)?);
         tool::check_filled(wanted)?;
-        let (mut sessions, mut claims) = (PageVec::new(), PageVec::new());
-        session::add_tree(&mut sessions, pid, true, matches!(group, Group::Tree(_)))?;
-        for _ in sessions.iter() {
-            claims.push(
-                table::reserve()
-                    .ok_or_else(|| error!(Limit, "more than {} processes would be attached", MAX_PROCESSES))?,
-            )?;
+        let (mut targets, mut claims) = (PageVec::new(), PageVec::new());
+        add_tree(&mut targets, pid, true, matches!(group, Group::Tree(_)))?;
+        for _ in targets.iter() {
+            let full = || error!(Limit, "more than {MAX_PROCESSES} processes would be attached");
+            claims.push(table::reserve().ok_or_else(full)?)?;
         }
-        session::prepare(&mut sessions, &log, &mut |_, target| {
-            Plan::attach(target, &log, &mut |scene| Ok((Tool::choose(scene, wanted)?, forwarded.try_clone()?)))
+        let verdicts = check_all(&targets, log, |target| {
+            let helper = target.ready_for(Purpose::Attach)?;
+            let context = Context::of(target, log)?;
+            let request =
+                Request { tool: Tool::choose(&context, wanted)?, settings: forwarded.try_clone()?, parcel: None };
+            Plan::attach(&context, helper, request)
+        })?;
+
+        let (tracer, mut failures) = (Tracer::new(log), Failures { action: ATTACH, log, status: None });
+        let mut batch = Batch::new(&tracer, DEFAULT_TIMEOUT);
+        for ((index, target), verdict) in targets.iter().enumerate().zip(verdicts.into_each()) {
+            match verdict {
+                Verdict::Ready(plan) => batch.add(index, Work::Planned(plan))?,
+                Verdict::Skipped(error) => {
+                    log.say(Level::Warning, target.pid, format_args!("skipped: {}", error.detail()))
+                }
+                Verdict::Failed(error) if target.is_named => failures.add(pid, &prefer_tool_error(error, pid, wanted)),
+                Verdict::Failed(error) => failures.add(target.pid, &error),
+            }
+        }
+        let mut is_attached = false;
+        batch.finish(&mut |index, result| match result {
+            Ok(Done::Attached(ticket, _)) => {
+                claims.pop().into_iter().for_each(|claim| claim.fill(ticket, group));
+                is_attached = true;
+            }
+            Ok(_) => unreachable!("only attaches were planned"),
+            Err(error) => failures.add(targets[index].pid, &error),
         });
-        if let [Session { stage: Stage::Failed(error), .. }, ..] = &mut sessions[..] {
-            prefer_tool_error(error, pid, wanted);
-        }
-        batch::run(&mut sessions, DEFAULT_TIMEOUT, &log)?;
-        let failure = report(&sessions, "attach to", log);
-        let mut status = failure.unwrap_or(Status::Error);
         // A caller detaches only after a success, so one attached process makes it that.
-        for ticket in sessions.iter().filter_map(|session| session.ticket) {
-            claims.pop().into_iter().for_each(|claim| claim.fill(ticket, group));
-            status = Status::Success;
-        }
-        Ok(status)
+        Ok(if is_attached { Status::Success } else { failures.status.unwrap_or(Status::Error) })
     })
 }
 
 /// Detaches what `wanted` accepts. With nothing to detach, it succeeds only if `may_be_none`.
 pub fn detach(pid: i32, may_be_none: bool, wanted: &dyn Fn(Pid, Group) -> bool) -> Status {
-    logged("detach from", pid, &|_, log| {
-        let (mut sessions, mut claims) = (PageVec::new(), PageVec::new());
+    logged(DETACH, pid, &|_, log| {
+        let (tracer, mut claims) = (Tracer::new(log), PageVec::new());
+        let mut batch = Batch::new(&tracer, DEFAULT_TIMEOUT);
         for (claim, ticket) in table::take(wanted) {
-            claims.push(claim)?;
-            sessions.push(Session {
-                ticket: Some(ticket),
-                ..Session::new(ticket.identity.pid, ticket.identity.pid, true)
-            })?;
+            claims.push((ticket.identity.pid, Some(claim)))?;
+            batch.add(claims.len() - 1, Work::End(ticket))?;
         }
-        if sessions.is_empty() && !may_be_none {
+        if claims.is_empty() && !may_be_none {
             bail!(NotAttached, "it was not attached through this library");
         }
-        session::prepare_detach(&mut sessions, &log, &mut |_, _| {});
-        batch::run(&mut sessions, DEFAULT_TIMEOUT, &log)?;
-        let mut is_unfinished = false;
-        for session in sessions.iter().rev() {
+        let mut failures = Failures { action: DETACH, log, status: None };
+        let (mut is_unfinished, mut is_detached) = (false, false);
+        batch.finish(&mut |index, result| {
+            let (pid, claim) = &mut claims[index];
+            let error = match result {
+                Ok(Done::Exited) => error!(TargetExited, "the process has exited"),
+                Ok(_) => return is_detached = true,
+                Err(error) => error,
+            };
+            failures.add(*pid, &error);
             // A detach that failed can be tried again.
-            if let (Some(claim), Stage::Failed(error)) = (claims.pop(), &session.stage)
-                && !error.cause().ends_capture()
-            {
+            if let Some(claim) = claim.take_if(|_| !error.cause().ends_capture()) {
                 claim.keep();
                 is_unfinished = true;
             }
-        }
-        let failure = report(&sessions, "detach from", log);
+        });
         // Among several, one that has exited or that somebody else has detached leaves nothing undone.
-        let is_excused = may_be_none || sessions.iter().any(|session| matches!(session.stage, Stage::Detached));
-        Ok(failure.filter(|_| is_unfinished || !is_excused).unwrap_or(Status::Success))
+        let is_excused = !is_unfinished && (may_be_none || is_detached);
+        Ok(failures.status.filter(|_| !is_excused).unwrap_or(Status::Success))
     })
 }
 
-fn logged(action: &str, pid: i32, call: &dyn Fn(&Environment, Log) -> Result<Status>) -> Status {
+fn logged(action: &str, pid: i32, call: &dyn Fn(&Environment, &Log) -> Result<Status>) -> Status {
     let environment = host::environment();
     let log = environment.as_ref().map_or(Log::Warnings, Log::of);
-    environment.and_then(|environment| check_proc().and_then(|()| call(&environment, log))).unwrap_or_else(|error| {
+    environment.and_then(|environment| check_proc().and_then(|()| call(&environment, &log))).unwrap_or_else(|error| {
         log.failure(action, pid, &error);
         error.cause().into()
     })
@@ -106,7 +142,7 @@ fn wanted_tool(environment: &Environment, group: Group) -> Option<&[u8]> {
 }
 
 /// AMD's library checks the tool before the process, and its callers' tests rely on that.
-fn prefer_tool_error(error: &mut Error, pid: Pid, wanted: Option<&[u8]>) {
+fn prefer_tool_error(error: Error, pid: Pid, wanted: Option<&[u8]>) -> Error {
     if let Some(path) =
         wanted.filter(|path| path.starts_with(b"/") && !contains(path, b":") && error.cause().is_bystander())
         && let Ok(process) = Process::open(pid)
@@ -114,22 +150,7 @@ fn prefer_tool_error(error: &mut Error, pid: Pid, wanted: Option<&[u8]>) {
         && let Ok(root) = Root::of(&process, &status)
         && let Err(tool_error) = tool::check_exists(&root, path)
     {
-        *error = tool_error;
+        return tool_error;
     }
-}
-
-/// Logs each skip and failure, and returns the most telling status among the failures.
-fn report(sessions: &[Session], action: &str, log: Log) -> Option<Status> {
-    let mut status = None;
-    for session in sessions {
-        match &session.stage {
-            Stage::Skipped(error) => log.say(Level::Warning, session.pid, lean!("skipped: {}", error.detail())),
-            Stage::Failed(error) => {
-                log.failure(action, session.pid.as_raw_pid(), error);
-                status = status.filter(|&status| status != Status::ProcessNotFound).or(Some(error.cause().into()));
-            }
-            _ => {}
-        }
-    }
-    status
+    error
 }

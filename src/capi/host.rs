@@ -1,13 +1,12 @@
-//! What the library takes from its host, and what it brings along so as to take nothing more.
+//! The library's own runtime: the host's environment is all that it imports.
 
 #![allow(unsafe_code)]
 
 use core::ffi::{CStr, c_char};
 
+use rocinject_core::buffer::text::split_once;
 use rocinject_core::error::Result;
 use rocinject_core::process::environment::Environment;
-use rocinject_core::text::split_once;
-use rustix::fd::BorrowedFd;
 
 core::arch::global_asm!(include_str!("../../asm/environ.s"));
 core::arch::global_asm!(include_str!("../../asm/mem.s"));
@@ -15,9 +14,6 @@ core::arch::global_asm!(include_str!("../../asm/mem.s"));
 unsafe extern "C" {
     safe fn rocinject_environ() -> *const *const *const c_char;
 }
-
-// SAFETY: at worst the host has closed it, and then a write fails.
-pub const STDERR: BorrowedFd = unsafe { rustix::stdio::stderr() };
 
 /// The host's `ROC*` variables as they are now: callers set them just before each call.
 pub fn environment() -> Result<Environment> {
@@ -41,7 +37,7 @@ pub fn environment() -> Result<Environment> {
 #[cfg(not(test))]
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {
-    let _ = rustix::io::write(STDERR, b"rocinject: internal error\n");
+    let _ = rustix::io::write(rocinject_core::sys::stdio::STDERR, b"rocinject: internal error\n");
     // SAFETY: this only raises SIGILL.
     unsafe { core::arch::asm!("ud2", options(noreturn, nomem, nostack)) }
 }

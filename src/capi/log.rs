@@ -2,16 +2,14 @@
 
 use core::fmt::{self, Write};
 
+use rocinject_core::buffer::pages::Bytes;
 use rocinject_core::error::Error;
-use rocinject_core::front::{Front, Level};
-use rocinject_core::lean;
+use rocinject_core::frontend::{Frontend, Level};
 use rocinject_core::process::environment::Environment;
 use rocinject_core::rocm::settings::is_one_of;
 use rocinject_core::sys::file::write_all;
-use rocinject_core::sys::pages::Bytes;
+use rocinject_core::sys::stdio::STDERR;
 use rustix::process::Pid;
-
-use crate::host::STDERR;
 
 /// The least serious thing that is shown.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,12 +34,7 @@ impl Log {
 
     /// `action` is "attach to" or "detach from".
     pub fn failure(self, action: &str, pid: i32, error: &Error) {
-        // The remedies, and the diagnosis of a denial, would not fit the library's size limit.
-        let detail = error.detail();
-        self.write(
-            Self::Errors,
-            lean!("error: cannot {} PID {}: {detail}. See `rocinject doctor -p {}`.", action, pid, pid),
-        );
+        self.write(Self::Errors, format_args!("error: cannot {action} PID {pid}: {error}"));
     }
 
     fn write(self, level: Self, message: fmt::Arguments) {
@@ -52,11 +45,11 @@ impl Log {
     }
 }
 
-impl Front for Log {
+impl Frontend for Log {
     fn say(&self, level: Level, pid: Pid, message: fmt::Arguments) {
         match level {
-            Level::Step => self.write(Self::Steps, lean!("PID {}: {message}", pid)),
-            Level::Warning => self.write(Self::Warnings, lean!("warning: PID {}: {message}", pid)),
+            Level::Step => self.write(Self::Steps, format_args!("PID {}: {message}", pid)),
+            Level::Warning => self.write(Self::Warnings, format_args!("warning: PID {}: {message}", pid)),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use core::ffi::CStr;
 
-use rocinject_core::cause::Cause;
+use rocinject_core::error::Cause;
 
 #[repr(C)]
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,7 +44,8 @@ impl From<Cause> for Status {
             NoSuchProcess | PidNamespace | Zombie | TargetExited | TargetExeced | TargetCrashed => {
                 Self::ProcessNotFound
             }
-            AlreadyTraced | Denied => Self::NotPermitted,
+            AlreadyTraced => Self::NotPermitted,
+            _ if cause.is_denial() => Self::NotPermitted,
             _ => Self::Error,
         }
     }

@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 
 use rocinject_core::process::Identity;
 use rocinject_core::process::tree::MAX_PROCESSES;
-use rocinject_core::rocm::Ticket;
+use rocinject_core::rocm::attach::Ticket;
 use rocinject_core::sys::clock::Time;
 use rustix::process::{Pid, getpid};
 

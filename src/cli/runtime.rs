@@ -13,25 +13,15 @@ use core::{fmt, ptr, slice};
 use linux_raw_sys::auxvec::{AT_PHDR, AT_PHNUM, AT_SECURE};
 use linux_raw_sys::elf_uapi::{Elf64_Phdr, PT_TLS};
 use linux_raw_sys::general::{__NR_arch_prctl, __NR_exit_group, ARCH_SET_FS};
+use rocinject_cli::Startup;
 use rocinject_core::sys::file::write_all;
+use rocinject_core::sys::stdio::STDERR;
 use rocinject_core::sys::syscall::syscall;
-use rustix::fd::BorrowedFd;
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
 
 core::arch::global_asm!(include_str!("../../asm/start.s"), START = sym start);
 core::arch::global_asm!(include_str!("../../asm/mem.s"));
-
-// SAFETY: we never close these three, and `console` fills any that start out closed.
-pub const STANDARD: [BorrowedFd; 3] =
-    unsafe { [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()] };
-
-/// What the kernel handed to the program.
-pub struct Startup {
-    pub arguments: Vec<&'static [u8]>,
-    pub variables: Vec<&'static [u8]>,
-    /// Whether exec gave us privileges that our caller lacks.
-    pub is_secure: bool,
-}
+core::arch::global_asm!(include_str!("../../asm/libc.s"), REPORT = sym libc_was_called);
 
 /// # Safety
 ///
@@ -98,9 +88,8 @@ unsafe fn set_up_thread_storage(headers: &[Elf64_Phdr]) {
     }
 }
 
-/// A line on standard error, for when there is no `Console`.
-pub fn complain(line: fmt::Arguments) {
-    let _ = write_all(STANDARD[2], format!("{line}\n").as_bytes());
+fn complain(line: fmt::Arguments) {
+    let _ = write_all(STDERR, format!("{line}\n").as_bytes());
 }
 
 fn exit(status: u8) -> ! {
@@ -110,7 +99,18 @@ fn exit(status: u8) -> ! {
     }
 }
 
-/// Also the target of every libc name that `build.rs` aliases.
+/// Where each stand-in of `asm/libc.s` leads.
+///
+/// # Safety
+///
+/// `name` must be a C string.
+unsafe extern "C" fn libc_was_called(name: *const c_char) -> ! {
+    // SAFETY: passed on to the caller.
+    let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
+    complain(format_args!("rocinject: internal error: {name} was called, and there is no libc"));
+    abort()
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn abort() -> ! {
     exit(101)

@@ -2,9 +2,8 @@
 
 use core::fmt;
 
-use rocinject_core::lean::AlreadyLean;
+use rocinject_core::buffer::text::{decimal, split_once};
 use rocinject_core::sys::clock::Time;
-use rocinject_core::text::{decimal, split_once};
 
 const DAY: u64 = 86_400;
 
@@ -63,8 +62,6 @@ fn month_length(year: u64, month: u64) -> u64 {
 
 /// Shows a time as `2030-01-31T12:00:00Z`, or with `{:#}` as `20300131T120000Z`.
 pub struct Utc(pub Time);
-
-impl AlreadyLean for Utc {}
 
 impl fmt::Display for Utc {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {

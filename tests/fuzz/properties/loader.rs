@@ -2,8 +2,8 @@
 
 use elf::abi::*;
 use elf::hash::sysv_hash;
-use rocinject_core::cause::Cause;
-use rocinject_core::source::Address;
+use rocinject_core::error::Cause;
+use rocinject_core::memory::Address;
 use rocinject_core::symbols::{Executable, Image, LinkMap, cached_path};
 
 use super::object::{CODE_SIZE, LIBRARY, Object, Symbol};

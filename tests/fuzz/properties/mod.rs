@@ -5,7 +5,7 @@ mod object;
 mod process;
 mod rocm;
 
-use rocinject_core::source::{Address, Source};
+use rocinject_core::memory::{Address, Source};
 use rustix::io::{Errno, Result};
 
 pub struct Property {

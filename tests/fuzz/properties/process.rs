@@ -1,11 +1,11 @@
 //! What `/proc` and the first stack say of a process.
 
+use rocinject_core::memory::Address;
 use rocinject_core::process::auxv::Auxv;
 use rocinject_core::process::environment::Environment;
 use rocinject_core::process::maps::Mapping;
 use rocinject_core::process::stat::Stat;
 use rocinject_core::process::status::{Ids, Status};
-use rocinject_core::source::Address;
 
 use super::{BASE, Draw, Memory, bytes_of, contains};
 

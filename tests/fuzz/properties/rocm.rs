@@ -1,22 +1,22 @@
 //! The record that a target holds, and the settings that are checked for it.
 
-use rocinject_core::cause::Cause;
+use rocinject_core::error::Cause;
 use rocinject_core::inject::record::{MAGIC, Record, WORDS, Word};
-use rocinject_core::rocm::state::{State, Step};
-use rocinject_core::rocm::validate;
+use rocinject_core::rocm::settings::values;
+use rocinject_core::rocm::target::attachment::{Purpose, State};
 
 use super::{Draw, bytes_of};
 
 const OWNER: u32 = 7;
 
 pub fn records() -> Vec<Vec<u8>> {
-    let record = |step: Step, running| {
+    let record = |step: Purpose, running| {
         let mut words = [0; WORDS];
         words[..3].copy_from_slice(&[MAGIC, OWNER.into(), running]);
         words[Word::Notes as usize..][..4].copy_from_slice(&[step as u64, 200, 100, 1]);
         bytes_of(&words)
     };
-    vec![record(Step::Attach, 0), record(Step::Detach, 0), record(Step::StartHelper, 4096)]
+    vec![record(Purpose::Attach, 0), record(Purpose::Detach, 0), record(Purpose::StartHelper, 4096)]
 }
 
 pub fn record(input: &[u8]) -> bool {
@@ -28,14 +28,14 @@ pub fn record(input: &[u8]) -> bool {
     let Ok(Some(record)) = decoded else { return false };
 
     let state = State::of(&record);
-    let refusals = [Step::Attach, Step::Detach].map(|step| state.permits(step).err().map(|error| error.cause()));
-    let (step, result) = (state.last.map(|last| last.step), words[Word::Result as usize] as i32);
+    let refusals = [Purpose::Attach, Purpose::Detach].map(|step| state.permits(step).err().map(|error| error.cause()));
+    let (step, result) = (state.last.map(|last| last.purpose), words[Word::Result as usize] as i32);
     let is_attached = match step {
         Some(_) if words[Word::Running as usize] != 0 => {
             assert_eq!(refusals, [Some(Cause::Busy); 2]);
             return true;
         }
-        Some(Step::Attach | Step::Detach) if result == 0 => step == Some(Step::Attach),
+        Some(Purpose::Attach | Purpose::Detach) if result == 0 => step == Some(Purpose::Attach),
         // Any other call leaves things as they were.
         _ => words[Word::Notes as usize + 2] != 0,
     };
@@ -62,7 +62,7 @@ pub fn settings() -> Vec<Vec<u8>> {
 pub fn setting(input: &[u8]) -> bool {
     let mut halves = input.splitn(2, |&byte| byte == b'=');
     let (name, value) = (halves.next().unwrap_or_default(), halves.next().unwrap_or_default());
-    let Err(error) = validate::variable(name, value) else { return false };
+    let Err(error) = values::variable(name, value) else { return false };
     assert!(name.starts_with(b"ROCPROF") && error.cause() == Cause::BadSetting);
     let words = error.detail().to_string();
     assert!(words.starts_with("ROCPROF") && !words.contains(char::is_control));

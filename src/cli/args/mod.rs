@@ -1,0 +1,197 @@
+//! Parsing the command line.
+
+pub mod commands;
+mod help;
+mod options;
+pub mod values;
+pub mod variables;
+
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+
+use lexopt::{Arg, Parser};
+use rocinject_core::buffer::text::{Shown, decimal};
+use rocinject_core::process::environment::Environment;
+use rocinject_core::rocm::{DEFAULT_TIMEOUT, tool};
+use rocinject_core::sys::clock::Time;
+
+use self::commands::{COMMANDS, Command};
+use self::options::{Effect, Opt, Own};
+use self::values::{SlurmJob, Usage};
+use self::variables::Variables;
+use crate::select::Selectors;
+use crate::time;
+
+#[derive(Default)]
+pub struct Arguments {
+    pub command: Command,
+    pub selectors: Selectors,
+    pub duration: Option<Time>,
+    pub start_at: Option<Time>,
+    pub timeout: Time,
+    pub tool: Option<Vec<u8>>,
+    pub send_tool: bool,
+    pub variables: Variables,
+    pub collect: Option<Vec<u8>>,
+    pub dry_run: bool,
+    pub json: bool,
+    pub verbose: bool,
+}
+
+#[expect(clippy::large_enum_variant, reason = "there is only ever one")]
+pub enum Parsed {
+    Do(Arguments),
+    Print(String),
+}
+
+pub fn parse(raw: &[&[u8]], ours: &Environment) -> Usage<Parsed> {
+    let mut parser = Parser::from_iter(raw.iter().map(|argument| OsString::from_vec(argument.to_vec())));
+    let mut arguments = Arguments { timeout: DEFAULT_TIMEOUT, ..Arguments::default() };
+    let mut given = Vec::new();
+    while let Some(argument) = parser.next().map_err(plain)? {
+        let option = match &argument {
+            Arg::Short(short) => options::by_short(*short),
+            Arg::Long(long) => options::by_long(long),
+            Arg::Value(word) => {
+                let command =
+                    COMMANDS.iter().find(|(name, ..)| word == name).filter(|_| arguments.command == Command::Run);
+                arguments.command =
+                    command.ok_or_else(|| format!("unknown command \"{}\"", Shown(word.as_encoded_bytes())))?.1;
+                continue;
+            }
+        };
+        let option = option.ok_or_else(|| plain(argument.unexpected()))?;
+        match option.effect {
+            Effect::Own(Own::Help) => return Ok(Parsed::Print(help::short())),
+            Effect::Own(Own::HelpAll) => return Ok(Parsed::Print(help::full())),
+            Effect::Own(Own::Version) => return Ok(Parsed::Print(help::version())),
+            _ => arguments.take(option, &mut parser)?,
+        }
+        given.push(option);
+    }
+    if let Some(option) = given.iter().find(|option| !applies(option, arguments.command)) {
+        return Err(format!("--{} does not apply to this command", option.long));
+    }
+    if arguments.command != Command::Idle {
+        arguments.inherit(ours)?;
+        arguments.check(ours)?;
+    }
+    Ok(Parsed::Do(arguments))
+}
+
+fn plain(error: lexopt::Error) -> String {
+    Shown(error.to_string().as_bytes()).to_string()
+}
+
+fn applies(option: &Opt, command: Command) -> bool {
+    use Own::*;
+    match (option.effect, command) {
+        (_, Command::Idle) => false,
+        (Effect::Own(Pid | Match | All | SlurmJob | Ranks | Children | Json | Verbose | Ignored), _) => true,
+        (_, Command::List) => false,
+        (effect, Command::Detach) => matches!(effect, Effect::Own(Timeout | Collect)),
+        (effect, Command::Attach) => !matches!(effect, Effect::Own(Duration | Collect)),
+        (_, Command::Run | Command::Doctor) => true,
+    }
+}
+
+/// A value after `=`, or the next argument if `fits` takes it for one.
+fn optional_value(parser: &mut Parser, fits: fn(&[u8]) -> bool) -> Option<Vec<u8>> {
+    let value =
+        parser.optional_value().or_else(|| parser.try_raw_args()?.next_if(|next| fits(next.as_encoded_bytes())));
+    value.map(OsString::into_vec)
+}
+
+impl Arguments {
+    /// Whether nothing may be changed.
+    pub fn is_rehearsal(&self) -> bool {
+        self.command == Command::Doctor || self.dry_run
+    }
+
+    fn take(&mut self, option: &'static Opt, parser: &mut Parser) -> Usage<()> {
+        match option.effect {
+            Effect::Own(Own::SlurmJob) => {
+                let value = optional_value(parser, |next| matches!(next.first(), Some(b'0'..=b'9' | b'.')));
+                self.selectors.job = Some(values::slurm_job(&value.unwrap_or_default())?);
+            }
+            Effect::Own(own) if option.value.is_empty() => self.set(own, Vec::new())?,
+            Effect::Own(own) => self.set(own, parser.value().map_err(plain)?.into_vec())?,
+            Effect::Switch(_) | Effect::Clear(_) | Effect::Group(_) => {
+                let value = optional_value(parser, |next| values::strict_bool(next).is_some()).unwrap_or(b"1".into());
+                let is_on = values::strict_bool(&value).ok_or_else(|| values::bad(option.long, &value, "yes or no"))?;
+                self.variables.switch(option, is_on);
+            }
+            Effect::List(..) | Effect::Counters => {
+                self.variables.value(option, parser.values().map_err(plain)?.map(OsString::into_vec).collect())?;
+            }
+            _ => self.variables.value(option, alloc::vec![parser.value().map_err(plain)?.into_vec()])?,
+        }
+        Ok(())
+    }
+
+    fn set(&mut self, own: Own, value: Vec<u8>) -> Usage<()> {
+        let filled = |what| if value.is_empty() { Err(format!("{what} is empty")) } else { Ok(Some(value.clone())) };
+        match own {
+            Own::Pid => self.selectors.pids.extend(values::pids(&value)?),
+            Own::Match => self.selectors.text = filled("the text to match")?,
+            Own::All => self.selectors.all = true,
+            Own::Ranks => self.selectors.ranks.extend(values::ranks(&value)?),
+            Own::Children => self.selectors.children = Some(values::lenient_bool(&value)),
+            Own::Duration => self.duration = Some(values::duration(&value)?),
+            Own::StartAt => {
+                let expected = "Unix seconds, or a time with its zone such as 2030-01-31T12:00:00Z, before 2500";
+                self.start_at = Some(time::instant(&value).ok_or_else(|| values::bad("time", &value, expected))?);
+            }
+            Own::Timeout => self.timeout = values::timeout(&value)?,
+            Own::Tool => self.tool = filled("the tool path")?,
+            Own::SendTool => self.send_tool = true,
+            Own::Env => self.variables.assignment(&value)?,
+            Own::DryRun => self.dry_run = true,
+            Own::Collect => self.collect = filled("the directory to collect into")?,
+            Own::Json => self.json = true,
+            Own::Verbose => self.verbose = true,
+            Own::Ignored | Own::SlurmJob | Own::Help | Own::HelpAll | Own::Version => {}
+        }
+        Ok(())
+    }
+
+    /// `rocprof-attach`'s variables fill in for flags that were not given.
+    fn inherit(&mut self, ours: &Environment) -> Usage<()> {
+        let wanted = [
+            ("ROCPROF_ATTACH_PID", Own::Pid, self.selectors.is_empty() && self.command != Command::List),
+            ("ROCPROF_ATTACH_DURATION", Own::Duration, self.duration.is_none() && self.command == Command::Run),
+            ("ROCPROF_ATTACH_CHILDREN", Own::Children, self.selectors.children.is_none()),
+        ];
+        for (name, own, is_wanted) in wanted {
+            if let Some(value) = ours.get_filled(name).filter(|_| is_wanted) {
+                self.set(own, value.to_vec()).map_err(|message| format!("{name}: {message}"))?;
+            }
+        }
+        self.tool = self.tool.take().or_else(|| tool::requested(ours).map(<[u8]>::to_vec));
+        Ok(())
+    }
+
+    fn check(&mut self, ours: &Environment) -> Usage<()> {
+        let (own_job, selectors) = (ours.get("SLURM_JOB_ID").and_then(decimal), &mut self.selectors);
+        let is_bare_list = self.command == Command::List && selectors.is_empty();
+        match &mut selectors.job {
+            Some(SlurmJob { job: job @ None, .. }) => {
+                *job = Some(own_job.ok_or("--slurm-job needs a job number outside a Slurm job")?)
+            }
+            None if own_job.is_some() && selectors.pids.is_empty() && !selectors.all && !is_bare_list => {
+                selectors.job = Some(SlurmJob { job: own_job, step: None });
+            }
+            _ => {}
+        }
+        if selectors.is_empty() && !is_bare_list {
+            return Err("no process is selected: give -p PID, --match TEXT, --slurm-job JOB or --all".into());
+        }
+        if self.send_tool && self.tool.is_none() {
+            return Err("--send-tool needs the tool to send: give -t PATH".into());
+        }
+        self.variables.finish()
+    }
+}

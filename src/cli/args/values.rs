@@ -1,0 +1,81 @@
+//! The values of rocinject's own options. An error is the text of a usage message.
+
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::ops::RangeInclusive;
+
+use rocinject_core::buffer::text::{self, Shown, decimal, split_once};
+use rocinject_core::rocm::settings::is_one_of;
+use rocinject_core::sys::clock::Time;
+use rustix::process::Pid;
+
+pub type Usage<T> = Result<T, String>;
+
+/// Ten years: above any real use, and far below where clock arithmetic saturates.
+const LONGEST: Time = Time::from_secs(10 * 365 * 86_400);
+
+pub fn bad(what: &str, value: &[u8], expected: &str) -> String {
+    format!("invalid {what} \"{}\": expected {expected}", Shown(value))
+}
+
+pub fn pids(list: &[u8]) -> Usage<Vec<Pid>> {
+    let pid =
+        |item: &[u8]| text::pid(item.trim_ascii()).ok_or_else(|| bad("PID", item, "a number from 1 to 2147483647"));
+    list.split(|&byte| byte == b',').map(pid).collect()
+}
+
+pub fn ranks(list: &[u8]) -> Usage<Vec<RangeInclusive<u64>>> {
+    let range = |item| {
+        let (first, last) = split_once(item, b'-').unwrap_or((item, item));
+        Some(decimal(first)?..=decimal(last)?).filter(|range| !range.is_empty())
+    };
+    let ranges: Option<_> = list.split(|&byte| byte == b',').map(range).collect();
+    ranges.ok_or_else(|| bad("ranks", list, "numbers and ranges, such as 0,4-7"))
+}
+
+pub fn duration(milliseconds: &[u8]) -> Usage<Time> {
+    decimal(milliseconds).map(Time::from_millis).filter(|&duration| duration <= LONGEST).ok_or_else(|| {
+        let message = bad("duration", milliseconds, "whole milliseconds, up to ten years");
+        let is_path =
+            milliseconds.contains(&b'/') || !matches!(milliseconds.first(), None | Some(b'0'..=b'9' | b'-' | b'+'));
+        if is_path {
+            format!("{message}. Unlike in rocprofv3, -d is the duration; use --output-directory")
+        } else {
+            message
+        }
+    })
+}
+
+pub fn timeout(text: &[u8]) -> Usage<Time> {
+    let timeout = crate::time::seconds(text).filter(|&timeout| timeout > Time::ZERO && timeout <= LONGEST);
+    timeout.ok_or_else(|| bad("timeout", text, "seconds, above zero and up to ten years"))
+}
+
+/// `rocprof-attach`'s rule: four words mean false, and anything else true.
+pub fn lenient_bool(text: &[u8]) -> bool {
+    !is_one_of(text, "0 false no off")
+}
+
+/// rocprofv3's rule for a switch that is given a value.
+pub fn strict_bool(text: &[u8]) -> Option<bool> {
+    let is_true = is_one_of(text, "1 y yes t true on");
+    (is_true || is_one_of(text, "0 n no f false off")).then_some(is_true)
+}
+
+#[derive(Clone, Default)]
+pub struct SlurmJob {
+    /// `None` for the job that we run in.
+    pub job: Option<u64>,
+    pub step: Option<Vec<u8>>,
+}
+
+pub fn slurm_job(text: &[u8]) -> Usage<SlurmJob> {
+    let (job, step) = split_once(text, b'.').map_or((text, None), |(job, step)| (job, Some(step)));
+    let is_step = |step: &[u8]| decimal(step).is_some() || is_one_of(step, "batch extern interactive");
+    if (job.is_empty() || decimal(job).is_some()) && step.is_none_or(is_step) {
+        Ok(SlurmJob { job: decimal(job), step: step.map(<[u8]>::to_vec) })
+    } else {
+        Err(bad("Slurm job", text, "JOB, JOB.STEP or .STEP"))
+    }
+}

@@ -1,0 +1,78 @@
+//! What the command asks of each process: which tool, and with which variables.
+
+use rocinject_core::bail;
+use rocinject_core::error::Result;
+use rocinject_core::process::environment::Environment;
+use rocinject_core::rocm::attach::Request;
+use rocinject_core::rocm::settings::output::{FILE_NAME, PATH};
+use rocinject_core::rocm::settings::reattach::{follow_older_rocprofv3, traces_something, warn_of_late_changes};
+use rocinject_core::rocm::settings::{Effective, values};
+use rocinject_core::rocm::tool::delivery::Parcel;
+use rocinject_core::rocm::tool::{Context, Tool};
+use rocinject_core::sys::clock;
+
+use super::naming::{Naming, Policy};
+use crate::args::Arguments;
+use crate::args::commands::Command;
+use crate::args::variables::FORMAT;
+use crate::time::Utc;
+
+/// The part of the request that is the same for every process.
+pub struct Wish<'a> {
+    tool: Option<&'a [u8]>,
+    parcel: Option<Parcel<'a>>,
+    settings: Environment,
+    /// A bare `doctor` asks about the process, not about some particular capture.
+    is_bare: bool,
+    policy: Policy,
+}
+
+impl<'a> Wish<'a> {
+    pub fn of(arguments: &'a Arguments, ours: &Environment, processes: usize) -> Result<Self> {
+        let tool = arguments.tool.as_deref();
+        let parcel = tool.filter(|_| arguments.send_tool).map(Parcel::read).transpose()?;
+        if let (Some(start), Some(duration)) = (arguments.start_at, arguments.duration)
+            && clock::wall() > start + duration
+        {
+            bail!(TooLate, "the window that began at {} is already over", Utc(start));
+        }
+        let is_bare = arguments.command == Command::Doctor && arguments.variables.is_empty();
+        let may_move = is_bare || arguments.collect.is_some();
+        let policy = Policy { is_alone: processes == 1, may_move, is_rehearsal: arguments.is_rehearsal() };
+        Ok(Self { tool, parcel, settings: arguments.variables.over(ours)?, is_bare, policy })
+    }
+
+    /// The request for one process, and the name of its files if it will write any that we know of.
+    pub fn request(&self, context: &Context) -> Result<(Request<'_>, Option<Naming>)> {
+        let tool = match &self.parcel {
+            Some(parcel) => parcel.choose(context)?,
+            None => Tool::choose(context, self.tool)?,
+        };
+        let mut settings = self.settings.try_clone()?;
+        if tool.is_stock && context.was_attached() {
+            follow_older_rocprofv3(context, &mut settings)?;
+            warn_of_late_changes(context, &settings);
+        }
+        if tool.is_stock {
+            complete_for_stock(context, &mut settings, self.is_bare)?;
+        }
+        let writes_files = tool.is_stock || settings.get(PATH).or(settings.get(FILE_NAME)).is_some();
+        let naming = writes_files.then(|| Naming::choose(context, &mut settings, self.policy)).transpose()?;
+        Ok((Request { tool, settings, parcel: self.parcel.as_ref() }, naming))
+    }
+}
+
+/// Adds what rocprofv3 always sends.
+fn complete_for_stock(context: &Context, settings: &mut Environment, is_bare: bool) -> Result<()> {
+    // An empty switch is a bad value, not one that is off.
+    settings.iter().try_for_each(|(name, value)| values::variable(name, value))?;
+    if !is_bare && !traces_something(Effective { sent: settings, present: &context.environment }) {
+        bail!(NothingToTrace, "the stock tool was given nothing to trace, and would capture nothing");
+    }
+    for (name, default) in [(FORMAT, &b"rocpd"[..]), ("ROCPROFILER_LIBRARY_CTOR", b"1")] {
+        if settings.get(name).is_none() {
+            settings.set(name, default)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,157 @@
+//! `rocinject list`.
+
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+
+use rocinject_core::buffer::text::{Shown, decimal, pieces};
+use rocinject_core::error::Cause;
+use rocinject_core::error::{Error, Result};
+use rocinject_core::process::Process;
+use rocinject_core::process::environment::Environment;
+use rocinject_core::process::status::Status;
+use rocinject_core::rocm::target::attachment::Purpose;
+use rocinject_core::rocm::target::{Inspection, detect};
+use rocinject_core::sys::clock::Time;
+use rocinject_core::sys::file;
+use rustix::fs::CWD;
+use rustix::process::Pid;
+
+use crate::args::Arguments;
+use crate::report;
+use crate::report::console::Console;
+use crate::report::exit::Exit;
+use crate::select::description::Description;
+use crate::time::Utc;
+
+struct Entry {
+    pid: Pid,
+    status: Status,
+    user: Option<Vec<u8>>,
+    description: Description,
+    location: Option<Vec<u8>>,
+    attached_since: Option<Time>,
+    obstacle: Option<Error>,
+}
+
+pub fn list(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
+    let users = file::read_at(CWD, b"/etc/passwd").ok();
+    let (mut rows, mut exit) = (Vec::new(), Exit::Success);
+    for target in arguments.selectors.select(ours, console)?.iter() {
+        match Entry::of(target.pid, users.as_deref().unwrap_or_default()) {
+            Ok(row) if target.is_named || row.obstacle.as_ref().is_none_or(|error| error.cause() != Cause::NotRocm) => {
+                rows.push(row)
+            }
+            Err(error) if target.is_named => {
+                let error = detect::explain_number(target.pid, error);
+                console.err(format_args!("error: PID {}: {error}", target.pid));
+                if console.json {
+                    console.object(report::object(Some(target.pid), None, "failed").error(Some(&error)).finish());
+                }
+                exit = Exit::Failure;
+            }
+            _ => {}
+        }
+    }
+    if console.json {
+        rows.iter().for_each(|row| console.object(row.json()));
+    } else if !rows.is_empty() {
+        print_table(&rows, console);
+    } else if arguments.selectors.is_empty() {
+        console.err(format_args!("no ROCm process is visible"));
+    }
+    Ok(exit)
+}
+
+impl Entry {
+    fn of(pid: Pid, users: &[u8]) -> Result<Self> {
+        let process = Process::open(pid)?;
+        let (status, description) = (*process.status()?, Description::of(&process));
+        let location = detect::location(&process).map(|path| path.to_vec());
+        let target = Inspection::of(process);
+        let attached_since = target.as_ref().ok().and_then(|target| target.state.attached_since);
+        let obstacle = target.and_then(|target| target.ready_for(Purpose::Attach)).err();
+        Ok(Self {
+            pid,
+            status,
+            user: user_name(users, status.uid.effective),
+            description,
+            location,
+            attached_since,
+            obstacle,
+        })
+    }
+
+    fn outcome(&self) -> &'static str {
+        match self.obstacle.as_ref().map(|error| error.cause()) {
+            None => "attachable",
+            Some(Cause::AlreadyAttached) => "attached",
+            Some(Cause::Busy) => "busy",
+            Some(_) => "refused",
+        }
+    }
+
+    fn json(&self) -> String {
+        report::object(Some(self.pid), self.description.rank, self.outcome())
+            .error(self.obstacle.as_ref().filter(|error| error.cause() != Cause::AlreadyAttached))
+            .number("inner_pid", Some(self.status.inner_pid))
+            .number("uid", Some(self.status.uid.effective))
+            .text("user", self.user.as_ref())
+            .number("job", self.description.job)
+            .text("step", self.description.step.as_ref())
+            .text("title", Some(&self.description.title))
+            .text("rocm", self.location.as_ref())
+            .seconds("attached_at", self.attached_since)
+            .finish()
+    }
+
+    fn cells(&self) -> [String; 8] {
+        let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
+        let shown = |text: &Option<Vec<u8>>| text.as_deref().map(|text| Shown(text).to_string());
+        let step = shown(&self.description.step).map(|step| format!(".{step}")).unwrap_or_default();
+        let state = match (&self.obstacle, self.attached_since) {
+            (Some(error), Some(since)) if error.cause() == Cause::AlreadyAttached => {
+                format!("attached since {}", Utc(since))
+            }
+            (Some(error), _) => error.cause().code().into(),
+            (None, _) => self.outcome().into(),
+        };
+        [
+            self.pid.to_string(),
+            self.status.inner_pid.to_string(),
+            shown(&self.user).unwrap_or_else(|| self.status.uid.effective.to_string()),
+            or_dash(self.description.rank.map(|rank| rank.to_string())),
+            or_dash(self.description.job.map(|job| format!("{job}{step}"))),
+            state,
+            or_dash(shown(&self.location)),
+            Shown(&self.description.title).to_string(),
+        ]
+    }
+}
+
+fn print_table(rows: &[Entry], console: &Console) {
+    let heading = ["PID", "NSPID", "USER", "RANK", "JOB", "STATE", "ROCM", "TITLE"].map(String::from);
+    let table: Vec<_> = [heading].into_iter().chain(rows.iter().map(Entry::cells)).collect();
+    // The last column is not padded.
+    let widths: [usize; 7] =
+        core::array::from_fn(|column| table.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    for [cells @ .., title] in &table {
+        let pad = |(cell, width): (&String, usize)| format!("{cell}{}", " ".repeat(width + 2 - cell.chars().count()));
+        console.out(format_args!("{}{title}", cells.iter().zip(widths).map(pad).collect::<String>()));
+    }
+    let mut explained = alloc::vec![Cause::AlreadyAttached];
+    for (row, error) in rows.iter().filter_map(|row| Some((row, row.obstacle.as_ref()?))) {
+        if !explained.contains(&error.cause()) {
+            explained.push(error.cause());
+            console.out(format_args!("\n{} (PID {}): {error}", error.cause().code(), row.pid));
+        }
+    }
+}
+
+fn user_name(users: &[u8], uid: u32) -> Option<Vec<u8>> {
+    pieces(users, b"\n").find_map(|line| {
+        let mut fields = line.split(|&byte| byte == b':');
+        let name = fields.next()?;
+        (decimal(fields.nth(1)?)? == uid.into()).then(|| name.to_vec())
+    })
+}

@@ -1,0 +1,32 @@
+//! The commands, one in each file. Each strings together the stages that it needs.
+
+mod attach;
+mod detach;
+mod doctor;
+mod idle;
+mod list;
+
+use rocinject_core::error::Result;
+use rocinject_core::process::check_proc;
+use rocinject_core::process::environment::Environment;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::args::Arguments;
+use crate::args::commands::Command;
+use crate::report::console::Console;
+use crate::report::exit::Exit;
+
+pub fn execute(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
+    let command = match arguments.command {
+        Command::Idle => return idle::idle(console),
+        Command::List => list::list,
+        Command::Detach => detach::detach,
+        _ if arguments.is_rehearsal() => doctor::doctor,
+        Command::Run | Command::Attach | Command::Doctor => attach::attach,
+    };
+    check_proc()?;
+    // More descriptors let more calls run at once.
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    command(arguments, ours, console)
+}

@@ -1,0 +1,195 @@
+//! The command's standard streams and signals.
+
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::cell::{Cell, OnceCell, RefCell};
+use core::fmt;
+
+use linux_raw_sys::general::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM};
+use rocinject_core::error::{Attempt, Result};
+use rocinject_core::frontend::{Frontend, Level};
+use rocinject_core::sys::clock::{self, Age, Time};
+use rocinject_core::sys::file;
+use rocinject_core::sys::signal::{SignalSet, is_ignored};
+use rocinject_core::sys::stdio::{STDERR, STDIN, STDOUT};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fd::OwnedFd;
+use rustix::fs::{CWD, OFlags};
+use rustix::process::Pid;
+
+use super::exit::Exit;
+use super::outbox::Outbox;
+
+/// How long a reader may hold us up once a signal has asked us to finish.
+const READER_GRACE: Time = Time::from_secs(2);
+
+pub struct Console {
+    verbose: bool,
+    pub json: bool,
+    out: RefCell<Outbox>,
+    err: RefCell<Outbox>,
+    /// False while a target depends on us. Messages are then kept until their reader has room.
+    may_wait: Cell<bool>,
+    /// How long a message may wait for its reader; for ever until a signal has asked us to finish.
+    reader_limit: Cell<Option<Time>>,
+    signals: OnceCell<OwnedFd>,
+    /// How many such signals have come, and the last of them.
+    caught: Cell<(u32, u32)>,
+    /// The seconds that the progress line shows, or 0 if there is none.
+    progress: Cell<u64>,
+}
+
+/// Otherwise the next file that we open, a target's memory perhaps, would receive our messages.
+pub fn fill_standard_descriptors() {
+    for _ in [STDIN, STDOUT, STDERR].into_iter().filter(|&stream| rustix::io::fcntl_getfd(stream).is_err()) {
+        core::mem::forget(file::open(CWD, b"/", OFlags::PATH));
+    }
+}
+
+pub fn print_text(text: &str) -> Exit {
+    if file::write_all(STDOUT, text.as_bytes()).is_ok() { Exit::Success } else { Exit::Failure }
+}
+
+pub fn print_usage_error(message: &str) -> Exit {
+    let _ = file::write_all(STDERR, format!("rocinject: {message}\nTry `rocinject --help`.\n").as_bytes());
+    Exit::Usage
+}
+
+impl Console {
+    pub fn new(verbose: bool, json: bool) -> Self {
+        Self {
+            verbose,
+            json,
+            out: Outbox::new(STDOUT).into(),
+            err: Outbox::new(STDERR).into(),
+            may_wait: Cell::new(true),
+            reader_limit: Cell::new(None),
+            signals: OnceCell::new(),
+            caught: Cell::default(),
+            progress: Cell::new(0),
+        }
+    }
+
+    /// From now on, signals that would end us only ask us to finish.
+    pub fn catch_signals(&self) -> Result<()> {
+        let hangup = if is_ignored(SIGHUP) { SIGTERM } else { SIGHUP };
+        let signals = SignalSet::of(&[SIGINT, SIGTERM, hangup, SIGCHLD, SIGPIPE]);
+        let descriptor = signals.descriptor().to("watch for signals")?;
+        self.signals.get_or_init(|| descriptor);
+        signals.set_blocked(true).to("block signals")
+    }
+
+    /// The last signal that asked us to finish.
+    pub fn caught(&self) -> Option<u32> {
+        (self.interrupts() > 0).then(|| self.caught.get().1)
+    }
+
+    /// Runs `work` with no message ever making it wait, and delivers the rest afterwards.
+    pub fn without_waiting<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.outboxes().for_each(|outbox| outbox.borrow_mut().avoid_blocking());
+        self.may_wait.set(false);
+        let result = work();
+        self.may_wait.set(true);
+        self.clear_progress();
+        self.deliver();
+        result
+    }
+
+    /// Sleeps until one of `sources` is ready, a signal comes, a waiting message can go or `limit` passes.
+    pub fn sleep<'a>(&'a self, sources: &mut Vec<PollFd<'a>>, limit: Option<Time>) -> rustix::io::Result<usize> {
+        let given = sources.len();
+        sources.extend(self.signals.get().map(|signals| PollFd::new(signals, PollFlags::IN)));
+        let waiting = self.outboxes().map(RefCell::borrow).filter(|outbox| !outbox.is_empty());
+        sources.extend(waiting.map(|outbox| PollFd::from_borrowed_fd(outbox.stream, PollFlags::OUT)));
+        let ready = rustix::io::retry_on_intr(|| poll(sources, limit.map(clock::timespec).as_ref()))?;
+        if self.signals.get().is_some() && !sources[given].revents().is_empty() {
+            self.interrupts();
+        }
+        sources.truncate(given);
+        self.outboxes().for_each(|outbox| outbox.borrow_mut().deliver(self.may_wait.get()));
+        Ok(ready)
+    }
+
+    /// A line for people. With `--json` it gives way to the objects.
+    pub fn out(&self, line: fmt::Arguments) {
+        self.prompt(&format!("{line}\n"));
+    }
+
+    pub fn prompt(&self, text: &str) {
+        self.clear_progress();
+        self.write(if self.json { &self.err } else { &self.out }, text);
+    }
+
+    pub fn err(&self, line: fmt::Arguments) {
+        self.clear_progress();
+        self.write(&self.err, &format!("rocinject: {line}\n"));
+    }
+
+    pub fn object(&self, object: String) {
+        self.write(&self.out, &(object + "\n"));
+    }
+
+    fn outboxes(&self) -> impl Iterator<Item = &RefCell<Outbox>> {
+        [&self.out, &self.err].into_iter()
+    }
+
+    fn write(&self, outbox: &RefCell<Outbox>, text: &str) {
+        outbox.borrow_mut().push(text);
+        outbox.borrow_mut().deliver(self.may_wait.get());
+        self.deliver();
+    }
+
+    /// Waits for the readers, if we may.
+    fn deliver(&self) {
+        while self.may_wait.get() && self.outboxes().any(|outbox| !outbox.borrow().is_empty()) {
+            if !matches!(self.sleep(&mut Vec::new(), self.reader_limit.get()), Ok(1..)) {
+                return self.reader_limit.set(Some(Time::ZERO));
+            }
+        }
+    }
+
+    fn clear_progress(&self) {
+        if self.progress.take() != 0 {
+            self.write(&self.err, "\r\x1b[K");
+        }
+    }
+}
+
+impl Frontend for Console {
+    fn say(&self, level: Level, pid: Pid, message: fmt::Arguments) {
+        match level {
+            Level::Warning => self.err(format_args!("warning: PID {pid}: {message}")),
+            Level::Step if self.verbose => self.err(format_args!("PID {pid}: {message}")),
+            Level::Step => {}
+        }
+    }
+
+    /// SIGCHLD wakes this when a traced thread stops.
+    fn pause(&self, duration: Time) {
+        let _ = self.sleep(&mut Vec::new(), Some(duration));
+    }
+
+    fn interrupts(&self) -> u32 {
+        // Each is a `signalfd_siginfo`, which starts with the number.
+        let mut records = [[0u8; 128]; 8];
+        let read = self.signals.get().and_then(|signals| rustix::io::read(signals, records.as_flattened_mut()).ok());
+        let numbers = records[..read.unwrap_or(0) / 128].iter().map(|record| u32::from(record[0]));
+        for signal in numbers.filter(|signal| ![SIGCHLD, SIGPIPE].contains(signal)) {
+            self.caught.update(|(count, _)| (count + 1, signal));
+            self.reader_limit.update(|limit| limit.or(Some(READER_GRACE)));
+        }
+        self.caught.get().0
+    }
+
+    fn progress(&self, calls: usize, elapsed: Time) {
+        let seconds = elapsed.as_secs();
+        if calls == 0 {
+            self.clear_progress();
+        } else if seconds != self.progress.get() && self.err.borrow().is_empty() && rustix::termios::isatty(STDERR) {
+            self.progress.set(seconds);
+            let line = format!("\rrocinject: waiting for ROCm in {calls} process(es): {}\x1b[K", Age(elapsed));
+            self.write(&self.err, &line);
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Writing JSON objects.
+
+use alloc::format;
+use alloc::string::String;
+use core::fmt::Display;
+
+use rocinject_core::buffer::text::is_plain;
+use rocinject_core::error::Error;
+use rocinject_core::sys::clock::Time;
+
+/// A value that is absent is written as `null`.
+#[derive(Default)]
+pub struct Object(String);
+
+impl Object {
+    fn field(mut self, name: &str, value: Option<String>) -> Self {
+        let separator = if self.0.is_empty() { "" } else { "," };
+        self.0 += &format!("{separator}{}:{}", quote(name.as_bytes()), value.as_deref().unwrap_or("null"));
+        self
+    }
+
+    pub fn number(self, name: &str, value: Option<impl Display>) -> Self {
+        self.field(name, value.map(|value| format!("{value}")))
+    }
+
+    pub fn text(self, name: &str, value: Option<impl AsRef<[u8]>>) -> Self {
+        self.field(name, value.map(|value| quote(value.as_ref())))
+    }
+
+    /// To the microsecond.
+    pub fn seconds(self, name: &str, value: Option<Time>) -> Self {
+        self.field(name, value.map(|value| format!("{}.{:06}", value.as_secs(), value.as_micros() % 1_000_000)))
+    }
+
+    pub fn object(self, name: &str, value: Option<Self>) -> Self {
+        self.field(name, value.map(Self::finish))
+    }
+
+    pub fn array(self, name: &str, values: Option<impl Iterator<Item = Self>>) -> Self {
+        let items = values.map(|values| values.map(Self::finish).collect::<alloc::vec::Vec<_>>().join(","));
+        self.field(name, items.map(|items| format!("[{items}]")))
+    }
+
+    pub fn error(self, error: Option<&Error>) -> Self {
+        self.text("cause", error.map(|error| error.cause().code()))
+            .text("message", error.map(|error| error.detail().0))
+            .text("remedy", error.map(|error| error.cause().remedy()))
+    }
+
+    pub fn finish(self) -> String {
+        format!("{{{}}}", self.0)
+    }
+}
+
+/// Bytes that are not UTF-8 become U+FFFD. What a terminal would act on is escaped here too.
+fn quote(bytes: &[u8]) -> String {
+    let mut quoted = String::from('"');
+    for character in String::from_utf8_lossy(bytes).chars() {
+        match character {
+            '"' | '\\' => quoted.extend(['\\', character]),
+            _ if is_plain(character) => quoted.push(character),
+            _ => quoted += &format!("\\u{:04x}", u32::from(character)),
+        }
+    }
+    quoted + "\""
+}

@@ -1,0 +1,121 @@
+//! The last stage: each outcome as JSON, and the exit status that sums them up.
+
+pub mod console;
+pub mod exit;
+pub mod json;
+mod outbox;
+pub mod outcome;
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use rocinject_core::error::Error;
+use rustix::process::Pid;
+
+use self::console::Console;
+use self::exit::Exit;
+use self::json::Object;
+use self::outcome::{Capture, File, Outcome, Row};
+
+pub fn hostname() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// The fields that every object starts with.
+pub fn object(pid: Option<Pid>, rank: Option<u64>, outcome: &str) -> Object {
+    Object::default()
+        .number("pid", pid)
+        .text("host", Some(hostname()))
+        .number("rank", rank)
+        .text("outcome", Some(outcome))
+}
+
+/// Reports an error that concerns no one process.
+pub fn fatal(console: &Console, error: &Error) -> Exit {
+    console.err(format_args!("error: {error}"));
+    if console.json {
+        console.object(object(None, None, "failed").error(Some(error)).finish());
+    }
+    Exit::Failure
+}
+
+pub fn finish(rows: impl IntoIterator<Item = Row<Outcome>>, console: &Console) -> Exit {
+    let mut outcomes = Vec::new();
+    for Row { pid, rank, state } in rows {
+        let outcome = state.unwrap_or_else(|early| *early);
+        if console.json {
+            console.object(json(object(Some(pid), rank, outcome.name()), &outcome));
+        }
+        outcomes.push(outcome);
+    }
+    exit_status(&outcomes).unwrap_or_else(|| {
+        console.err(format_args!("error: every selected process was skipped"));
+        Exit::Failure
+    })
+}
+
+/// `None` if there were processes, and all were skipped.
+fn exit_status(outcomes: &[Outcome]) -> Option<Exit> {
+    let has_worked = outcomes.iter().any(|outcome| outcome.error().is_none());
+    let has_failed = outcomes.iter().any(|outcome| matches!(outcome, Outcome::Failed(..)));
+    match (has_worked, has_failed) {
+        (false, false) if !outcomes.is_empty() => None,
+        (_, false) => Some(Exit::Success),
+        (false, true) => Some(Exit::Failure),
+        (true, true) => Some(Exit::Partial),
+    }
+}
+
+fn json(object: Object, outcome: &Outcome) -> String {
+    let object = object.error(outcome.error());
+    match outcome {
+        Outcome::Skipped(_) => with_capture(object, &Capture::default()),
+        Outcome::Attachable(rehearsal) => {
+            let add = |all: Object, (name, value)| all.text(&String::from_utf8_lossy(name), Some(value));
+            let variables = rehearsal.variables.iter().fold(Object::default(), add);
+            let object = object.text("tool", rehearsal.tool.as_ref()).object("variables", Some(variables));
+            with_capture(object, &Capture { directory: rehearsal.directory.clone(), ..Capture::default() })
+        }
+        Outcome::Attached(capture)
+        | Outcome::Detached(capture)
+        | Outcome::Exited(capture)
+        | Outcome::Failed(_, capture) => with_capture(object, capture),
+    }
+    .finish()
+}
+
+fn with_capture(object: Object, capture: &Capture) -> Object {
+    let file = |file: &File| Object::default().text("path", Some(&file.path)).number("size", Some(file.size));
+    object
+        .seconds("attached_at", capture.attached_at)
+        .seconds("attach_seconds", capture.attach_took)
+        .seconds("detach_seconds", capture.detach_took)
+        .text("output_directory", capture.directory.as_ref())
+        .array("files", capture.files.as_ref().map(|files| files.iter().map(file)))
+}
+
+#[cfg(test)]
+mod tests {
+    use rocinject_core::error;
+
+    use super::*;
+
+    #[test]
+    fn a_skip_counts_for_nothing_unless_there_is_nothing_else() {
+        let outcome = |letter| match letter {
+            's' => Outcome::Skipped(error!(NotRocm, "a shell")),
+            'f' => *Outcome::refused(error!(Stopped, "stopped")),
+            _ => Outcome::Exited(Capture::default()),
+        };
+        let cases = [
+            ("", Some(Exit::Success)),
+            ("ss", None),
+            ("sw", Some(Exit::Success)),
+            ("sf", Some(Exit::Failure)),
+            ("wsf", Some(Exit::Partial)),
+        ];
+        for (letters, expected) in cases {
+            assert_eq!(exit_status(&letters.chars().map(outcome).collect::<Vec<_>>()), expected, "{letters}");
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! The first stage: from selectors to processes. Selectors narrow one another.
+
+pub mod description;
+
+use alloc::vec::Vec;
+use core::ops::RangeInclusive;
+
+use rocinject_core::buffer::pages::PageVec;
+use rocinject_core::buffer::text::{contains, decimal};
+use rocinject_core::error;
+use rocinject_core::error::{Error, Result};
+use rocinject_core::process::environment::Environment;
+use rocinject_core::process::tree::for_each_process;
+use rocinject_core::rocm::attach::targets::{Target, add_tree};
+use rocinject_core::rocm::target::detect::is_rocm;
+use rustix::process::Pid;
+
+use self::description::Description;
+use crate::args::values::SlurmJob;
+use crate::report::console::Console;
+use crate::report::outcome::Row;
+
+/// How many processes an error names before it only counts the rest.
+const MAX_NAMED: usize = 16;
+
+#[derive(Default)]
+pub struct Selectors {
+    pub pids: Vec<Pid>,
+    pub text: Option<Vec<u8>>,
+    pub all: bool,
+    pub job: Option<SlurmJob>,
+    pub ranks: Vec<RangeInclusive<u64>>,
+    pub children: Option<bool>,
+}
+
+/// The selected processes, as the rows that the later stages work on.
+pub fn rows(selectors: &Selectors, ours: &Environment, console: &Console) -> Result<Vec<Row<Target>>> {
+    let row = |&target: &Target| {
+        // Only JSON shows the rank.
+        let rank = console.json.then(|| description::rank_of(target.pid)).flatten();
+        Row { pid: target.pid, rank, state: Ok(target) }
+    };
+    Ok(selectors.select(ours, console)?.iter().map(row).collect())
+}
+
+impl Selectors {
+    pub fn is_empty(&self) -> bool {
+        self.pids.is_empty() && !self.all && !self.narrows()
+    }
+
+    fn narrows(&self) -> bool {
+        self.text.is_some() || self.job.is_some() || !self.ranks.is_empty()
+    }
+
+    /// Empty only if nothing was asked for, or if this node has none of the wanted ranks of a job.
+    pub fn select(&self, ours: &Environment, console: &Console) -> Result<PageVec<Target>> {
+        let with_children = self.children.unwrap_or(true);
+        let mut targets = PageVec::new();
+        for &pid in &self.pids {
+            add_tree(&mut targets, pid, true, with_children)?;
+        }
+        if !self.pids.is_empty() && !self.narrows() {
+            return Ok(targets);
+        }
+
+        let mut seen: Vec<(Pid, Description)> =
+            targets.iter().map(|target| (target.pid, Description::of_pid(target.pid))).collect();
+        if self.pids.is_empty() {
+            for_each_process(&mut |process| {
+                seen.extend(is_rocm(process).then(|| (process.pid, Description::of(process))));
+                Ok(())
+            })?;
+        }
+        // Workers often take a title that no longer holds the name of their program.
+        let mut titled = PageVec::new();
+        for (pid, _) in seen
+            .iter()
+            .filter(|(_, description)| self.text.as_ref().is_some_and(|text| contains(&description.title, text)))
+        {
+            add_tree(&mut titled, *pid, false, with_children)?;
+        }
+        let is_titled = |pid| self.text.is_none() || titled.iter().any(|target| target.pid == pid);
+        let in_job: Vec<_> =
+            seen.iter().filter(|(pid, description)| is_titled(*pid) && self.has_job(description)).collect();
+        self.check_coverage(in_job.iter().filter_map(|(_, description)| description.job_nodes).max(), ours, console);
+
+        let mut chosen = PageVec::new();
+        for (pid, _) in in_job.iter().filter(|(_, description)| self.has_rank(description)) {
+            add_tree(&mut chosen, *pid, false, false)?;
+        }
+        if chosen.is_empty() && !self.is_empty() {
+            if !self.is_elsewhere(in_job.iter().map(|(_, description)| description), ours) {
+                return Err(nothing_matches(&seen));
+            }
+            console.err(format_args!("none of the wanted ranks is on this node"));
+        }
+        Ok(chosen)
+    }
+
+    fn has_job(&self, description: &Description) -> bool {
+        self.job.as_ref().is_none_or(|wanted| {
+            wanted.job == description.job && (wanted.step.is_none() || wanted.step == description.step)
+        })
+    }
+
+    /// A process whose rank we may not read stays in, so that the denial is reported.
+    fn has_rank(&self, description: &Description) -> bool {
+        self.ranks.is_empty()
+            || description
+                .rank
+                .map_or(description.is_opaque, |rank| self.ranks.iter().any(|range| range.contains(&rank)))
+    }
+
+    /// Whether the wanted ranks can be on other nodes of the job.
+    fn is_elsewhere<'a>(&self, mut in_job: impl ExactSizeIterator<Item = &'a Description>, ours: &Environment) -> bool {
+        let Some(wanted) = self.job.as_ref().filter(|_| !self.ranks.is_empty()) else { return false };
+        // A step need not use every node of its job.
+        let is_unused_node = in_job.len() == 0
+            && self.text.is_none()
+            && wanted.job == ours.get("SLURM_JOB_ID").and_then(decimal)
+            && ours.get("SLURM_JOB_NUM_NODES").and_then(decimal) > Some(1);
+        is_unused_node || in_job.any(|description| description.rank.is_some())
+    }
+
+    /// `srun --overlap` without `-N` quietly runs on one node.
+    fn check_coverage(&self, job_nodes: Option<u64>, ours: &Environment, console: &Console) {
+        let number = |name| decimal(ours.get(name)?);
+        if let (Some(_), Some(step), Some(job)) = (&self.job, number("SLURM_STEP_NUM_NODES"), job_nodes)
+            && step < job
+        {
+            console.err(format_args!(
+                "warning: this step runs on {step} of the job's {job} nodes; give srun -N{job} --ntasks-per-node=1 to reach every rank"
+            ));
+        }
+    }
+}
+
+fn nothing_matches(seen: &[(Pid, Description)]) -> Error {
+    if seen.is_empty() {
+        return error!(NoMatch, "no ROCm process is visible; a container sees only its own PID namespace");
+    }
+    let mut error = error!(NoMatch, "nothing matches among the processes here:");
+    for (pid, description) in seen.iter().take(MAX_NAMED) {
+        error.add(format_args!(" PID {pid} {description};"));
+    }
+    error.add(format_args!(" {} in all", seen.len()));
+    error
+}

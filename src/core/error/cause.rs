@@ -1,0 +1,191 @@
+//! Why something was refused or failed: a stable code and a remedy for each cause.
+
+macro_rules! causes {
+    ($($name:ident $code:literal $remedy:literal)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum Cause {
+            $($name),*
+        }
+
+        impl Cause {
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+
+            /// The `cause` field of `--json`. A released code never changes.
+            pub fn code(self) -> &'static str {
+                match self {
+                    $(Self::$name => $code),*
+                }
+            }
+
+            /// What the user can do about it.
+            pub fn remedy(self) -> &'static str {
+                match self {
+                    $(Self::$name => $remedy),*
+                }
+            }
+        }
+    };
+}
+
+causes! {
+    // Finding the process.
+    NoProc "no_proc" "Mount it: mount -t proc proc /proc"
+    ForeignProc "foreign_proc" "Mount a /proc of our own PID namespace (unshare --mount-proc, nsenter -m)"
+    NoSuchProcess "no_such_process" "See `rocinject list`. From another container, share the target's PID \
+        namespace (Docker: --pid=container:NAME; Kubernetes: shareProcessNamespace: true)"
+    PidNamespace "pid_namespace" "Use the PID that it has here; `rocinject list` shows both"
+    NotAProcess "not_a_process" "Give the PID of the process"
+    Zombie "zombie" "Give the PID of a running process"
+    OwnProcess "own_process" "Give the PID of the process to profile"
+    NoMatch "no_match" "See `rocinject list` for what is visible from here"
+
+    // Permission.
+    CapabilityMissing "capability_missing" "Add CAP_SYS_PTRACE (Docker: --cap-add SYS_PTRACE; Kubernetes: \
+        securityContext.capabilities.add: [SYS_PTRACE]), or run as the target's user"
+    CapabilityLost "capability_lost" "Only root keeps a container's capabilities across exec: run as uid 0 \
+        (Docker: --user 0; Kubernetes: runAsUser: 0) or as the target's user, or make it ambient"
+    UidMismatch "uid_mismatch" "Run as the target's user (Docker: exec -u UID:GID; Kubernetes: runAsUser; \
+        Slurm: srun as the job's owner), or with CAP_SYS_PTRACE"
+    GidMismatch "gid_mismatch" "Run with the target's group (Docker: exec -u UID:GID; Kubernetes: \
+        runAsGroup; Slurm: sg GROUP), or with CAP_SYS_PTRACE"
+    Yama1 "yama_1" "Add CAP_SYS_PTRACE (Docker: --cap-add SYS_PTRACE; Kubernetes: capabilities.add; Slurm: ask \
+        for `setcap cap_sys_ptrace=ep rocinject`), or have the target call prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY)"
+    Yama2 "yama_2" "Add CAP_SYS_PTRACE (Docker: --cap-add SYS_PTRACE; Kubernetes: capabilities.add; Slurm: ask \
+        for `setcap cap_sys_ptrace=ep rocinject`)"
+    Yama3 "yama_3" "Only a reboot lowers this level; profile from the start of the job instead"
+    NotDumpable "not_dumpable" "Run with CAP_SYS_PTRACE (Docker: --cap-add SYS_PTRACE), or have the target call \
+        prctl(PR_SET_DUMPABLE, 1)"
+    PtraceFiltered "ptrace_filtered" "Use a seccomp profile that allows ptrace (Docker: --cap-add SYS_PTRACE; \
+        Kubernetes: seccompProfile RuntimeDefault with SYS_PTRACE)"
+    UserNamespace "user_namespace" "Run outside the container, or inside the same one (apptainer exec \
+        instance://NAME; nsenter -t PID -U -m -p --preserve-credentials)"
+    Denied "denied" "Look for a denial by AppArmor, SELinux or Landlock in the kernel's log"
+    NotOwner "not_owner" "Run as the target's user, or as root"
+    Setuid "setuid" "Remove the bit (chmod ug-s); `setcap cap_sys_ptrace=ep` is the safe way to pass Yama"
+    AlreadyTraced "already_traced" "Detach the debugger or profiler, then try again"
+
+    // The state of the process.
+    Stopped "stopped" "Let it run (kill -CONT, scontrol resume), then try again"
+    Frozen "frozen" "Thaw it (docker unpause, scontrol resume), then try again"
+    Not64Bit "not_64_bit" "Only x86_64 processes can be profiled"
+    ShadowStack "shadow_stack" "Start it without shadow stacks (GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK)"
+    StrictSeccomp "strict_seccomp" "Start it without strict seccomp"
+    NoSafeThread "no_safe_thread" "Try again when the process is less busy"
+    MalformedTarget "malformed_target" "Try again; if it is loading libraries, let it finish"
+    NewerFormat "newer_format" "Use the newest rocinject that has been used on this process"
+
+    // ROCm in the process.
+    NotRocm "not_rocm" "Give the PID of a process that uses the GPU; see `rocinject list`"
+    RocmTooOld "rocm_too_old" "Run the job on ROCm 7.1 or later"
+    AttachNotEnabled "attach_not_enabled" "Restart it with ROCP_TOOL_ATTACH=1 in its environment (Docker: -e; \
+        Kubernetes: env; Slurm: export it before srun)"
+    AttachSuppressed "attach_suppressed" "ROCm offers no attach to a process that starts with a profiling tool; \
+        restart it without that one"
+    RuntimeNotStarted "runtime_not_started" "Try again once it uses the GPU. If it already does, its ROCm lacks \
+        librocprofiler-sdk-attach.so, as PyTorch's own wheels do"
+    RuntimeStarting "runtime_starting" "Try again in a moment"
+    SecureTarget "secure_target" "Restart it from a program that is not setuid or setgid, and has no file capability"
+    ForkOnly "fork_only" "Attach to its parent, which holds the GPU"
+    AmbiguousRocm "ambiguous_rocm" "Restart it with one ROCm install on its library path"
+    AlreadyAttached "already_attached" "End that capture first with `rocinject detach`"
+    NotAttached "not_attached" "See `rocinject list` for what is attached"
+    Busy "busy" "Wait for that call to finish; `rocinject list` shows when it has"
+
+    // The tool and its settings.
+    ToolMissing "tool_missing" "Give the path of the tool as the target sees it"
+    ToolNotVisible "tool_not_visible" "Add --send-tool to deliver it into the target"
+    ToolUnreadable "tool_unreadable" "Let the target's user read and map it, or add --send-tool"
+    ToolInvalid "tool_invalid" "Give a shared library built for the target's system; ROCm aborts on any other"
+    ToolDependency "tool_dependency" "Install it where the target's loader looks, or link it into the tool; \
+        ROCm aborts on a tool that it cannot load"
+    ToolChanged "tool_changed" "ROCm keeps its first tool for the life of the process: give that one, or none"
+    NoSdk "no_sdk" "Install rocprofiler-sdk beside the target's ROCm, which aborts without it"
+    NoStockTool "no_stock_tool" "Install rocprofiler-sdk beside the target's ROCm, or name a tool with -t"
+    BadSetting "bad_setting" "Correct or unset it; the tool would abort the target"
+    SettingsChanged "settings_changed" "Repeat the earlier options, or give none; the tool aborts the target \
+        on a change"
+    NothingToTrace "nothing_to_trace" "Add an option such as --kernel-trace, --hip-trace or --pmc"
+    BadOutput "bad_output" "Give an --output-directory that the target's user can write; the tool would abort \
+        the target"
+    CollectFailed "collect_failed" "The files are still where the target wrote them"
+
+    // The call.
+    RocmError "rocm_error" "The target's standard error may say more"
+    Timeout "timeout" "See the outcome with `rocinject list`, and end a capture with `rocinject detach`"
+    Interrupted "interrupted" "See the outcome with `rocinject list`, and end a capture with `rocinject detach`"
+    TargetExited "target_exited" "There is nothing left to detach"
+    TargetExeced "target_execed" "Attach again once the new program uses the GPU"
+    TargetCrashed "target_crashed" "The target's standard error or core dump may say why"
+    TooLate "too_late" "Give a --start-at that leaves time for the step to start, and check the clocks"
+    Limit "limit" "Do less at once"
+    System "system" "Run with -v to see each step"
+}
+
+impl Cause {
+    /// Whether the same request may well succeed a moment later.
+    pub fn is_passing(self) -> bool {
+        matches!(
+            self,
+            Self::Busy | Self::AlreadyTraced | Self::NoSafeThread | Self::RuntimeStarting | Self::MalformedTarget
+        )
+    }
+
+    /// Whether a detach that failed with this cause leaves no capture running.
+    pub fn ends_capture(self) -> bool {
+        use Cause::*;
+        matches!(self, NoSuchProcess | Zombie | TargetExited | TargetExeced | TargetCrashed | NotAttached)
+    }
+
+    /// Whether the kernel keeps us out of the process.
+    pub fn is_denial(self) -> bool {
+        use Cause::*;
+        matches!(
+            self,
+            CapabilityMissing
+                | CapabilityLost
+                | UidMismatch
+                | GidMismatch
+                | Yama1
+                | Yama2
+                | Yama3
+                | NotDumpable
+                | PtraceFiltered
+                | UserNamespace
+                | Denied
+                | NotOwner
+        )
+    }
+
+    /// Whether the process is no candidate at all, like a shell in a tree, rather than a failure.
+    pub fn is_bystander(self) -> bool {
+        use Cause::*;
+        matches!(
+            self,
+            NoSuchProcess
+                | Zombie
+                | OwnProcess
+                | Not64Bit
+                | NotRocm
+                | RocmTooOld
+                | AttachNotEnabled
+                | AttachSuppressed
+                | RuntimeNotStarted
+                | ForkOnly
+                | NotAttached
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_code_is_its_own_and_is_documented() {
+        let manual = include_str!("../../../docs/troubleshooting.md");
+        for cause in Cause::ALL {
+            assert!(manual.contains(&format!("`{}`", cause.code())), "{cause:?} is not in the manual");
+            assert_eq!(Cause::ALL.iter().filter(|other| other.code() == cause.code()).count(), 1, "{cause:?}");
+        }
+    }
+}

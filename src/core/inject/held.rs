@@ -1,0 +1,129 @@
+//! Stopping one thread, and checking that it was idle.
+
+use rustix::io::Errno;
+use rustix::process::Pid;
+
+use super::Site;
+use super::idle::Wait;
+use super::tracee::Event;
+use super::tracer::{Seized, Tracer};
+use crate::error::{Attempt, Error, Result};
+use crate::process::status::Status;
+use crate::process::{Process, access};
+use crate::sys::privilege;
+use crate::sys::ptrace::{self, ThreadState};
+use crate::sys::signal::SignalSet;
+use crate::{bail, error};
+
+const USER_CODE_64: u64 = 0x33;
+
+/// A thread that has been seized, and is on its way to a stop.
+pub struct Stopping<'t> {
+    tracee: Seized<'t>,
+    site: Site,
+    saved: ThreadState,
+    signals_in_use: SignalSet,
+}
+
+/// A thread stopped in a wait. Nobody else can hold it too, which is what makes one injector win.
+pub struct Held<'t> {
+    pub(super) tracee: Seized<'t>,
+    pub(super) site: Site,
+    pub(super) saved: ThreadState,
+    pub(super) wait: Wait,
+    pub(super) signals_in_use: SignalSet,
+}
+
+impl Held<'_> {
+    /// The refusals that can be made without touching the thread.
+    pub fn check(status: &Status) -> Result<()> {
+        access::check_untraced(status)?;
+        if status.state == b'T' {
+            return Err(stopped());
+        }
+        if status.seccomp == linux_raw_sys::ptrace::SECCOMP_MODE_STRICT {
+            bail!(StrictSeccomp, "it runs under strict seccomp, which would kill it at our first system call");
+        }
+        if status.has_shadow_stack { Err(shadow_stack()) } else { Ok(()) }
+    }
+}
+
+impl<'t> Stopping<'t> {
+    /// Seizes thread `tid`, and no other. Fails with `NoSafeThread` unless it is asleep.
+    pub fn begin(process: &Process, site: &Site, tid: Pid, tracer: &'t Tracer) -> Result<Self> {
+        let status = process.thread_status(tid).ok_or_else(|| not_idle(tid))?;
+        Held::check(&status)?;
+        if status.state != b'S' {
+            return Err(not_idle(tid));
+        }
+        let saved = ThreadState::new().to("make room for its registers")?;
+        let tracee = tracer.seize(process, tid).map_err(|errno| match errno {
+            Errno::SRCH => not_idle(tid),
+            _ => refusal(process, tid),
+        })?;
+        Ok(Self { tracee, site: *site, saved, signals_in_use: status.signals_in_use })
+    }
+
+    /// Whether the thread has stopped, so that [`Self::hold`] can follow.
+    pub fn poll(&mut self) -> Result<bool> {
+        match self.tracee.poll_stop() {
+            Some(Event::Interrupted) => Ok(true),
+            Some(Event::GroupStop) => Err(stopped()),
+            Some(_) => Err(not_idle(self.tracee.tid)),
+            None if self.tracee.is_stuck() => bail!(Frozen, "it does not stop: it is frozen, or stuck in the kernel"),
+            None => Ok(false),
+        }
+    }
+
+    /// Checks the stopped thread, and saves its state. Fails with `NoSafeThread` unless it was idle.
+    pub fn hold(self, process: &Process) -> Result<Held<'t>> {
+        let Self { tracee, site, mut saved, signals_in_use } = self;
+        let tid = tracee.tid;
+        let registers = tracee.settle().to("read its registers")?.general;
+        let wait = Wait::interrupted(&registers).ok_or_else(|| not_idle(tid))?;
+        // Ids are reused, and the process may have run another program since we looked.
+        if !process.has_thread(tid)
+            || !site.is_current(process)
+            || (privilege::is_shelved() && !process.is_within_reach())
+        {
+            bail!(TargetExeced, "the process has exited or run another program");
+        }
+        if registers.cs != USER_CODE_64 {
+            bail!(Not64Bit, "it runs 32-bit code");
+        }
+        if ptrace::has_shadow_stack(tid) {
+            return Err(shadow_stack());
+        }
+        saved.save(tid).to("save its registers")?;
+        Ok(Held { tracee, site, saved, wait, signals_in_use })
+    }
+}
+
+fn not_idle(tid: Pid) -> Error {
+    error!(NoSafeThread, "its thread {tid} is not waiting in a system call")
+}
+
+fn refusal(process: &Process, tid: Pid) -> Error {
+    let untraced = process.thread_status(tid).map_or(Ok(()), |status| access::check_untraced(&status));
+    untraced.and_then(|()| access::check(process)).err().unwrap_or_else(access::traced_from_outside)
+}
+
+fn stopped() -> Error {
+    error!(Stopped, "it is stopped, and its threads may hold locks that the call needs")
+}
+
+fn shadow_stack() -> Error {
+    error!(ShadowStack, "it uses a shadow stack, under which it could not restore itself if we died")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::Cause;
+
+    #[test]
+    fn a_thread_with_a_shadow_stack_is_refused() {
+        let status = Status::parse(b"State:\tS\nTgid:\t1\nx86_Thread_features:\tshstk \n").unwrap();
+        assert_eq!(Held::check(&status).map_err(|error| error.cause()), Err(Cause::ShadowStack));
+    }
+}

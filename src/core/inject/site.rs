@@ -1,0 +1,105 @@
+//! Where in a process the stub and the record are, or will be.
+
+use elf::abi::{PF_R, PF_X};
+use rustix::process::Pid;
+
+use super::record::{self, Record};
+use super::stub::{self, Label};
+use crate::error::{Attempt, Result};
+use crate::memory::Address;
+use crate::process::Process;
+use crate::process::auxv::Auxv;
+use crate::process::status::Status;
+use crate::symbols::{Image, LinkMap};
+use crate::sys::PAGE;
+use crate::sys::signal::SignalSet;
+use crate::{bail, error};
+
+/// Valid until the process calls exec, which [`Site::is_current`] detects.
+#[derive(Clone, Copy)]
+pub struct Site {
+    slot: Address,
+    pub(super) errno_location: Address,
+    /// The PID in the process's own namespace.
+    pub owner: u32,
+    /// Signals that its libc sends to every thread and waits for, as in `setuid`.
+    pub(super) libc_signals: SignalSet,
+    random: Address,
+    fingerprint: [u64; 2],
+}
+
+impl Site {
+    pub fn find(process: &Process, status: &Status, auxv: &Auxv, libraries: &LinkMap) -> Result<Self> {
+        let memory = process.memory();
+        let libc = libraries.libc();
+        let errno_location = libc.and_then(|libc| libc.image(memory)?.function("__errno_location"));
+        // The main program comes first, and neither it nor its first libraries can be unloaded.
+        let images = libraries.modules().filter_map(|module| module.image(memory));
+        let slot = images.filter(|image| !image.holds(auxv.vdso)).find_map(|image| padding(&image));
+        Ok(Self {
+            slot: slot.ok_or_else(|| error!(MalformedTarget, "none of its libraries has room for the stub"))?,
+            errno_location: errno_location.ok_or_else(|| error!(MalformedTarget, "its C library cannot be found"))?,
+            owner: status.inner_pid,
+            libc_signals: SignalSet::of(if libc.is_some_and(|libc| libc.is_musl()) {
+                &[32, 33, 34]
+            } else {
+                &[32, 33]
+            }),
+            random: auxv.random,
+            fingerprint: process.live_words(auxv.random).to("read its stack")?,
+        })
+    }
+
+    /// Whether `process` runs the program image that this site was found in, or a fork of it.
+    pub fn is_current(&self, process: &Process) -> bool {
+        process.live_words(self.random) == Ok(self.fingerprint)
+    }
+
+    /// `None` if no call has ever been made in this process.
+    pub fn record(&self, process: &Process) -> Result<Option<Record>> {
+        match self.anchor(process)?.and_then(Address::non_null) {
+            Some(at) => Record::decode(process.live_words(at).to("read its record")?, self.owner),
+            None => Ok(None),
+        }
+    }
+
+    /// The address of the record, null if there is none yet, or `None` if there is no stub.
+    fn anchor(&self, process: &Process) -> Result<Option<Address>> {
+        let [record, magic] = process.live_words(self.slot + stub::RECORD_AT).to("read its code")?;
+        Ok(record::is_magic(magic)?.then_some(Address(record)))
+    }
+
+    /// Puts the stub in place unless it is there, and returns the record's address if it has one.
+    pub(super) fn install(&self, process: &Process, tid: Pid) -> Result<Option<Address>> {
+        let Some(record) = self.anchor(process)? else {
+            process.write_code(tid, self.slot, stub::slot()).to("write the stub")?;
+            return Ok(None);
+        };
+        let code: [u64; stub::RECORD_AT as usize / 8] = process.live_words(self.slot).to("read its code")?;
+        if !code.iter().zip(stub::slot().as_chunks().0).all(|(word, ours)| word.to_ne_bytes() == *ours) {
+            bail!(MalformedTarget, "something has overwritten the stub that an earlier call left in it");
+        }
+        Ok(record.non_null())
+    }
+
+    /// Makes the page at `record` the record, in one write.
+    pub(super) fn publish(&self, process: &Process, tid: Pid, record: Address) -> Result<()> {
+        process.write_code(tid, self.slot + stub::RECORD_AT, &record.0.to_ne_bytes()).to("publish the record")
+    }
+
+    pub(super) fn label(&self, label: Label) -> Address {
+        self.slot + label.offset()
+    }
+}
+
+/// The end of the last page of an executable segment, if enough of it belongs to no segment.
+fn padding(image: &Image) -> Option<Address> {
+    let segments = image.segments();
+    let mut executable = segments.iter().filter(|segment| segment.flags == PF_R | PF_X);
+    executable.find_map(|segment| {
+        let end = segment.end().checked_next_multiple_of(PAGE)?;
+        // Another segment in the same page would also decide its protection.
+        let sharing = segments.iter().filter(|other| other.start < end && end.saturating_sub(PAGE) < other.end());
+        (end - segment.end() >= stub::SIZE && sharing.count() == 1).then(|| image.loaded(end - stub::SIZE))
+    })
+}

@@ -1,0 +1,111 @@
+//! Running the jobs of many targets at once, so that the ranks of a job share one window.
+//! One thread of ours serves them all, and none waits for another.
+
+use super::job::{Done, Job, Progress, Work};
+use crate::buffer::pages::PageVec;
+use crate::error::Result;
+use crate::frontend::{GRACE, Patience};
+use crate::inject::Tracer;
+use crate::rocm::target::attachment::Purpose;
+use crate::sys::clock::{self, Time};
+use crate::sys::file;
+
+/// Each running call takes two descriptors, and the usual limit is 1,024.
+const MAX_AT_ONCE: usize = 256;
+/// How long a borrowed thread gets all our attention, so that it is back at work soon.
+const BORROWED_FIRST: Time = Time::from_millis(10);
+
+pub struct Batch<'t, 'p> {
+    tracer: &'t Tracer<'t>,
+    /// Each with the key that it was added under.
+    jobs: PageVec<(usize, Job<'t, 'p>)>,
+    timeout: Time,
+    /// When the oldest of the present jobs was added.
+    began: Time,
+    patience: Patience<'t>,
+    /// While this is set, attaches wait at their last step.
+    pub holds_attaches: bool,
+}
+
+impl<'t, 'p> Batch<'t, 'p> {
+    /// `timeout` bounds each call.
+    pub fn new(tracer: &'t Tracer, timeout: Time) -> Self {
+        let patience = Patience::new(tracer.frontend, Time::MAX);
+        Self { tracer, jobs: PageVec::new(), timeout, began: Time::ZERO, patience, holds_attaches: false }
+    }
+
+    pub fn add(&mut self, key: usize, work: Work<'p>) -> Result<()> {
+        if self.jobs.is_empty() {
+            self.began = clock::monotonic();
+        }
+        Ok(self.jobs.push((key, Job::new(work, self.tracer.frontend.interrupts())))?)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.jobs.is_empty()
+    }
+
+    /// Whether a turn would do nothing.
+    pub fn is_idle(&self) -> bool {
+        self.jobs.iter().all(|(_, job)| self.holds_attaches && job.purposes()[0] == Purpose::Attach)
+    }
+
+    /// Takes turns until every job has finished.
+    pub fn finish(mut self, finished: &mut dyn FnMut(usize, Result<Done>)) {
+        while !self.is_empty() {
+            self.turn(finished);
+        }
+    }
+
+    /// Advances each job, and passes those that finish to `finished`. If none could move, waits a little.
+    pub fn turn(&mut self, finished: &mut dyn FnMut(usize, Result<Done>)) {
+        let Self { tracer, timeout, .. } = *self;
+        let interrupts = tracer.frontend.interrupts();
+        let holds_attaches = self.holds_attaches || self.is_preparing();
+        let mut running = self.jobs.iter().filter(|(_, job)| job.is_running()).count();
+        let (mut has_room, mut has_moved) = (true, false);
+        self.jobs.retain_mut(|(key, job)| {
+            if !job.is_running() {
+                if holds_attaches && interrupts == 0 && job.purposes()[0] == Purpose::Attach {
+                    return true;
+                }
+                has_room = has_room && running < MAX_AT_ONCE && (running == 0 || file::spare_descriptors().is_ok());
+                if !has_room {
+                    return true;
+                }
+            }
+            running -= usize::from(job.is_running());
+            let progress = advance(job, tracer, timeout, interrupts);
+            running += usize::from(job.is_running());
+            has_moved |= !matches!(progress, Progress::Waiting);
+            let Progress::Finished(result) = progress else { return true };
+            finished(*key, result);
+            false
+        });
+        tracer.release_stopped();
+        tracer.frontend.progress(running, clock::since(self.began));
+        if has_moved {
+            self.patience = Patience::new(tracer.frontend, Time::MAX);
+        } else {
+            self.patience.wait();
+        }
+    }
+
+    /// The slow steps come first, so that the attaches start together. A straggler is not waited for long.
+    fn is_preparing(&self) -> bool {
+        let prepares = |job: &Job| matches!(job.purposes(), [step, Purpose::Attach] if step != Purpose::Attach);
+        self.jobs.iter().any(|(_, job)| prepares(job)) && clock::since(self.began) < GRACE
+    }
+}
+
+fn advance<'t>(job: &mut Job<'t, '_>, tracer: &'t Tracer, timeout: Time, interrupts: u32) -> Progress {
+    let was_borrowing = job.is_borrowing();
+    let mut progress = job.advance(tracer, timeout, interrupts);
+    if !was_borrowing && job.is_borrowing() {
+        let patience = Patience::new(tracer.frontend, BORROWED_FIRST);
+        while job.is_borrowing() && (matches!(progress, Progress::Moved) || patience.wait()) {
+            progress = job.advance(tracer, timeout, interrupts);
+        }
+    }
+    progress
+}

@@ -1,0 +1,241 @@
+//! Taking one plan's steps, one call after another, without ever waiting for the target.
+
+use rustix::fd::OwnedFd;
+use rustix::process::Pid;
+
+use super::helper_thread::{self, Found, Tried};
+use super::{Plan, Ticket};
+use crate::buffer::pages::PageBox;
+use crate::error::{Cause, Error, Result};
+use crate::frontend::{GRACE, Level};
+use crate::inject::record::Notes;
+use crate::inject::{Call, Launch, Stopping, Tracer};
+use crate::process::Process;
+use crate::rocm::HELPER_THREAD;
+use crate::rocm::target::Helper;
+use crate::rocm::target::attachment::{Purpose, State};
+use crate::sys::clock::{self, Time};
+use crate::{bail, error};
+
+/// A call younger than this is not abandoned on Ctrl-C: most end sooner, and can then be undone.
+const YOUNG: Time = Time::from_millis(100);
+/// ROCm logs an error at each attach that comes too early.
+const TOO_EARLY_PAUSE: Time = Time::from_millis(250);
+/// Longer than another rocinject takes to find an idle thread and start the helper.
+const LOCK_LIMIT: Time = Time::from_secs(10);
+
+pub enum Work<'p> {
+    Planned(PageBox<Plan<'p>>),
+    /// The end of a capture of ours. It is planned when its turn comes, from what the target is then.
+    End(Ticket),
+}
+
+/// How a job ends, unless it fails. Each time is how long ROCm's function took.
+pub enum Done {
+    Attached(Ticket, Time),
+    Detached(Time),
+    /// The process exited before its detach could begin.
+    Exited,
+}
+
+pub enum Progress {
+    Waiting,
+    Moved,
+    Finished(Result<Done>),
+}
+
+pub struct Job<'t, 'p> {
+    work: Work<'p>,
+    attempt: Option<Attempt<'t>>,
+    /// When the present step was first tried.
+    first_try: Option<Time>,
+    not_before: Time,
+    tried: Tried,
+    /// How many interrupts it ignores: a detach is often the answer to one.
+    ignored_interrupts: u32,
+}
+
+/// One try at one step.
+struct Attempt<'t> {
+    process: PageBox<Process>,
+    phase: Phase<'t>,
+    /// When the thread was seized, by the monotonic clock.
+    began: Time,
+    /// When the call was admitted, by the wall clock, as in the record.
+    admitted: Time,
+    /// The application's thread, if that is where the call runs, and the lock for using it.
+    borrowed: Option<(Pid, OwnedFd)>,
+}
+
+enum Phase<'t> {
+    Stopping(Stopping<'t>),
+    Launching(Launch<'t>, Notes),
+    Running(Call<'t>),
+}
+
+impl<'t, 'p> Job<'t, 'p> {
+    pub fn new(work: Work<'p>, interrupts_so_far: u32) -> Self {
+        let ignored_interrupts = if matches!(work, Work::End(_)) { interrupts_so_far } else { 0 };
+        Self { work, attempt: None, first_try: None, not_before: Time::ZERO, tried: Tried::new(), ignored_interrupts }
+    }
+
+    /// Whether it has a thread of the target, and descriptors for it.
+    pub fn is_running(&self) -> bool {
+        self.attempt.is_some()
+    }
+
+    /// Whether it has a thread of the application, which is kept waiting meanwhile.
+    pub fn is_borrowing(&self) -> bool {
+        self.attempt.as_ref().is_some_and(|attempt| attempt.borrowed.is_some())
+    }
+
+    /// What its next step is for, and what the whole of it is for.
+    pub fn purposes(&self) -> [Purpose; 2] {
+        match &self.work {
+            Work::Planned(plan) => [plan.step().purpose(), plan.goal()],
+            Work::End(_) => [Purpose::Detach; 2],
+        }
+    }
+
+    /// Does what can be done now. `timeout` bounds each call.
+    pub fn advance(&mut self, tracer: &'t Tracer, timeout: Time, interrupts: u32) -> Progress {
+        let is_interrupted = interrupts > self.ignored_interrupts;
+        let result = match self.attempt.take() {
+            Some(attempt) => self.proceed(attempt, tracer, timeout, is_interrupted),
+            // A detach is started whatever happens, since it finishes alone.
+            None if is_interrupted && self.purposes()[1] != Purpose::Detach => Err(never_started()),
+            None if clock::monotonic() < self.not_before => Ok(Progress::Waiting),
+            None => self.begin(tracer),
+        };
+        match result {
+            Ok(progress) => progress,
+            Err(error) if self.may_retry(error.cause()) => Progress::Waiting,
+            Err(error) => Progress::Finished(Err(error)),
+        }
+    }
+
+    fn may_retry(&mut self, cause: Cause) -> bool {
+        let [step, _] = self.purposes();
+        let limit = if (step, cause) == (Purpose::StartHelper, Cause::Busy) { LOCK_LIMIT } else { GRACE };
+        // The helper thread appears a moment before its library has registered.
+        let is_too_early = (step, cause) == (Purpose::Attach, Cause::AttachNotEnabled);
+        if is_too_early {
+            self.not_before = clock::monotonic() + TOO_EARLY_PAUSE;
+        }
+        (cause.is_passing() || is_too_early) && self.first_try.is_some_and(|first| clock::since(first) < limit)
+    }
+
+    /// Seizes the thread for the next step.
+    fn begin(&mut self, tracer: &'t Tracer) -> Result<Progress> {
+        self.first_try.get_or_insert_with(clock::monotonic);
+        let plan = match &mut self.work {
+            Work::Planned(plan) => plan,
+            Work::End(ticket) => {
+                let plan = match Plan::end(*ticket) {
+                    Err(error) if error.cause() == Cause::TargetExited => {
+                        return Ok(Progress::Finished(Ok(Done::Exited)));
+                    }
+                    plan => plan?,
+                };
+                plan.describe(tracer.frontend);
+                self.work = Work::Planned(plan);
+                return self.begin(tracer);
+            }
+        };
+        let process = Process::reopen(plan.identity)?;
+        let (tid, borrowed) = match plan.helper {
+            Helper::Running { tid, .. } => (tid, None),
+            Helper::Missing { .. } => match helper_thread::find(&process, &plan.site, &mut self.tried)? {
+                Found::Lender(tid, lock) => (tid, Some((tid, lock))),
+                Found::Helper(helper) => {
+                    (plan.helper, self.first_try) = (helper, None);
+                    plan.advance();
+                    return Ok(Progress::Moved);
+                }
+            },
+        };
+        if plan.step().purpose() == Purpose::Attach {
+            plan.encode()?;
+        }
+        let stopping =
+            Stopping::begin(&process, &plan.site, tid, tracer).map_err(|error| explain(plan, &process, error))?;
+        let (phase, began) = (Phase::Stopping(stopping), clock::monotonic());
+        self.attempt = Some(Attempt { process, phase, began, admitted: Time::ZERO, borrowed });
+        Ok(Progress::Moved)
+    }
+
+    /// Takes the attempt to its next phase, if the thread has got that far.
+    fn proceed(
+        &mut self,
+        mut attempt: Attempt<'t>,
+        tracer: &Tracer,
+        timeout: Time,
+        is_interrupted: bool,
+    ) -> Result<Progress> {
+        let Work::Planned(plan) = &mut self.work else { unreachable!("only a plan has attempts") };
+        let process = &attempt.process;
+        let gives_up = |since| is_interrupted && clock::since(since) > YOUNG;
+        let (phase, has_moved) = match attempt.phase {
+            Phase::Stopping(mut stopping) => {
+                if stopping.poll().map_err(|error| explain(plan, process, error))? {
+                    let held = stopping.hold(process).map_err(|error| explain(plan, process, error))?;
+                    attempt.admitted = clock::wall();
+                    let notes = plan.admit(process, attempt.admitted)?;
+                    (Phase::Launching(Launch::begin(held, process, &plan.task())?, notes), true)
+                } else if gives_up(attempt.began) {
+                    return Err(never_started());
+                } else {
+                    (Phase::Stopping(stopping), false)
+                }
+            }
+            Phase::Launching(mut launch, notes) => match launch.poll()? {
+                Some(mapping) => (Phase::Running(launch.submit(process, mapping, &plan.task(), &notes)?), true),
+                None if gives_up(attempt.began) => return Err(never_started()),
+                None => (Phase::Launching(launch, notes), false),
+            },
+            Phase::Running(mut call) => match call.poll(process, timeout)? {
+                Some(result) => {
+                    let (ticket, took) =
+                        (Ticket { identity: plan.identity, since: attempt.admitted }, clock::since(call.started));
+                    if let Some((tid, _)) = attempt.borrowed {
+                        let micros = clock::since(attempt.began).as_micros();
+                        let message = format_args!("borrowed thread {tid} for {micros} us to start {HELPER_THREAD}");
+                        tracer.frontend.say(Level::Step, process.pid, message);
+                    }
+                    if plan.conclude(result, took, tracer.frontend)? {
+                        let done = if plan.goal() == Purpose::Attach {
+                            Done::Attached(ticket, took)
+                        } else {
+                            Done::Detached(took)
+                        };
+                        return Ok(Progress::Finished(Ok(done)));
+                    }
+                    self.first_try = None;
+                    return Ok(Progress::Moved);
+                }
+                None if gives_up(call.started) => {
+                    bail!(
+                        Interrupted,
+                        "interrupted; the call is still running, and will finish alone; its outcome is unknown"
+                    )
+                }
+                None => {
+                    let is_lively = call.is_lively;
+                    (Phase::Running(call), is_lively)
+                }
+            },
+        };
+        self.attempt = Some(Attempt { phase, ..attempt });
+        Ok(if has_moved { Progress::Moved } else { Progress::Waiting })
+    }
+}
+
+/// When the thread cannot be had, the record may give a better reason, such as a call that is running.
+fn explain(plan: &Plan, process: &Process, error: Error) -> Error {
+    let state = State::read(process, &plan.site).ok();
+    state.and_then(|state| state.permits(plan.step().purpose()).err()).unwrap_or(error)
+}
+
+fn never_started() -> Error {
+    error!(Interrupted, "interrupted before the call, which was not made")
+}

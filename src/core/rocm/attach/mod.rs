@@ -1,0 +1,19 @@
+//! From a list of processes to calls made in them:
+//!
+//! ```text
+//! targets::add_tree     which processes
+//! verdict::check_all    inspect each, and make a Plan; read-only
+//! Batch                 take every plan's steps, all targets at once
+//! ```
+
+mod batch;
+mod helper_thread;
+mod job;
+mod plan;
+mod step;
+pub mod targets;
+pub mod verdict;
+
+pub use batch::Batch;
+pub use job::{Done, Work};
+pub use plan::{Plan, Request, Ticket};

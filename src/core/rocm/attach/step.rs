@@ -1,0 +1,111 @@
+//! The steps of a plan: the call that each one makes, and what its result means.
+
+use rustix::io::Errno;
+
+use super::Plan;
+use crate::bail;
+use crate::buffer::text::{Shown, split_last};
+use crate::error::{Error, Result};
+use crate::frontend::{Frontend, Level};
+use crate::inject::record::Notes;
+use crate::inject::{Argument, Task};
+use crate::memory::Address;
+use crate::process::Process;
+use crate::rocm::HELPER_THREAD;
+use crate::rocm::target::attachment::{Purpose, State};
+use crate::rocm::target::{Helper, register};
+use crate::rocm::tool::add_element;
+use crate::sys::clock::Time;
+use crate::sys::file;
+
+/// The longest name that `memfd_create` takes. It is only a label, shown in `maps`.
+const MAX_LABEL: usize = 249;
+
+#[derive(Clone, Copy)]
+pub enum Step<'p> {
+    /// The one step that runs on a thread of the application.
+    StartHelper {
+        pthread_create: Address,
+    },
+    SendTool {
+        path: &'p [u8],
+        contents: &'p [u8],
+    },
+    Attach(Address),
+    Detach(Address),
+}
+
+impl Step<'_> {
+    pub fn purpose(self) -> Purpose {
+        match self {
+            Self::StartHelper { .. } => Purpose::StartHelper,
+            Self::SendTool { .. } => Purpose::SendTool,
+            Self::Attach(_) => Purpose::Attach,
+            Self::Detach(_) => Purpose::Detach,
+        }
+    }
+}
+
+impl Plan<'_> {
+    /// The call that the next step makes.
+    pub(super) fn task(&self) -> Task<'_> {
+        match self.step() {
+            Step::StartHelper { pthread_create } => Task::start_thread(&self.site, pthread_create, HELPER_THREAD),
+            Step::SendTool { path, contents } => {
+                let name = split_last(path, b'/').1;
+                Task::store_file(&self.site, &name[..name.len().min(MAX_LABEL)], contents)
+            }
+            Step::Attach(function) => {
+                Task::new(function, [Argument::Bytes(&self.encoded), Argument::Bytes(&self.tool.string)])
+            }
+            Step::Detach(function) => Task::new(function, []),
+        }
+    }
+
+    /// Checks that the next step may be taken, and returns what to note in the record for it.
+    /// The answer holds only while we hold the thread.
+    pub(super) fn admit(&self, process: &Process, now: Time) -> Result<Notes> {
+        let (mut state, purpose) = (State::read(process, &self.site)?, self.step().purpose());
+        state.permits(purpose)?;
+        if state.attaches != self.attaches {
+            bail!(SettingsChanged, "somebody else attached to it after our checks, which may no longer hold");
+        }
+        if let Helper::Running { inner_id, .. } = self.helper {
+            state.helper = inner_id;
+        }
+        if purpose == Purpose::Attach {
+            state.sent = self.tool.sent;
+        }
+        Ok(state.notes(purpose, now))
+    }
+
+    /// Acts on the result of the step's call. Returns true if the plan is complete.
+    pub(super) fn conclude(&mut self, result: i32, took: Time, frontend: &dyn Frontend) -> Result<bool> {
+        let pid = self.identity.pid;
+        let say = |message: core::fmt::Arguments| frontend.say(Level::Step, pid, message);
+        match (self.step(), result) {
+            // The step stays until the new thread has been found.
+            (Step::StartHelper { .. }, 0) => Ok(false),
+            (Step::StartHelper { .. }, errno @ 1..4096) => {
+                Err(Error::system("start a helper thread in it", Errno::from_raw_os_error(errno)))
+            }
+            (Step::StartHelper { .. }, other) => bail!(System, "pthread_create failed in it with {other}"),
+            (Step::SendTool { .. }, error @ -4095..0) => {
+                Err(Error::system("store the tool in it", Errno::from_raw_os_error(-error)))
+            }
+            (Step::SendTool { path, .. }, descriptor) => {
+                // Not /proc/self: children inherit the string, and abort if it means nothing to them.
+                let inner_path = file::name(format_args!("/proc/{}/fd/{descriptor}", self.site.owner));
+                say(format_args!("sent {} as {inner_path}", Shown(path)));
+                add_element(&mut self.tool.string, inner_path.as_bytes())?;
+                self.advance();
+                Ok(false)
+            }
+            (step @ (Step::Attach(_) | Step::Detach(_)), code) => {
+                let name = if step.purpose() == Purpose::Attach { "attach" } else { "detach" };
+                say(format_args!("rocprofiler_register_{name} returned {code} after {} us", took.as_micros()));
+                if code == 0 { Ok(true) } else { Err(register::failure(name, code)) }
+            }
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Attaching again. The stock tool fixes some settings at the first attach, and aborts the target on a change.
+
+use core::fmt;
+
+use super::values::is_switch;
+use super::{Effective, is_one_of, is_true};
+use crate::bail;
+use crate::buffer::text::{Shown, look_up};
+use crate::error::Result;
+use crate::process::environment::Environment;
+use crate::rocm::tool::Context;
+
+const FIXED: &str = "COUNTER_COLLECTION SPM_COUNTER_COLLECTION KERNEL_FILTER_INCLUDE_REGEX KERNEL_FILTER_EXCLUDE_REGEX \
+    KERNEL_FILTER_RANGE EXTRA_COUNTERS_CONTENTS COUNTER_GROUPS_RANDOM_SEED COUNTER_GROUPS_INTERVAL PC_SAMPLING_METHOD \
+    PC_SAMPLING_UNIT BENCHMARK_MODE ATT_LIBRARY_PATH";
+const DEFAULTS: &str = "\
+    KERNEL_FILTER_INCLUDE_REGEX .*\n\
+    PC_SAMPLING_METHOD none\n\
+    PC_SAMPLING_UNIT none\n\
+    COUNTER_GROUPS_INTERVAL 1\n\
+    COUNTER_GROUPS_RANDOM_SEED 0";
+
+fn is_fixed(name: &[u8]) -> bool {
+    name.strip_prefix(b"ROCPROF_").is_some_and(|name| {
+        (name.ends_with(b"_TRACE") && !name.starts_with(b"KFD_"))
+            || name.starts_with(b"ATT_PARAM_")
+            || is_one_of(name, FIXED)
+    })
+}
+
+/// The value in one spelling, or `None` if it is the default.
+fn meaning<'a>(name: &[u8], value: Option<&'a [u8]>) -> Option<&'a [u8]> {
+    if is_switch(name) {
+        return value.is_some_and(is_true).then_some(b"1");
+    }
+    let default = name.strip_prefix(b"ROCPROF_").and_then(|name| look_up(DEFAULTS.as_bytes(), name));
+    value.filter(|&value| Some(value) != default && !value.is_empty())
+}
+
+/// Whether `first` gives a fixed setting a value that `second` does not.
+fn departs(first: &Environment, second: &Environment) -> bool {
+    first
+        .iter()
+        .any(|(name, value)| is_fixed(name) && meaning(name, Some(value)) != meaning(name, second.value_of(name)))
+}
+
+/// Checks a later attach against the first. Returns both sets if the request leaves out some
+/// settings, which does no harm but leaves them on.
+pub(in crate::rocm) fn check(settings: Effective) -> Result<Option<BothSets>> {
+    if departs(settings.sent, settings.present) {
+        bail!(SettingsChanged, "the trace options differ from its earlier attach ({})", BothSets(settings));
+    }
+    Ok(departs(settings.present, settings.sent).then_some(BothSets(settings)))
+}
+
+/// Aggregates have grown since ROCm 7.1. After an attach by a rocprofv3 that had the smaller ones, the
+/// same options must still mean the same.
+pub fn follow_older_rocprofv3(context: &Context, settings: &mut Environment) -> Result<()> {
+    const NEWER: &str = "ROCPROF_HIP_GRAPH_TRACE ROCPROF_HIP_EVENT_TRACE ROCPROF_OMPT_TRACE \
+        ROCPROF_ROCSHMEM_API_TRACE ROCPROF_HIPFILE_API_TRACE";
+    let has = |name| context.environment.get(name).is_some();
+    let is_older = has("ROCPROF_HIP_RUNTIME_API_TRACE") && !has("ROCPROF_HIP_EVENT_TRACE");
+    for name in NEWER.split(' ').filter(|name| is_older && !has(name)) {
+        if settings.get(name).is_some() {
+            *settings = settings.filter(&|other| other != name.as_bytes())?;
+            let message = format_args!("{name} stays off, as in its earlier attach by an older rocprofv3");
+            context.warn(message);
+        }
+    }
+    Ok(())
+}
+
+/// The stock tool survives a change of these, but rocprofv3 refuses it: the tool acts on them at its first attach.
+pub fn warn_of_late_changes(context: &Context, settings: &Environment) {
+    let early = ["ROCPROF_COUNTERS", "ROCPROF_PC_SAMPLING_INTERVAL", "ROCPROF_SELECTED_REGIONS", "ROCPROF_KFD_"];
+    for (name, value) in settings.iter() {
+        if let Ok(name) = str::from_utf8(name)
+            && early.iter().any(|start| name.starts_with(start))
+            && context.environment.get(name) != Some(value)
+        {
+            let message =
+                format_args!("{} differs from its earlier attach, and may have no effect", Shown(name.as_bytes()));
+            context.warn(message);
+        }
+    }
+}
+
+/// Whether the stock tool would record anything.
+pub fn traces_something(settings: Effective) -> bool {
+    settings.iter().any(|(name, value)| {
+        let starts_capture =
+            name.ends_with(b"_TRACE") || name.ends_with(b"_COLLECTION") || name.ends_with(b"_SAMPLING_METHOD");
+        name.starts_with(b"ROCPROF_") && starts_capture && meaning(name, Some(value)).is_some()
+    })
+}
+
+pub(in crate::rocm) struct BothSets<'a>(Effective<'a>);
+
+impl fmt::Display for BothSets<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        for (label, set) in [("earlier:", self.0.present), ("; now:", self.0.sent)] {
+            out.write_str(label)?;
+            let mut is_empty = true;
+            for (name, value) in set.iter().filter(|(name, _)| is_fixed(name)) {
+                is_empty = false;
+                // Counter definitions are whole files.
+                let (start, more) = value.get(..200).map_or((value, ""), |start| (start, "..."));
+                write!(out, " {}={}{}", Shown(name), Shown(start), more)?;
+            }
+            out.write_str(if is_empty { " none" } else { "" })?;
+        }
+        Ok(())
+    }
+}

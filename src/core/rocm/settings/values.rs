@@ -1,0 +1,140 @@
+//! Values on which ROCm's stock tool aborts the target.
+
+use super::{Effective, is_one_of};
+use crate::buffer::text::{Shown, decimal, look_up, pieces, split_last};
+use crate::error::Result;
+use crate::{bail, error};
+
+/// The last words in the names of booleans. One too many costs little: only an empty value is refused.
+const SWITCHES: &str = "TRACE COLLECTION KERNELS METRICS FILE ALL HANDLERS SYNC REGIONS COUNT STATS SUMMARY DOMAIN \
+    RENAME QUEUE ARGS KFD PMC ENABLED CTOR DTOR LOAD SECURE DLOPEN CLIENTS INTERPOSITION";
+/// `ROCPROF_` is left out of these names.
+const CHOICES: &str = "\
+    STATS_SUMMARY_UNITS sec, msec, usec or nsec\n\
+    PERFETTO_BACKEND inprocess or system\n\
+    PERFETTO_BUFFER_FILL_POLICY discard or ring_buffer\n\
+    PC_SAMPLING_METHOD stochastic, host_trap or none\n\
+    PC_SAMPLING_UNIT instructions, cycles, time or none\n\
+    SPM_SAMPLE_INTERVAL_UNIT sclk_cycles or none";
+
+/// Whether the stock tool or the SDK reads `name` as a boolean.
+pub(in crate::rocm) fn is_switch(name: &[u8]) -> bool {
+    (is_read(name) && ends_in(name, SWITCHES)) || is_one_of(name, "ROCP_TOOL_ATTACH")
+}
+
+/// rocprofiler-systems has rules of its own.
+fn is_read(name: &[u8]) -> bool {
+    name.starts_with(b"ROCPROF") && !name.starts_with(b"ROCPROFSYS_")
+}
+
+fn ends_in(name: &[u8], words: &str) -> bool {
+    is_one_of(split_last(name, b'_').1, words)
+}
+
+/// Checks one variable.
+pub fn variable(name: &[u8], value: &[u8]) -> Result<()> {
+    match expected(name, value) {
+        Some(expected) => bail!(BadSetting, "{} is \"{}\", but must be {}", Shown(name), Shown(value), Shown(expected)),
+        None => Ok(()),
+    }
+}
+
+/// Checks all that the tool will read.
+pub(in crate::rocm) fn all(settings: Effective) -> Result<()> {
+    settings.sent.iter().try_for_each(|(name, value)| variable(name, value))?;
+    for (name, value) in settings.kept() {
+        variable(name, value).map_err(|error| error!(BadSetting, "in its own environment, {}", error.detail()))?;
+    }
+    let is_set = |name| settings.get(name).is_some_and(|value| value != b"none");
+    if is_set("ROCPROF_PC_SAMPLING_METHOD") != is_set("ROCPROF_PC_SAMPLING_UNIT") {
+        bail!(BadSetting, "PC sampling needs both a method and a unit");
+    }
+    Ok(())
+}
+
+/// What the value should have been, if it is bad.
+fn expected(name: &[u8], value: &[u8]) -> Option<&'static [u8]> {
+    let unless = |is_good: bool, expected: &'static str| (!is_good).then_some(expected.as_bytes());
+    let is_int = |digits: &[u8]| decimal(digits).is_some_and(|number| i32::try_from(number).is_ok());
+    if is_read(name) && name.ends_with(b"_LOG_LEVEL") {
+        let is_number = is_int(value.strip_prefix(b"-").unwrap_or(value));
+        let is_good = value.is_empty() || is_number || is_one_of(value, "trace info warning error fatal");
+        return unless(is_good, "trace, info, warning, error, fatal or a number");
+    }
+    if is_switch(name) {
+        return unless(!value.iter().all(u8::is_ascii_digit) || is_int(value), "1 or 0");
+    }
+    let name = name.strip_prefix(b"ROCPROF_")?;
+    let is_range = |range| pieces(range, b"-").all(is_int) && matches!(pieces(range, b"-").count(), 1 | 2);
+    if let Some(choices) = look_up(CHOICES.as_bytes(), name) {
+        (!pieces(choices, b", ").any(|word| word == value && word != b"or")).then_some(choices)
+    } else if name == b"OUTPUT_FORMAT" {
+        let is_format = |format| is_one_of(format, "csv json pftrace otf2 rocpd");
+        unless(pieces(value, b" \t,;:").all(is_format), "a list of csv, json, pftrace, otf2 and rocpd")
+    } else if name == b"COLLECTION_PERIOD" {
+        unless(value.is_empty(), "empty for an attach")
+    } else if name == b"KERNEL_FILTER_RANGE" {
+        unless(pieces(value, b"[], \t").all(is_range), "a list of numbers and ranges, such as [1, 3-5]")
+    } else if name == b"PC_SAMPLING_INTERVAL" {
+        unless(decimal(value) > Some(0), "a number above zero")
+    } else if ends_in(name, "REGEX GROUPS") {
+        unless(is_balanced(value), "a regular expression")
+    } else {
+        unless(!ends_in(name, "INTERVAL SEED BYTES KB") || decimal(value).is_some(), "a number")
+    }
+}
+
+/// Catches the usual slips in a regular expression: an open bracket, and a glob's leading `*`.
+fn is_balanced(pattern: &[u8]) -> bool {
+    let (mut depth, mut in_class, mut previous) = (0i64, false, b'|');
+    let mut bytes = pattern.iter();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' if bytes.next().is_none() => return false,
+            b'*' | b'+' | b'?' if !in_class && previous == b'|' => return false,
+            b'[' | b']' => in_class = *byte == b'[',
+            b'(' if !in_class => depth += 1,
+            b')' if !in_class && depth == 0 => return false,
+            b')' if !in_class => depth -= 1,
+            _ => {}
+        }
+        previous = *byte;
+    }
+    depth == 0 && !in_class
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn refuses_exactly_the_fatal_values() {
+        let cases: [(&str, &[&str], &[&str]); 16] = [
+            ("ROCPROF_OUTPUT_FORMAT", &["CSV, json", ""], &["csv,xml"]),
+            ("ROCPROF_KERNEL_TRACE", &["1", "off", "yes"], &["", "99999999999"]),
+            ("ROCPROF_STATS_SUMMARY_UNITS", &["usec"], &["USEC", "or", ""]),
+            ("ROCPROFILER_LOG_LEVEL", &["Info", "-1", ""], &["debug", "-"]),
+            ("ROCPROFSYS_LOG_LEVEL", &["debug"], &[]),
+            ("ROCPROF_KERNEL_FILTER_RANGE", &["[1, 3-5]"], &["a", "1-2-3"]),
+            (
+                "ROCPROF_KERNEL_FILTER_INCLUDE_REGEX",
+                &[r"(a|b)[(]\(", r"[|*]\|*", ""],
+                &["(a", "a)", "[a", "*a", "a|*b", "a\\"],
+            ),
+            ("ROCPROF_PC_SAMPLING_INTERVAL", &["1000"], &["", "0", "1ms"]),
+            ("ROCPROFILER_PC_SAMPLING_BETA_ENABLED", &["on"], &[""]),
+            ("ROCPROFSYS_ENABLED", &[""], &[]),
+            ("ROCP_TOOL_ATTACH", &["1"], &[""]),
+            ("ROCPROF_OUTPUT_CONFIG_FILE", &["0"], &[""]),
+            ("ROCPROF_OUTPUT_FILE_NAME", &["", "99999999999"], &[]),
+            ("ROCPROF_PERFETTO_BUFFER_SIZE_KB", &["0"], &["", "4M"]),
+            ("ROCPROF_STATS_SUMMARY_GROUPS", &["HIP.*##@@##KERNEL"], &["*_API"]),
+            ("ROCPROF_COUNTER_GROUPS", &["pmc: A B\npmc: C[0]"], &[]),
+        ];
+        for (name, good, bad) in cases {
+            for value in good.iter().chain(bad) {
+                assert_eq!(variable(name.as_bytes(), value.as_bytes()).is_ok(), good.contains(value), "{name}={value}");
+            }
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Everything that is learnt about a process before it is touched.
+
+use rustix::process::getpid;
+
+use super::attachment::{Purpose, State};
+use super::readiness::{self, Helper};
+use super::register::Register;
+use crate::buffer::pages::{Bytes, PageBox};
+use crate::error::Result;
+use crate::inject::{Held, Site, choose};
+use crate::process::root::Root;
+use crate::process::status::Status;
+use crate::process::{Process, access, freezer};
+use crate::rocm::HELPER_LIBRARY;
+use crate::symbols::LinkMap;
+use crate::{bail, error};
+
+pub struct Inspection {
+    pub process: PageBox<Process>,
+    pub status: PageBox<Status>,
+    pub libraries: LinkMap,
+    pub state: State,
+    is_secure: bool,
+    pub(in crate::rocm) site: Site,
+    pub(in crate::rocm) register: Register,
+}
+
+impl Inspection {
+    /// Finds ROCm and our record in the process.
+    pub fn of(process: PageBox<Process>) -> Result<Self> {
+        let status = process.status()?;
+        match status.process {
+            Some(leader) if leader != process.pid => bail!(NotAProcess, "that is a thread of process {}", leader),
+            _ if process.pid == getpid() => bail!(OwnProcess, "that is our own process"),
+            _ if process.stat.is_kernel_thread => bail!(NotRocm, "it is not a ROCm process, but a kernel thread"),
+            _ => access::check(&process)?,
+        }
+        if process.stat.stack.non_null().is_some_and(|stack| stack.0 <= u32::MAX.into()) {
+            bail!(Not64Bit, "it is a 32-bit process");
+        }
+        let auxv = process.auxv().ok_or_else(|| error!(MalformedTarget, "its auxiliary vector cannot be read"))?;
+        let libraries = LinkMap::read(process.memory(), auxv.executable)?;
+        let register = Register::find(process.memory(), &libraries)?;
+        let site = Site::find(&process, &status, &auxv, &libraries)?;
+        let state = State::read(&process, &site)?;
+        Ok(Self { process, status, libraries, state, is_secure: auxv.is_secure, site, register })
+    }
+
+    /// Checks that a call could be made now, and returns the thread for it.
+    pub fn ready_for(&self, purpose: Purpose) -> Result<Helper> {
+        self.state.permits(purpose)?;
+        let helper = match Helper::find(&self.process, self.state.helper) {
+            Some((helper, status)) => Held::check(&status).map(|()| helper)?,
+            None => readiness::without_helper(&self.process, &self.libraries, &self.site)?,
+        };
+        if self.is_secure && purpose == Purpose::Attach {
+            bail!(SecureTarget, "it gained privileges at exec, so ROCm loads no tool in it");
+        }
+        // A debugger on the first thread alone could be holding a lock, too.
+        Held::check(&self.status)?;
+        if freezer::is_frozen(&self.process) {
+            bail!(Frozen, "it is frozen by its cgroup");
+        }
+        if let Helper::Missing { .. } = helper {
+            choose::idle_thread(&self.process, &[]).map_err(readiness::for_lack_of_helper)?;
+        }
+        Ok(helper)
+    }
+
+    /// The path of the library that shows which ROCm install the process uses.
+    pub fn install_library(&self, root: &Root) -> Option<Bytes> {
+        let helper = self.libraries.modules().find(|module| module.is_named(HELPER_LIBRARY));
+        root.path_at(helper.map_or(self.register.address, |helper| helper.address()))
+    }
+}

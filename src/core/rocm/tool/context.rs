@@ -1,0 +1,65 @@
+//! What a tool or a setting is judged against: the target's files, environment and libraries.
+
+use core::cell::RefCell;
+
+use elf::abi::DT_SONAME;
+use elf::hash::gnu_hash;
+
+use crate::buffer::pages::{PageBox, PageVec};
+use crate::error::Result;
+use crate::frontend::{Frontend, Level};
+use crate::process::environment::Environment;
+use crate::process::root::Root;
+use crate::rocm::settings::WAS_ATTACHED;
+use crate::rocm::target::Inspection;
+use crate::symbols::Image;
+
+pub struct Context<'a> {
+    pub target: &'a Inspection,
+    pub root: Root<'a>,
+    pub environment: Environment,
+    pub frontend: &'a dyn Frontend,
+    /// A hash of the SONAME of each library that has been looked at. PyTorch loads hundreds.
+    sonames: RefCell<PageVec<u32>>,
+}
+
+impl<'a> Context<'a> {
+    pub fn of(target: &'a Inspection, frontend: &'a dyn Frontend) -> Result<Self> {
+        let environment = target.process.environment(Some(&target.libraries))?;
+        Ok(Self {
+            target,
+            root: Root::of(&target.process, &target.status)?,
+            environment,
+            frontend,
+            sonames: RefCell::default(),
+        })
+    }
+
+    /// The loaded library with the SONAME `name`.
+    pub(super) fn loaded(&self, name: &[u8]) -> Option<PageBox<Image<'_>>> {
+        let (mut hashes, wanted) = (self.sonames.borrow_mut(), gnu_hash(name));
+        for (index, module) in self.target.libraries.modules().enumerate() {
+            if hashes.get(index).is_some_and(|&hash| hash != wanted) {
+                continue;
+            }
+            let image = module.image(self.target.process.memory());
+            let soname = image.as_ref().and_then(|image| image.text_of(DT_SONAME)).unwrap_or_default();
+            if *soname == *name {
+                return image;
+            }
+            if index == hashes.len() {
+                // Without the hash, it is only read again.
+                let _ = hashes.push(gnu_hash(&soname));
+            }
+        }
+        None
+    }
+
+    pub fn warn(&self, message: core::fmt::Arguments) {
+        self.frontend.say(Level::Warning, self.target.process.pid, message);
+    }
+
+    pub fn was_attached(&self) -> bool {
+        self.environment.get(WAS_ATTACHED).is_some()
+    }
+}

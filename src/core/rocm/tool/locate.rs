@@ -1,0 +1,119 @@
+//! Which file a tool's path names to the target, and whether the target may read it.
+
+use rustix::fs::{Access, CWD, StatVfsMountFlags};
+
+use super::Context;
+use super::check::{NOEXEC, check_library};
+use super::search::Search;
+use super::stock::{self, STOCK_TOOL};
+use crate::bail;
+use crate::buffer::pages::{Bytes, PageBox};
+use crate::buffer::text::{Shown, contains, split_last};
+use crate::error::Cause;
+use crate::error::{Error, Result};
+use crate::process::path::from_our_directory;
+use crate::process::root::{Node, Obstacle, Root};
+use crate::symbols::is_library;
+use crate::sys::file::Metadata;
+
+/// Checks the tool `path`, and returns the spelling to send.
+pub(super) fn checked(context: &Context, path: &[u8]) -> Result<Bytes> {
+    let (path, node) = find(context, path)?;
+    if contains(&path, b":") {
+        bail!(ToolMissing, "the tool path {} holds a colon, at which ROCm would split it", Shown(&path));
+    }
+    let root = &context.root;
+    if let Some(node) = &node {
+        if !node.allows(root, Access::READ_OK) {
+            bail!(
+                ToolUnreadable,
+                "the tool {} is not readable by the target's user, uid {}",
+                Shown(&path),
+                root.user.uid()
+            );
+        }
+        if node.is_mounted(StatVfsMountFlags::NOEXEC) {
+            bail!(ToolUnreadable, "the tool {} {}", Shown(&path), NOEXEC);
+        }
+        if let Ok(file) = node.open() {
+            // The loader takes $ORIGIN from the path as spelt, links and all.
+            let origin = split_last(if path.starts_with(b"/") { &path } else { &node.path }, b'/').0;
+            check_library(context, &path, &file, node.metadata.size, Some(origin))?;
+            return Ok(path);
+        }
+    }
+    context
+        .warn(format_args!("we may not read the tool {}, so it is unchecked; ROCm aborts on a bad one", Shown(&path)));
+    Ok(path)
+}
+
+/// The spelling to send, and the file unless it is hidden from us.
+pub(super) fn find(context: &Context, path: &[u8]) -> Result<(Bytes, Option<PageBox<Node>>)> {
+    let root = &context.root;
+    if path.starts_with(b"/") {
+        return Ok((Bytes::concat(&[path])?, check_exists(root, path)?));
+    }
+    let ours = own_path(path);
+    for candidate in ours.iter().chain(root.absolute(path).ok().iter()) {
+        if let Ok(Some(node)) = check_exists(root, candidate) {
+            return Ok((Bytes::concat(&[candidate])?, Some(node)));
+        }
+    }
+    if !contains(path, b"/") {
+        // AMD's default, which its loader finds through a run path that is not ours to see.
+        if is_library(path, STOCK_TOOL) {
+            return find(context, &stock::find(context)?);
+        }
+        let mut search = Search::new(context, path);
+        if search.in_system() {
+            return Ok((Bytes::concat(&[path])?, search.found));
+        }
+        if search.in_rocm() {
+            return Ok((Bytes::concat(&[search.found.as_ref().map_or(path, |node| &node.path)])?, search.found));
+        }
+    }
+    match ours {
+        Some(ours) => Ok((Bytes::concat(&[&ours])?, check_exists(root, &ours)?)),
+        None => bail!(
+            ToolMissing,
+            "the tool {} is not in our directory, in the target's, or on its library path",
+            Shown(path)
+        ),
+    }
+}
+
+/// The absolute path of `path` on our side, if something is there.
+fn own_path(path: &[u8]) -> Option<Bytes> {
+    Metadata::at(CWD, path).ok()?;
+    from_our_directory(path).ok()
+}
+
+/// Checks that the absolute `path` is a regular file to the target. `None` if we cannot tell.
+pub fn check_exists(root: &Root, path: &[u8]) -> Result<Option<PageBox<Node>>> {
+    let node = root.walk(path)?;
+    let shown = Shown(path);
+    // AMD's tests look for the first and last of these phrases.
+    match node.obstacle {
+        None if node.is_file() => Ok(Some(node)),
+        Some(Obstacle::Hidden) => Ok(None),
+        Some(Obstacle::Missing | Obstacle::NotDirectory) => {
+            let is_ours = Metadata::at(CWD, path).is_ok_and(|ours| ours.is_file());
+            let (cause, more) =
+                if is_ours { (Cause::ToolNotVisible, ", only in ours") } else { (Cause::ToolMissing, "") };
+            let detail = format_args!(
+                "the tool path {shown} is absolute but is not visible in the target's file system{}",
+                more
+            );
+            Err(Error::new(cause, detail))
+        }
+        Some(Obstacle::Closed) => {
+            bail!(
+                ToolUnreadable,
+                "the tool {shown} is in {}, which the target's user, uid {}, may not enter",
+                Shown(&node.path),
+                root.user.uid()
+            )
+        }
+        None => bail!(ToolInvalid, "the tool path {shown} does not refer to a regular file"),
+    }
+}

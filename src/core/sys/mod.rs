@@ -1,0 +1,14 @@
+//! System calls: what rustix lacks, and small conveniences over what it has.
+
+pub mod clock;
+pub mod file;
+pub mod lock;
+pub mod privilege;
+pub mod ptrace;
+pub mod signal;
+pub mod stdio;
+pub mod syscall;
+pub mod vm;
+
+/// The size of a page on x86_64.
+pub const PAGE: u64 = 4096;
