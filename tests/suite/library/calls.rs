@@ -71,7 +71,8 @@ fn a_process_without_attach_support_is_a_general_error() {
 #[test]
 fn a_32_bit_process_is_not_supported() {
     let mut program = command(fixture("cc", "safety/i386.S", &["-m32", "-nostdlib", "-static"]));
-    if program.output().is_err() {
+    // Not `command`, which hands a file that the kernel refuses to the shell.
+    if std::process::Command::new(program.get_program()).output().is_err() {
         return skip("this kernel runs no 32-bit programs");
     }
     let host = Host::start(&mut program);

@@ -83,7 +83,8 @@ fn strict_seccomp_is_refused() {
 #[test]
 fn a_32_bit_process_is_refused() {
     let program = fixture("cc", "safety/i386.S", &["-m32", "-nostdlib", "-static"]);
-    if command(&program).output().is_err() {
+    // Not `command`, which hands a file that the kernel refuses to the shell.
+    if std::process::Command::new(&program).output().is_err() {
         return skip("this kernel runs no 32-bit programs");
     }
     let mut host = Host::start(&mut command(program));

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fmt::Debug;
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::str::FromStr;
 use std::sync::{Arc, Condvar, Mutex};
@@ -12,6 +13,7 @@ use std::time::Duration;
 use super::{DEADLINE, Outcome, poll};
 
 /// A command with all three streams piped and none of the caller's ROCm, Slurm or rank variables.
+/// It starts with no signal ignored or blocked, even if the tests run under `nohup`.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     const PREFIXES: [&str; 8] = ["ROCP", "ROCATTACH_", "STANDIN_", "SLURM_", "OMPI_", "PMI", "RANK", "LOCAL_RANK"];
     let mut command = Command::new(program);
@@ -23,7 +25,31 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     // Cargo sets this for tests, and it would decide which libraries a child finds.
     command.env_remove("LD_LIBRARY_PATH");
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    // This makes `std` use `fork`, whose cost the benchmarks would count as the command's.
+    if env!("CARGO_CRATE_NAME") == "suite" {
+        reset_signals(&mut command);
+    }
     command
+}
+
+/// With raw system calls, since libc's wrappers refuse the signals that it keeps for itself.
+#[allow(unsafe_code)]
+fn reset_signals(command: &mut Command) {
+    let reset = || {
+        // Zeros are both the default action and the empty set.
+        let zeros = [0_u64; 4];
+        let call = |number, first: i32| {
+            // SAFETY: both calls only read `zeros`, which is as large as the kernel's `sigaction`.
+            let result = unsafe { libc::syscall(number, first, zeros.as_ptr(), 0_usize, size_of::<u64>()) };
+            if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+        };
+        for signal in (1..=64).filter(|signal| ![libc::SIGKILL, libc::SIGSTOP].contains(signal)) {
+            call(libc::SYS_rt_sigaction, signal)?;
+        }
+        call(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK)
+    };
+    // SAFETY: the closure only makes system calls, and neither locks nor allocates.
+    unsafe { command.pre_exec(reset) };
 }
 
 /// The two ways to launch a [`command`].
