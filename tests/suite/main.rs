@@ -11,6 +11,7 @@ mod loading;
 mod manual;
 mod places;
 mod properties;
+mod real;
 mod released;
 mod runner;
 mod safety;

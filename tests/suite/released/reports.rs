@@ -58,7 +58,11 @@ fn every_field_is_still_there_with_its_type() {
     each_release_in_pid_namespace(|old| {
         let mut unseen = first_column(&old.section("usage.md", "JSON"));
         for (theirs, ours) in situations::play(&old.binary()).iter().zip(&situations::play(&binary())) {
-            for (old, new) in paired(theirs, ours) {
+            for (mut old, new) in paired(theirs, ours) {
+                // e60dbd2 named a directory for some refused attaches, though nothing was written there.
+                if old["outcome"] == "failed" && old["attached_at"].is_null() && new["output_directory"].is_null() {
+                    old.as_object_mut().unwrap().remove("output_directory");
+                }
                 assert_eq!(lost(&old, Some(&new)), None, "{theirs}\n{ours}");
                 unseen.retain(|name| old[name].is_null());
             }

@@ -55,6 +55,11 @@ pub fn is_root() -> bool {
 pub fn skip(reason: &str) {
     let in_ci = std::env::var_os("CI").is_some_and(|value| !value.is_empty());
     assert!(!in_ci, "no test may be skipped in CI: {reason}");
+    skip_even_in_ci(reason);
+}
+
+/// The same, for a test that needs what CI does not have.
+pub fn skip_even_in_ci(reason: &str) {
     print_uncaptured(&format!("{SKIPPED} {}: {reason}", test_name()));
 }
 

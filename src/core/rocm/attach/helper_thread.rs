@@ -42,6 +42,20 @@ pub fn find(process: &Process, site: &Site, tried: &mut Tried) -> Result<Found> 
     Ok(Found::Lender(tid, lock))
 }
 
+/// The helper thread, or `None` if nobody has started one.
+fn started(process: &Process, site: &Site) -> Result<Option<Helper>> {
+    // The record is read first: a thread that is started after that read cannot be missed.
+    let state = State::read(process, site)?;
+    if let Some((helper, _)) = Helper::find(process, state.helper) {
+        return Ok(Some(helper));
+    }
+    state.permits(Purpose::StartHelper)?;
+    if state.result_of(Purpose::StartHelper) == Some(0) {
+        bail!(RuntimeStarting, "the helper thread that was started in it has not appeared");
+    }
+    Ok(None)
+}
+
 /// Two of us could borrow different threads, so ptrace alone does not make one win. The lock is on
 /// the target's PID namespace, which is the same inode from every container and needs no writable
 /// file system. Each process in the namespace has the byte at its PID.

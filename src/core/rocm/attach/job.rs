@@ -143,6 +143,11 @@ impl<'t, 'p> Job<'t, 'p> {
             }
         };
         let process = Process::reopen(plan.identity)?;
+        // This also opens its memory, so that the batch sees the descriptor in use.
+        if !plan.site.is_current(&process) {
+            Process::reopen(plan.identity)?;
+            bail!(TargetExeced, "the process has run another program (exec) since the checks");
+        }
         let (tid, borrowed) = match plan.helper {
             Helper::Running { tid, .. } => (tid, None),
             Helper::Missing { .. } => match helper_thread::find(&process, &plan.site, &mut self.tried)? {

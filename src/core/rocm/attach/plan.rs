@@ -142,9 +142,11 @@ impl<'p> Plan<'p> {
     /// Says what will be done.
     pub fn describe(&self, frontend: &dyn Frontend) {
         let say = |message: core::fmt::Arguments| frontend.say(Level::Step, self.identity.pid, message);
-        match self.helper {
-            Helper::Running { tid, .. } => say(format_args!("{} will run on thread {tid}", self.goal().noun())),
-            Helper::Missing { .. } => say(format_args!("it has no helper thread (ROCm 7.1 or 7.2), and will get one")),
+        match (self.helper, self.steps.last()) {
+            (Helper::Running { tid, .. }, Some(Step::Attach(function) | Step::Detach(function))) => {
+                say(format_args!("{} will run at {function} on thread {tid}", self.goal().noun()))
+            }
+            _ => say(format_args!("it has no helper thread (ROCm 7.1 or 7.2), and will get one")),
         }
         self.settings.iter().for_each(|(name, value)| say(format_args!("sending {}={}", Shown(name), Shown(value))));
     }

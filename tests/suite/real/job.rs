@@ -1,0 +1,120 @@
+//! The workload of `tests/fixtures/real`, running on the install that `ROCINJECT_TEST_ROCM` names.
+
+use std::env;
+use std::ops::{Deref, DerefMut};
+use std::process::Command;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+use serde_json::Value;
+
+use crate::support::{DEADLINE, Launch, Line, Process, TempDir, binary, command, rocinject, skip_even_in_ci};
+
+const ROCM: &str = "ROCINJECT_TEST_ROCM";
+
+static WORKLOAD: LazyLock<String> =
+    LazyLock::new(|| compile("workload", &["-L", &path("lib"), "-lrocprofiler-sdk-roctx", "-pthread"]));
+
+/// A path in the install.
+pub fn path(relative: &str) -> String {
+    format!("{}/{relative}", env::var(ROCM).unwrap())
+}
+
+/// The words of a variable that holds a command.
+fn words(name: &str) -> Vec<String> {
+    env::var(name).unwrap_or_default().split_whitespace().map(String::from).collect()
+}
+
+pub fn compile(name: &str, flags: &[&str]) -> String {
+    let compiler = Some(words("ROCINJECT_TEST_HIPCC")).filter(|words| !words.is_empty());
+    let compiler = compiler.unwrap_or_else(|| vec![path("bin/hipcc")]);
+    let output = format!("{}/real-{name}", env!("CARGO_TARGET_TMPDIR"));
+    let source = format!("{}/tests/fixtures/real/{name}.hip", env!("CARGO_MANIFEST_DIR"));
+    let mut compile = command(&compiler[0]);
+    compile.args(&compiler[1..]).args(["-I", &path("include"), "-o", &output, &source]).args(flags);
+    compile.start().wait_within(5 * DEADLINE).succeeds();
+    output
+}
+
+pub struct Job {
+    process: Process,
+    pub pid: String,
+    /// Its working directory, which starts empty.
+    pub directory: TempDir,
+    /// An emulator takes gigabytes and most of the machine, so jobs take turns.
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Job {
+    /// `None`, with the test skipped, if no install is named.
+    pub fn start() -> Option<Self> {
+        static TURN: Mutex<()> = Mutex::new(());
+        if env::var_os(ROCM).is_none_or(|path| path.is_empty()) {
+            skip_even_in_ci(&format!("{ROCM} names no ROCm install"));
+            return None;
+        }
+        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        // Nothing is built while the job runs.
+        binary();
+        let words = [words("ROCINJECT_TEST_PREFIX"), vec![WORKLOAD.clone()]].concat();
+        let (directory, mut job) = (TempDir::shared(), command(&words[0]));
+        job.args(&words[1..]).current_dir(&directory).env("LD_LIBRARY_PATH", path("lib"));
+        // Otherwise small copies are made by a kernel, and leave no copy record.
+        let mut process = job.env("ROCP_TOOL_ATTACH", "1").env("GPU_FORCE_BLIT_COPY_SIZE", "0").start();
+        let pid = process.expect("ready").field("pid");
+        Some(Self { process, pid, directory, _turn: turn })
+    }
+
+    /// Sends a command and waits until it is done.
+    #[track_caller]
+    pub fn ask(&mut self, command: &str) {
+        self.send(command);
+        self.expect("ok");
+    }
+
+    /// Runs some rounds, and returns the job's own totals.
+    #[track_caller]
+    pub fn work(&mut self, rounds: usize) -> Line {
+        self.ask(&format!("work {rounds}"));
+        self.expect("counts")
+    }
+
+    /// rocinject, aimed at the job alone and in its directory.
+    pub fn rocinject(&self, arguments: &[&str]) -> Command {
+        let mut rocinject = rocinject(arguments);
+        rocinject.args(["--attach-children=false", "-p", &self.pid]).current_dir(&self.directory);
+        rocinject
+    }
+
+    /// Attaches with these options, does `work`, and returns what the detach reports.
+    #[track_caller]
+    pub fn capture(&mut self, options: &[&str], work: impl FnOnce(&mut Self)) -> Value {
+        self.rocinject(&["attach"]).args(options).run().succeeds();
+        work(self);
+        self.detach()
+    }
+
+    #[track_caller]
+    pub fn detach(&self) -> Value {
+        self.rocinject(&["detach", "--json"]).run().succeeds().json().remove(0)
+    }
+
+    /// The job must end normally, with every result right.
+    #[track_caller]
+    pub fn ends_well(&mut self) {
+        self.finish().succeeds().stdout_has("done wrong=0");
+    }
+}
+
+impl Deref for Job {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.process
+    }
+}
+
+impl DerefMut for Job {
+    fn deref_mut(&mut self) -> &mut Process {
+        &mut self.process
+    }
+}

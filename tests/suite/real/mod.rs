@@ -1,0 +1,5 @@
+//! Captures from a real ROCm install, with a GPU or on an emulator. `docs/testing.md` says how to run them.
+
+mod captures;
+mod job;
+mod trace;
