@@ -24,15 +24,13 @@ pub enum Found {
 
 /// Finds the helper thread, which we or another rocinject may have just started, or else a thread to borrow.
 pub fn find(process: &Process, site: &Site, tried: &mut Tried) -> Result<Found> {
-    let lock = lock(process, site)?;
-    // The record is read first: a thread that is started after that read cannot be missed.
-    let state = State::read(process, site)?;
-    if let Some((helper, _)) = Helper::find(process, state.helper) {
+    if let Some(helper) = started(process, site)? {
         return Ok(Found::Helper(helper));
     }
-    state.permits(Purpose::StartHelper)?;
-    if state.result_of(Purpose::StartHelper) == Some(0) {
-        bail!(RuntimeStarting, "the helper thread that was started in it has not appeared");
+    let lock = lock(process, site)?;
+    // Whoever had the lock until now may have started one.
+    if let Some(helper) = started(process, site)? {
+        return Ok(Found::Helper(helper));
     }
     let tid =
         choose::idle_thread(process, tried).inspect_err(|_| tried.clear()).map_err(readiness::for_lack_of_helper)?;
