@@ -6,6 +6,7 @@
 extern crate alloc;
 extern crate std;
 
+mod heap;
 mod runtime;
 
 fn main(startup: &rocinject_cli::Startup) -> u8 {

@@ -1,14 +1,13 @@
-//! What a libc would do for the command: start it, give it a heap, and end it.
+//! What a libc would do for the command: start it and end it.
 
 #![allow(unsafe_code)]
 
 use alloc::boxed::Box;
 use alloc::format;
 use alloc::vec::Vec;
-use core::alloc::{GlobalAlloc, Layout};
-use core::cell::Cell;
+use core::alloc::Layout;
 use core::ffi::{CStr, c_char};
-use core::{fmt, ptr, slice};
+use core::{fmt, slice};
 
 use linux_raw_sys::auxvec::{AT_PHDR, AT_PHNUM, AT_SECURE};
 use linux_raw_sys::elf_uapi::{Elf64_Phdr, PT_TLS};
@@ -17,7 +16,6 @@ use rocinject_cli::Startup;
 use rocinject_core::sys::file::write_all;
 use rocinject_core::sys::stdio::STDERR;
 use rocinject_core::sys::syscall::syscall;
-use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
 
 core::arch::global_asm!(include_str!("../../asm/start.s"), START = sym start);
 core::arch::global_asm!(include_str!("../../asm/mem.s"));
@@ -114,41 +112,4 @@ unsafe extern "C" fn libc_was_called(name: *const c_char) -> ! {
 #[unsafe(no_mangle)]
 extern "C" fn abort() -> ! {
     exit(101)
-}
-
-/// Hands out memory in order and takes back only the latest block: the command is short-lived.
-struct Bump {
-    next: Cell<usize>,
-    end: Cell<usize>,
-}
-
-// SAFETY: the command never starts a second thread.
-unsafe impl Sync for Bump {}
-
-#[global_allocator]
-static HEAP: Bump = Bump { next: Cell::new(0), end: Cell::new(0) };
-
-// SAFETY: blocks are aligned, lie inside a mapping of ours, and never overlap.
-unsafe impl GlobalAlloc for Bump {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        if self.end.get() - self.next.get() < layout.size() + layout.align() {
-            let size = (layout.size() + layout.align()).max(1 << 20);
-            let protection = ProtFlags::READ | ProtFlags::WRITE;
-            // SAFETY: a new mapping disturbs nothing.
-            let Ok(chunk) = (unsafe { mmap_anonymous(ptr::null_mut(), size, protection, MapFlags::PRIVATE) }) else {
-                return ptr::null_mut();
-            };
-            self.next.set(chunk as usize);
-            self.end.set(chunk as usize + size);
-        }
-        let block = self.next.get().next_multiple_of(layout.align());
-        self.next.set(block + layout.size());
-        block as *mut u8
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        if block as usize + layout.size() == self.next.get() {
-            self.next.set(block as usize);
-        }
-    }
 }

@@ -52,12 +52,12 @@ static void write_csv(const struct config *config, uint64_t start, uint64_t end)
     char *table = text("Name,Process_Id,Start_Timestamp,End_Timestamp\n"
                        "stand_in,%d,%" PRIu64 ",%" PRIu64 "\n",
                        getpid(), start, end);
-    write_result(config, "agent_info", "csv", "Node_Id,Name\n0,stand_in\n");
     for (size_t i = 0; i < config->domain_count; i++) {
         write_result(config, config->domains[i].trace, "csv", table);
         if (config->stats && config->domains[i].stats)
             write_result(config, config->domains[i].stats, "csv", table);
     }
+    write_result(config, "agent_info", "csv", "Node_Id,Name\n0,stand_in\n");
     if (config->stats)
         write_result(config, "domain_stats", "csv", table);
     free(table);

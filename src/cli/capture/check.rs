@@ -15,7 +15,7 @@ use rocinject_core::rocm::tool::Context;
 use super::location::Location;
 use super::naming::Naming;
 use super::request::Wish;
-use super::reserve::{Reservation, Reserved};
+use super::reserve::{self, Reservation, Reserved};
 use crate::report::console::Console;
 use crate::report::outcome::{Outcome, Row};
 
@@ -49,7 +49,7 @@ pub fn detaches(rows: Vec<Row<Target>>, console: &Console) -> Result<Vec<Row<Res
         let location = Context::of(target, console).ok().and_then(|context| Location::of_earlier_attach(&context));
         Ok(Reserved { plan, reservation: location.map(Reservation::inherit) })
     })?;
-    Ok(checked.into_iter().map(|row| row.then(|_, (_, reserved)| Ok(reserved))).collect())
+    Ok(reserve::hold(checked.into_iter().map(|row| row.then(|_, (_, reserved)| Ok(reserved))).collect()))
 }
 
 /// Checks the rows that are still in, and tells of those that drop out. `action` is "attach to" or "detach from".

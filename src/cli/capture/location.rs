@@ -1,46 +1,76 @@
 //! Where a capture's files are, and finding them there.
 
+use alloc::rc::Rc;
+use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use alloc::{format, vec};
 
 use rocinject_core::buffer::text::{contains, pieces, split_last};
-use rocinject_core::error::{Attempt, Result};
+use rocinject_core::error::{Cause, Result};
 use rocinject_core::process::path::replace;
 use rocinject_core::process::root::Obstacle;
+use rocinject_core::process::user::path_of;
+use rocinject_core::process::{Identity, Process};
 use rocinject_core::rocm::settings::output::{self, has_keys, known_directory};
-use rocinject_core::rocm::tool::Context;
+use rocinject_core::rocm::tool::{Context, Version};
 use rocinject_core::sys::file::{self, Metadata};
 use rustix::fd::{AsFd, OwnedFd};
-use rustix::fs::{CWD, FileType, Mode, OFlags, mkdirat};
+use rustix::fs::{CWD, FileType, OFlags};
 use rustix::io::{self, Errno};
 
-/// Keys in a path make a level each, and OTF2 output makes one more.
-const MAX_DEPTH: usize = 8;
+use super::directory::{Held, descend, leads_to};
+use crate::args::variables::FORMAT;
 
-/// Where a capture will be. It holds the directory open, so that it outlives the target.
+/// Where a capture will be. It takes no descriptor, unless that is the only way to outlive the target.
 pub struct Location {
-    /// As much of the directory as existed, and the names that lead on from there.
-    base: OwnedFd,
+    target: Identity,
+    /// As much of the directory as existed, with no link in it, and the names that lead on from there.
+    base: Vec<u8>,
     rest: Vec<u8>,
+    afterwards: Afterwards,
     /// The directory in the target's terms, and by a path that works from our side.
     pub theirs: Vec<u8>,
     pub ours: Vec<u8>,
     /// The part of the prefix below the directory.
     name: Vec<u8>,
     is_hidden: bool,
+    /// The formats that the tool was asked for, and the ROCm whose tool it is.
+    pub formats: Vec<u8>,
+    pub rocm: String,
 }
 
+/// How the base is reached once the target has gone.
+enum Afterwards {
+    FromOurRoot,
+    Through(Rc<OwnedFd>),
+    Never,
+}
+
+/// A regular file of a capture.
 pub struct Found {
-    /// Opened with `O_PATH`, and known to be a regular file.
-    pub file: OwnedFd,
     /// Below the capture's directory.
     pub path: Vec<u8>,
+    /// Where in the path the capture's name starts.
+    pub name_at: usize,
     pub size: u64,
+    pub id: [u64; 2],
+}
+
+impl Found {
+    /// Opens it for reading, unless something else has taken its place: that could block, or act, when opened.
+    pub fn open(&self, directory: &OwnedFd) -> io::Result<OwnedFd> {
+        let (above, name) = split_last(&self.path, b'/');
+        let file = file::open(descend(directory, above, false)?.as_fd(), name, OFlags::PATH | OFlags::NOFOLLOW)?;
+        if !Metadata::of(&file).map(|now| now.is_file() && now.id == self.id)? {
+            return Err(Errno::NOENT);
+        }
+        file::open(CWD, path_of(&file).as_bytes(), OFlags::RDONLY)
+    }
 }
 
 impl Location {
     /// `prefix` is the absolute path that the tool puts before each file's own name.
-    pub fn at(context: &Context, prefix: &[u8]) -> Result<Self> {
+    pub fn at(context: &Context, prefix: &[u8], formats: Option<&[u8]>) -> Result<Self> {
         let (process, root) = (&context.target.process, &context.root);
         // With its PID filled in, the name is not that of a child's files.
         let (above, last) = split_last(prefix, b'/');
@@ -50,17 +80,23 @@ impl Location {
         let node = root.walk(directory)?;
         let rest = node.rest.to_vec();
         // A volume may be mounted at the same place on both sides.
-        let is_shared = leads_to(&[&node.path[..], b"/"].concat(), &node.file);
+        let is_shared = leads_to(&[&node.path[..], b"/"].concat(), node.metadata.id);
+        let is_direct = from_our_root(&node.path).and_then(|base| Metadata::of(&base));
+        let is_direct = is_direct.is_ok_and(|base| base.id == node.metadata.id);
         let mut ours = if is_shared { Vec::new() } else { format!("/proc/{}/root", process.view).into_bytes() };
         ours.extend(node.path.iter().chain(pieces(&rest, b"/").flat_map(|name| b"/".iter().chain(name))));
         let (name, is_hidden) = (prefix[directory.len() + 1..].to_vec(), node.obstacle == Some(Obstacle::Hidden));
         Ok(Self {
-            base: rustix::io::fcntl_dupfd_cloexec(&node.file, 0).to("keep the output directory open")?,
+            target: process.identity(),
+            base: node.path.to_vec(),
             rest,
+            afterwards: if is_direct { Afterwards::FromOurRoot } else { Afterwards::Never },
             theirs: directory.to_vec(),
             ours,
             name,
             is_hidden,
+            formats: formats.unwrap_or_default().to_vec(),
+            rocm: Version::of(context).to_string(),
         })
     }
 
@@ -70,7 +106,8 @@ impl Location {
         let name =
             context.environment.get_filled(output::FILE_NAME).filter(|name| !matches!(name, [.., b'%' | b'}']))?;
         let directory = context.environment.get_filled(output::PATH).unwrap_or(b".");
-        Self::at(context, &output::prefix_of(&context.root, directory, name).ok()?).ok()
+        Self::at(context, &output::prefix_of(&context.root, directory, name).ok()?, context.environment.get(FORMAT))
+            .ok()
     }
 
     /// Whether no file bears this name yet.
@@ -78,9 +115,34 @@ impl Location {
         self.files().is_ok_and(|files| files.is_empty())
     }
 
-    /// Opens the directory, first making it if `create`.
+    /// Keeps the directory open if only the target leads to it, since its mounts go when it does.
+    pub fn hold(&mut self, held: &mut Held) {
+        if let Afterwards::Never = self.afterwards
+            && let Some(base) = self.open_base().ok().and_then(|base| held.keep(base))
+        {
+            self.afterwards = Afterwards::Through(base);
+        }
+    }
+
+    /// Opens the directory, first making it if `create`. `ESRCH` means that it went with the target.
     pub fn open(&self, create: bool) -> io::Result<OwnedFd> {
-        if self.is_hidden { Err(Errno::ACCESS) } else { descend(&self.base, &self.rest, create) }
+        if self.is_hidden { Err(Errno::ACCESS) } else { descend(&self.open_base()?, &self.rest, create) }
+    }
+
+    /// By its path where we can, as the tool does: the directory may have been made anew since the checks.
+    fn open_base(&self) -> io::Result<OwnedFd> {
+        let root = Process::reopen(self.target).map_err(|error| match error.cause() {
+            Cause::TargetExited => Errno::SRCH,
+            _ => Errno::ACCESS,
+        });
+        match (root.and_then(|process| file::open(process.dir(), b"root", OFlags::PATH)), &self.afterwards) {
+            (Ok(root), _) => descend(&root, &self.base, false),
+            (Err(_), Afterwards::FromOurRoot) => from_our_root(&self.base),
+            (Err(_), Afterwards::Through(base)) => descend(base, b"", false),
+            // A process that is exiting has no root.
+            (Err(Errno::NOENT), Afterwards::Never) => Err(Errno::SRCH),
+            (Err(errno), Afterwards::Never) => Err(errno),
+        }
     }
 
     /// The name of the file that reserves this capture's name while it has no files yet.
@@ -90,37 +152,37 @@ impl Location {
 
     /// The regular files that bear this capture's name, in order.
     pub fn files(&self) -> io::Result<Vec<Found>> {
-        let mut found = Vec::new();
-        let mut pending = match self.open(false) {
-            Err(Errno::NOENT) => return Ok(found),
-            directory => vec![(directory?, Vec::new(), false)],
+        let top = match self.open(false) {
+            Err(Errno::NOENT) => return Ok(Vec::new()),
+            top => top?,
         };
         let keyed_levels = self.name.iter().filter(|&&byte| byte == b'/').count();
-        while let Some((directory, above, is_ours)) = pending.pop() {
-            let depth = above.iter().filter(|&&byte| byte == b'/').count();
-            let mut visit = |name: &[u8]| {
-                let is_ours = is_ours || (depth == keyed_levels && self.is_named(name));
-                if is_ours || depth < keyed_levels {
-                    let file = file::open(directory.as_fd(), name, OFlags::PATH | OFlags::NOFOLLOW)?;
-                    let (metadata, path) = (Metadata::of(&file)?, [&above, name].concat());
-                    match metadata.kind() {
-                        FileType::RegularFile if is_ours => found.push(Found { file, path, size: metadata.size }),
-                        FileType::Directory if depth < MAX_DEPTH => {
-                            pending.push((file, [&path[..], b"/"].concat(), is_ours))
+        // Each directory to search, and where in its path the capture's name is.
+        let (mut found, mut pending) = (Vec::new(), vec![(Vec::new(), None)]);
+        while let Some((above, name_at)) = pending.pop() {
+            let depth = pieces(&above, b"/").count();
+            let searched = descend(&top, &above, false).and_then(|directory| {
+                each_entry(&directory, |name| {
+                    let name_at = name_at.or((depth == keyed_levels && self.is_named(name)).then_some(above.len()));
+                    if name_at.is_none() && depth >= keyed_levels {
+                        return Ok(());
+                    }
+                    let entry = Metadata::of(&file::open(directory.as_fd(), name, OFlags::PATH | OFlags::NOFOLLOW)?)?;
+                    let path = [&above, name].concat();
+                    match (entry.kind(), name_at) {
+                        _ if path.len() >= file::PATH_MAX => return Err(Errno::NAMETOOLONG),
+                        (FileType::RegularFile, Some(name_at)) => {
+                            found.push(Found { path, name_at, size: entry.size, id: entry.id })
                         }
+                        (FileType::Directory, _) => pending.push(([&path[..], b"/"].concat(), name_at)),
                         _ => {}
                     }
-                }
-                Ok(())
-            };
-            let mut visited = Ok(());
-            let listed = file::any_entry(directory.as_fd(), b".", &mut |name| {
-                visited = visit(name).or_else(|errno| if errno == Errno::NOENT { Ok(()) } else { Err(errno) });
-                visited.is_err()
+                    Ok(())
+                })
             });
-            match listed.and(visited) {
+            match searched {
                 // Beside ours there may be other users' directories, which may also go.
-                Err(Errno::ACCESS | Errno::NOENT) if depth > 0 && !is_ours => {}
+                Err(Errno::ACCESS | Errno::NOENT) if depth > 0 && name_at.is_none() => {}
                 result => result?,
             }
         }
@@ -139,25 +201,16 @@ impl Location {
     }
 }
 
-/// Whether `path`, on our side, is this very file.
-pub fn leads_to(path: &[u8], file: &OwnedFd) -> bool {
-    Metadata::at(CWD, path).is_ok_and(|there| Metadata::of(file).is_ok_and(|file| file.id == there.id))
+fn from_our_root(path: &[u8]) -> io::Result<OwnedFd> {
+    descend(&file::open(CWD, b"/", OFlags::PATH)?, path, false)
 }
 
-/// Opens the directory `path` below `base`, first making it if `create`. Whatever a target has put
-/// on the way, no link is followed.
-pub fn descend(base: &OwnedFd, path: &[u8], create: bool) -> io::Result<OwnedFd> {
-    let enter = |directory: &OwnedFd, name: &[u8]| {
-        file::open(directory.as_fd(), name, OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW)
-    };
-    if pieces(path, b"/").any(|name| name == b"..") {
-        return Err(Errno::ACCESS);
-    }
-    pieces(path, b"/").try_fold(enter(base, b".")?, |directory, name| {
-        if create {
-            // If this fails, so does the next step, and with a better reason.
-            let _ = mkdirat(&directory, name, Mode::from(0o777));
-        }
-        enter(&directory, name)
-    })
+/// An entry that has gone by the time of its visit is passed over.
+fn each_entry(directory: &OwnedFd, mut visit: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+    let mut visited = Ok(());
+    let listed = file::any_entry(directory.as_fd(), b".", &mut |name| {
+        visited = visit(name).or_else(|errno| if errno == Errno::NOENT { Ok(()) } else { Err(errno) });
+        visited.is_err()
+    });
+    listed.and(visited)
 }

@@ -6,6 +6,8 @@
 
 pub mod check;
 pub mod collect;
+mod directory;
+mod draft;
 pub mod files;
 mod location;
 mod naming;
@@ -14,3 +16,4 @@ pub mod reserve;
 pub mod run;
 mod session;
 mod watch;
+mod whole;

@@ -15,6 +15,7 @@ use rustix::process::{Pid, geteuid};
 use rustix::rand::{GetRandomFlags, getrandom};
 
 use super::location::Location;
+use crate::args::variables::FORMAT;
 use crate::report::hostname;
 use crate::select::description;
 use crate::time::Utc;
@@ -53,7 +54,7 @@ impl Naming {
         let locate = |name: &[u8]| {
             let prefix = output::prefix_of(&context.root, &directory, name)?;
             output::check_directory(&context.root, split_last(&prefix, b'/').0)?;
-            Location::at(context, &prefix)
+            Location::at(context, &prefix, settings.get(FORMAT))
         };
         let given = settings.get_filled(FILE_NAME);
         let stem = given.map(|name| [name, b"-"].concat()).unwrap_or_default();

@@ -1,6 +1,7 @@
 //! Reserving a name against other nodes and containers, whose files do not exist yet either.
 
 use alloc::boxed::Box;
+use alloc::vec::Vec;
 
 use rocinject_core::buffer::pages::PageBox;
 use rocinject_core::error::Result;
@@ -11,10 +12,11 @@ use rustix::fd::AsFd;
 use rustix::fs::{AtFlags, Mode, OFlags, unlinkat};
 
 use super::check::Checked;
+use super::directory::Held;
 use super::location::Location;
 use super::naming::{Naming, warn_of_suffix};
 use crate::report::console::Console;
-use crate::report::outcome::Outcome;
+use crate::report::outcome::{Outcome, Row};
 
 pub struct Reserved<'w> {
     pub plan: PageBox<Plan<'w>>,
@@ -28,7 +30,19 @@ pub struct Reservation {
     pub is_in_use: bool,
 }
 
-pub fn reserve<'w>(checked: Checked<'w>, console: &Console) -> Result<Reserved<'w>, Box<Outcome>> {
+pub fn all<'w>(rows: Vec<Row<Checked<'w>>>, console: &Console) -> Vec<Row<Reserved<'w>>> {
+    hold(rows.into_iter().map(|row| row.then(|_, checked| reserve(checked, console))).collect())
+}
+
+/// Lets the captures' files be found even after their targets have gone.
+pub fn hold(mut rows: Vec<Row<Reserved>>) -> Vec<Row<Reserved>> {
+    let mut held = Held::default();
+    let reservations = rows.iter_mut().filter_map(|row| row.state.as_mut().ok()?.reservation.as_mut());
+    reservations.for_each(|reservation| reservation.location.hold(&mut held));
+    rows
+}
+
+fn reserve<'w>(checked: Checked<'w>, console: &Console) -> Result<Reserved<'w>, Box<Outcome>> {
     let Checked { mut plan, naming, target } = checked;
     match naming.map(|naming| Reservation::make(naming, &mut plan, console)).transpose() {
         Ok(reservation) => Ok(Reserved { plan, reservation }),

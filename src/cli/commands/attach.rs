@@ -30,8 +30,7 @@ pub fn attach(arguments: &Arguments, ours: &Environment, console: &Console) -> R
         selected = approach(start, selected, &wish, console)?;
     }
     let checked = check::attaches(selected, &wish, console)?;
-    let reserved = checked.into_iter().map(|row| row.then(|_, checked| reserve::reserve(checked, console))).collect();
-    let ended = run::run(reserved, arguments, console)?;
+    let ended = run::run(reserve::all(checked, console), arguments, console)?;
     Ok(report::finish(files::gather(ended, collector.as_ref(), console), console))
 }
 

@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use core::cell::{Cell, OnceCell, RefCell};
 use core::fmt;
 
-use linux_raw_sys::general::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM};
+use linux_raw_sys::general::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGXFSZ};
 use rocinject_core::error::{Attempt, Result};
 use rocinject_core::frontend::{Frontend, Level};
 use rocinject_core::sys::clock::{self, Age, Time};
@@ -17,6 +17,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fd::OwnedFd;
 use rustix::fs::{CWD, OFlags};
 use rustix::process::Pid;
+use rustix::termios::isatty;
 
 use super::exit::Exit;
 use super::outbox::Outbox;
@@ -38,6 +39,7 @@ pub struct Console {
     caught: Cell<(u32, u32)>,
     /// The seconds that the progress line shows, or 0 if there is none.
     progress: Cell<u64>,
+    is_terminal: OnceCell<bool>,
 }
 
 /// Otherwise the next file that we open, a target's memory perhaps, would receive our messages.
@@ -68,13 +70,14 @@ impl Console {
             signals: OnceCell::new(),
             caught: Cell::default(),
             progress: Cell::new(0),
+            is_terminal: OnceCell::new(),
         }
     }
 
     /// From now on, signals that would end us only ask us to finish.
     pub fn catch_signals(&self) -> Result<()> {
         let hangup = if is_ignored(SIGHUP) { SIGTERM } else { SIGHUP };
-        let signals = SignalSet::of(&[SIGINT, SIGTERM, hangup, SIGCHLD, SIGPIPE]);
+        let signals = SignalSet::of(&[SIGINT, SIGTERM, hangup, SIGCHLD, SIGPIPE, SIGXFSZ]);
         let descriptor = signals.descriptor().to("watch for signals")?;
         self.signals.get_or_init(|| descriptor);
         signals.set_blocked(true).to("block signals")
@@ -126,6 +129,16 @@ impl Console {
         self.write(&self.err, &format!("rocinject: {line}\n"));
     }
 
+    /// Shows a line that the next one replaces, each second from the first. False if there is no terminal for that.
+    pub fn status(&self, elapsed: Time, line: fmt::Arguments) -> bool {
+        let (seconds, is_terminal) = (elapsed.as_secs(), *self.is_terminal.get_or_init(|| isatty(STDERR)));
+        if is_terminal && seconds > self.progress.get() && self.err.borrow().is_empty() {
+            self.progress.set(seconds);
+            self.write(&self.err, &format!("\rrocinject: {line}\x1b[K"));
+        }
+        is_terminal
+    }
+
     pub fn object(&self, object: String) {
         self.write(&self.out, &(object + "\n"));
     }
@@ -175,7 +188,7 @@ impl Frontend for Console {
         let mut records = [[0u8; 128]; 8];
         let read = self.signals.get().and_then(|signals| rustix::io::read(signals, records.as_flattened_mut()).ok());
         let numbers = records[..read.unwrap_or(0) / 128].iter().map(|record| u32::from(record[0]));
-        for signal in numbers.filter(|signal| ![SIGCHLD, SIGPIPE].contains(signal)) {
+        for signal in numbers.filter(|signal| ![SIGCHLD, SIGPIPE, SIGXFSZ].contains(signal)) {
             self.caught.update(|(count, _)| (count + 1, signal));
             self.reader_limit.update(|limit| limit.or(Some(READER_GRACE)));
         }
@@ -183,13 +196,10 @@ impl Frontend for Console {
     }
 
     fn progress(&self, calls: usize, elapsed: Time) {
-        let seconds = elapsed.as_secs();
         if calls == 0 {
             self.clear_progress();
-        } else if seconds != self.progress.get() && self.err.borrow().is_empty() && rustix::termios::isatty(STDERR) {
-            self.progress.set(seconds);
-            let line = format!("\rrocinject: waiting for ROCm in {calls} process(es): {}\x1b[K", Age(elapsed));
-            self.write(&self.err, &line);
+        } else {
+            self.status(elapsed, format_args!("waiting for ROCm in {calls} process(es): {}", Age(elapsed)));
         }
     }
 }

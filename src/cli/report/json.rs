@@ -44,7 +44,7 @@ impl Object {
     pub fn error(self, error: Option<&Error>) -> Self {
         self.text("cause", error.map(|error| error.cause().code()))
             .text("message", error.map(|error| error.detail().0))
-            .text("remedy", error.map(|error| error.cause().remedy()))
+            .text("remedy", error.map(Error::remedy))
     }
 
     pub fn finish(self) -> String {

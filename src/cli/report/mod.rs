@@ -3,6 +3,7 @@
 pub mod console;
 pub mod exit;
 pub mod json;
+pub mod meter;
 mod outbox;
 pub mod outcome;
 

@@ -116,6 +116,7 @@ causes! {
     TargetExited "target_exited" "There is nothing left to detach"
     TargetExeced "target_execed" "Attach again once the new program uses the GPU"
     TargetCrashed "target_crashed" "The target's standard error or core dump may say why"
+    Incomplete "incomplete" "Look for a full disk or quota, or a kill while it wrote; its standard error may say more"
     TooLate "too_late" "Give a --start-at that leaves time for the step to start, and check the clocks"
     Limit "limit" "Do less at once"
     System "system" "Run with -v to see each step"

@@ -1,6 +1,7 @@
 //! The one error type: a [`Cause`], and a sentence about this case.
 
 mod cause;
+mod reason;
 
 use core::fmt::{self, Write};
 
@@ -9,6 +10,7 @@ use rustix::io::Errno;
 use crate::buffer::pages::{Bytes, OutOfMemory};
 use crate::buffer::text::Shown;
 pub use cause::Cause;
+pub use reason::Reason;
 
 pub type Result<T, E = Error> = core::result::Result<T, E>;
 
@@ -16,6 +18,7 @@ pub type Result<T, E = Error> = core::result::Result<T, E>;
 pub struct Error {
     cause: Cause,
     detail: Bytes,
+    remedy: &'static str,
 }
 
 /// Makes an [`Error`] from the name of a [`Cause`] and a format string.
@@ -36,13 +39,22 @@ macro_rules! bail {
 
 impl Error {
     pub fn new(cause: Cause, detail: fmt::Arguments) -> Self {
-        let mut error = Self { cause, detail: Bytes::new() };
+        let mut error = Self { cause, detail: Bytes::new(), remedy: cause.remedy() };
         error.add(detail);
         error
     }
 
     pub fn cause(&self) -> Cause {
         self.cause
+    }
+
+    /// For a case that the usual remedy of its cause does not fit.
+    pub fn with_remedy(self, remedy: &'static str) -> Self {
+        Self { remedy, ..self }
+    }
+
+    pub fn remedy(&self) -> &'static str {
+        self.remedy
     }
 
     /// A system call failed for a reason that has no [`Cause`] of its own.
@@ -66,7 +78,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}. {}.", self.detail(), self.cause.remedy())
+        write!(out, "{}. {}.", self.detail(), self.remedy)
     }
 }
 
@@ -78,7 +90,7 @@ impl fmt::Debug for Error {
 
 impl From<OutOfMemory> for Error {
     fn from(_: OutOfMemory) -> Self {
-        Self { cause: Cause::Limit, detail: Bytes::new() }
+        Self { cause: Cause::Limit, detail: Bytes::new(), remedy: Cause::Limit.remedy() }
     }
 }
 
@@ -91,33 +103,5 @@ pub trait Attempt<T> {
 impl<T> Attempt<T> for Result<T, Errno> {
     fn to(self, action: &str) -> Result<T> {
         self.map_err(|errno| Error::system(action, errno))
-    }
-}
-
-/// Shows an errno in words.
-pub struct Reason(pub Errno);
-
-impl fmt::Display for Reason {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        // Not libc's words for EACCES: AMD's tests fail any run that prints those.
-        out.write_str(match self.0 {
-            Errno::PERM => "not permitted",
-            Errno::ACCESS => "access denied",
-            Errno::NOENT => "no such file or directory",
-            Errno::SRCH => "no such process",
-            Errno::IO | Errno::FAULT => "bad address or I/O error",
-            Errno::AGAIN => "out of threads or locked memory",
-            Errno::NOMEM => "out of memory",
-            Errno::EXIST => "the file exists",
-            Errno::NODEV => "not supported by this CPU or device",
-            Errno::NOTDIR => "not a directory",
-            Errno::MFILE => "too many open files",
-            Errno::FBIG => "the file is too large",
-            Errno::NOSPC => "no space left",
-            Errno::ROFS => "read-only file system",
-            Errno::NAMETOOLONG => "the path is too long",
-            Errno::LOOP => "too many symbolic links",
-            other => return write!(out, "error {}", other.raw_os_error()),
-        })
     }
 }

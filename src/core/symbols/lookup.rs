@@ -71,13 +71,21 @@ impl Image<'_> {
     /// Symbol `index`, if it is the default definition of `name`.
     fn definition(&self, index: u64, name: &[u8]) -> Option<Symbol> {
         let symbol: Symbol = self.element(self.tables.symbols?, index)?;
-        let mut buffer = [0; 64];
         let at = self.tables.strings?.wrapping_add(symbol.st_name.into());
         let version = || self.element::<VersionIndex>(self.tables.versions?, index);
         let matches = !symbol.is_undefined()
             && symbol.st_bind() != STB_LOCAL
-            && self.read(at, &mut buffer)?.strip_prefix(name)?.first() == Some(&0)
+            && self.has_text(at, name)
             && !version().is_some_and(|version| version.is_hidden());
         matches.then_some(symbol)
+    }
+
+    /// Whether the C string at link-time `at` is `text`, however long that is.
+    fn has_text(&self, at: u64, text: &[u8]) -> bool {
+        const PIECE: usize = 64;
+        let has = |offset: usize, piece: &[u8]| {
+            self.read(at.wrapping_add(offset as u64), &mut [0; PIECE][..piece.len()]) == Some(piece)
+        };
+        (0..).step_by(PIECE).zip(text.chunks(PIECE)).all(|(offset, piece)| has(offset, piece)) && has(text.len(), b"\0")
     }
 }

@@ -4,9 +4,10 @@ use core::ffi::CStr;
 use core::fmt::{self, Write};
 use core::mem::MaybeUninit;
 
-use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
+use rustix::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use rustix::fs::{CWD, FileType, Mode, OFlags, RawDir, fstat, openat, readlinkat_raw};
 use rustix::io::{Errno, Result, read, retry_on_intr, write};
+use rustix::process::{Resource, getrlimit};
 
 use crate::buffer::pages::Bytes;
 
@@ -44,6 +45,12 @@ pub fn spare_descriptors() -> Result<[Option<OwnedFd>; 8]> {
         *slot = Some(open(CWD, b"/", OFlags::PATH)?);
     }
     Ok(spare)
+}
+
+/// Whether `file` may be kept open for long. Such files together take at most one in `share` of our descriptors.
+pub fn is_within_share(file: &OwnedFd, share: u64) -> bool {
+    // The kernel gives out the lowest free number.
+    getrlimit(Resource::Nofile).current.is_none_or(|limit| (file.as_raw_fd() as u64) < limit / share)
 }
 
 /// The few fields of `stat` that we use.

@@ -101,7 +101,9 @@ impl Draw<'_> {
 
     /// A short word from few letters, so that equal ones and prefixes are common.
     fn name(&mut self) -> String {
-        (0..=self.byte() % 4).map(|_| char::from(b'a' + self.byte() % 3)).collect()
+        // Some are long, and differ only at the end.
+        let stem = "x".repeat([0, 0, 62, 200][usize::from(self.byte() % 4)]);
+        stem.chars().chain((0..=self.byte() % 4).map(|_| char::from(b'a' + self.byte() % 3))).collect()
     }
 
     fn list<T>(&mut self, limit: u8, mut element: impl FnMut(&mut Self) -> T) -> Vec<T> {

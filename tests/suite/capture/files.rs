@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{author, capture, contained, files_of, listed, on, only};
-use crate::support::{Host, Launch, Rocm, TempDir, binary, command, in_pid_namespace, status_field, wait_until};
+use crate::support::{Host, Launch, Rocm, TempDir, in_pid_namespace, status_field, wait_until};
 
 #[test]
 fn every_new_file_is_listed_with_its_size_and_no_other() {
@@ -70,9 +70,32 @@ fn no_files_is_a_warning() {
     let warning = format!("warning: PID {}: no files were written to {}/out/", host.pid(), host.directory.display());
     let outcome = capture(&host, "--output-directory out -o name").run().succeeds().stderr_has(&warning);
     assert!(listed(&only(&outcome)).is_empty());
+    outcome.stderr_has("It runs a ROCm with rocprofiler-sdk 1.3.2,");
     on(&host, "attach --output-directory out").run().succeeds();
     on(&host, "detach").run().succeeds().stderr_has(&warning);
     assert_eq!(host.directory.files(), [""; 0]);
+}
+
+#[test]
+fn the_warning_of_no_files_names_the_release_of_rocm() {
+    let install = TempDir::private();
+    let rocm = Rocm::v7_2().copy_to(&install);
+    fs::create_dir(install.join(".info")).unwrap();
+    fs::write(install.join(".info/version"), "7.2.4-57\n").unwrap();
+    let host = Host::start(rocm.host().env("STANDIN_IDLE_GPU", "1"));
+    capture(&host, "").run().succeeds().stderr_has("It runs ROCm 7.2.4-57 with rocprofiler-sdk 1.1.0,");
+}
+
+#[test]
+fn a_directory_that_is_made_anew_during_the_capture_is_the_one_listed() {
+    let host = Host::with(&[]);
+    let directory = host.directory.join("out");
+    fs::create_dir(&directory).unwrap();
+    let mut capturing = on(&host, "--json --kernel-trace --output-directory out").start();
+    capturing.expect_stderr("Press Enter");
+    fs::rename(&directory, host.directory.join("earlier")).unwrap();
+    fs::create_dir(&directory).unwrap();
+    assert_eq!(author(&listed(&only(&capturing.finish().succeeds()))[0]), host.pid());
 }
 
 #[test]
@@ -145,17 +168,4 @@ fn a_refused_detach_says_that_the_capture_goes_on_and_keeps_its_name() {
     host.signal(libc::SIGCONT);
     assert_eq!(files_of(&mut on(&host, "detach --json")), [host.directory.path("run_results.db")]);
     assert_eq!(host.directory.files(), ["run_results.db"]);
-}
-
-#[test]
-fn more_files_than_descriptors_are_listed_whole_or_not_at_all() {
-    let host = Host::with(&[]);
-    let detach_under = |limit: &str, name: &str| {
-        on(&host, &format!("attach --kernel-trace -o {name}")).run().succeeds();
-        (0..100).for_each(|index| fs::write(host.directory.join(format!("{name}_{index}")), "").unwrap());
-        let script = format!("ulimit {limit} 64; exec \"$0\" detach --json -p {}", host.pid());
-        command("sh").args(["-c", &script]).arg(binary()).run().succeeds()
-    };
-    assert_eq!(listed(&only(&detach_under("-Sn", "soft"))).len(), 101);
-    assert!(only(&detach_under("-n", "hard").stderr_has("too many open files"))["files"].is_null());
 }

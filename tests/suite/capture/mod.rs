@@ -1,12 +1,15 @@
 //! Capturing a profile with the stand-in's stock tool.
 
 mod collect;
+mod copies;
 mod files;
 mod front_ends;
 mod naming;
 mod options;
 mod refusals;
+mod scale;
 mod tool;
+mod whole;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -26,6 +29,14 @@ fn on(host: &Host, arguments: &str) -> Command {
 /// A whole capture of kernels, reported in JSON.
 fn capture(host: &Host, arguments: &str) -> Command {
     on(host, &format!("--json -d 0 --kernel-trace {arguments}"))
+}
+
+/// `inner`, started by a shell after `setup`, such as a `ulimit`.
+fn after(setup: &str, inner: &Command) -> Command {
+    let mut shell = command("sh");
+    shell.args(["-c", &format!(r#"{setup}; exec "$@""#), "sh"]).arg(inner.get_program()).args(inner.get_args());
+    shell.current_dir(inner.get_current_dir().unwrap_or(".".as_ref()));
+    shell
 }
 
 /// The one object that a command printed.

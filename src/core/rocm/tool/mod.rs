@@ -7,6 +7,7 @@ pub mod delivery;
 mod locate;
 mod search;
 mod stock;
+mod version;
 
 use crate::bail;
 use crate::buffer::pages::Bytes;
@@ -19,6 +20,7 @@ use crate::symbols::is_library;
 pub use context::Context;
 pub use locate::check_exists;
 use stock::STOCK_TOOL;
+pub use version::Version;
 
 #[derive(Default)]
 pub struct Tool {
