@@ -1,7 +1,7 @@
 # The code that runs inside the target. It is copied into the padding after an executable segment,
 # is position independent, and finishes correctly whether or not the tracer is still alive.
 #
-# These bytes are part of format version 1 (docs/injection.md): they stay in running processes,
+# These bytes are the same in format versions 1 and 2 (docs/injection.md): they stay in running processes,
 # and a thread may be parked in them. Any change needs a new version.
 #
 # The slot:     | code ... | address of the record | magic |     (ends at a page boundary)

@@ -1,7 +1,7 @@
 //! Attach and detach, through the same steps as the command.
 
 use rocinject_core::buffer::pages::PageVec;
-use rocinject_core::buffer::text::contains;
+use rocinject_core::buffer::text::{contains, decimal};
 use rocinject_core::error::{Error, Result};
 use rocinject_core::frontend::{Frontend, Level};
 use rocinject_core::inject::Tracer;
@@ -9,12 +9,14 @@ use rocinject_core::process::environment::Environment;
 use rocinject_core::process::root::Root;
 use rocinject_core::process::tree::MAX_PROCESSES;
 use rocinject_core::process::{Process, check_proc};
+use rocinject_core::rocm::agent::{Care, Window};
 use rocinject_core::rocm::attach::targets::add_tree;
 use rocinject_core::rocm::attach::verdict::{Verdict, check_all};
 use rocinject_core::rocm::attach::{Batch, Done, Plan, Request, Work};
 use rocinject_core::rocm::target::attachment::Purpose;
 use rocinject_core::rocm::tool::{self, Context, Tool};
 use rocinject_core::rocm::{DEFAULT_TIMEOUT, settings};
+use rocinject_core::sys::clock::Time;
 use rocinject_core::{bail, error};
 use rustix::process::{Pid, getpid};
 
@@ -53,11 +55,12 @@ pub fn attach(pid: i32, group: fn(Pid) -> Group) -> Status {
             let full = || error!(Limit, "more than {MAX_PROCESSES} processes would be attached");
             claims.push(table::reserve().ok_or_else(full)?)?;
         }
+        let care = Care { window: backstop(environment), ..Care::of(environment) };
         let verdicts = check_all(&targets, log, |target| {
             let helper = target.ready_for(Purpose::Attach)?;
             let context = Context::of(target, log)?;
             let request =
-                Request { tool: Tool::choose(&context, wanted)?, settings: forwarded.try_clone()?, parcel: None };
+                Request { tool: Tool::choose(&context, wanted)?, settings: forwarded.try_clone()?, parcel: None, care };
             Plan::attach(&context, helper, request)
         })?;
 
@@ -75,7 +78,7 @@ pub fn attach(pid: i32, group: fn(Pid) -> Group) -> Status {
         }
         let mut is_attached = false;
         batch.finish(&mut |index, result| match result {
-            Ok(Done::Attached(ticket, _)) => {
+            Ok(Done::Attached { ticket, .. }) => {
                 claims.pop().into_iter().for_each(|claim| claim.fill(ticket, group));
                 is_attached = true;
             }
@@ -128,6 +131,13 @@ fn logged(action: &str, pid: i32, call: &dyn Fn(&Environment, &Log) -> Result<St
         log.failure(action, pid, &error);
         error.cause().into()
     })
+}
+
+/// AMD's front ends keep the window themselves, but say in a variable how long it is. Should they
+/// die, the target ends it a little after they would have.
+fn backstop(environment: &Environment) -> Option<Window> {
+    let millis = environment.get("ROCPROF_ATTACH_DURATION").and_then(decimal)?;
+    Some(Window::For(Time::from_millis(millis) + Time::from_secs(1)))
 }
 
 fn valid(pid: i32) -> Result<Pid> {

@@ -38,7 +38,7 @@ impl From<Cause> for Status {
         use Cause::*;
         match cause {
             NotAProcess | OwnProcess | AlreadyAttached | NotAttached | ToolMissing | ToolNotVisible
-            | ToolUnreadable | ToolInvalid | BadSetting | BadOutput => Self::InvalidArgument,
+            | ToolUnreadable | ToolInvalid | BadSetting | BadOutput | BadSpill => Self::InvalidArgument,
             Not64Bit | ShadowStack => Self::NotSupported,
             System => Self::PtraceError,
             NoSuchProcess | PidNamespace | Zombie | TargetExited | TargetExeced | TargetCrashed => {

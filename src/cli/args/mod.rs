@@ -34,6 +34,8 @@ pub struct Arguments {
     pub timeout: Time,
     pub tool: Option<Vec<u8>>,
     pub send_tool: bool,
+    pub keep_handlers: bool,
+    pub no_agent: bool,
     pub variables: Variables,
     pub collect: Option<Vec<u8>>,
     pub dry_run: bool,
@@ -93,7 +95,7 @@ fn applies(option: &Opt, command: Command) -> bool {
         (Effect::Own(Pid | Match | All | SlurmJob | Ranks | Children | Json | Verbose | Ignored), _) => true,
         (_, Command::List) => false,
         (effect, Command::Detach) => matches!(effect, Effect::Own(Timeout | Collect)),
-        (effect, Command::Attach) => !matches!(effect, Effect::Own(Duration | Collect)),
+        (effect, Command::Attach) => !matches!(effect, Effect::Own(Collect)),
         (_, Command::Run | Command::Doctor) => true,
     }
 }
@@ -148,6 +150,8 @@ impl Arguments {
             Own::Timeout => self.timeout = values::timeout(&value)?,
             Own::Tool => self.tool = filled("the tool path")?,
             Own::SendTool => self.send_tool = true,
+            Own::KeepHandlers => self.keep_handlers = true,
+            Own::NoAgent => self.no_agent = true,
             Own::Env => self.variables.assignment(&value)?,
             Own::DryRun => self.dry_run = true,
             Own::Collect => self.collect = filled("the directory to collect into")?,

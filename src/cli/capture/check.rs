@@ -44,7 +44,7 @@ pub fn attaches<'w>(rows: Vec<Row<Target>>, wish: &'w Wish, console: &Console) -
 /// A detach takes over whatever the attach reserved.
 pub fn detaches(rows: Vec<Row<Target>>, console: &Console) -> Result<Vec<Row<Reserved<'static>>>> {
     let checked = each(rows, "detach from", console, |target| {
-        let plan = Plan::detach(target)?;
+        let plan = Plan::detach(target, console)?;
         plan.describe(console);
         let location = Context::of(target, console).ok().and_then(|context| Location::of_earlier_attach(&context));
         Ok(Reserved { plan, reservation: location.map(Reservation::inherit) })

@@ -31,10 +31,14 @@ pub fn gather(rows: Vec<Row<Ended>>, collector: Option<&Collector>, console: &Co
         let listed = match end {
             End::StillAttached => return Ok(Outcome::Attached(capture)),
             End::Failed(error) => return Ok(Outcome::Failed(error, capture)),
-            End::Detached | End::Exited => gatherer.list(pid, location, matches!(end, End::Exited), &mut capture),
+            End::Detached => gatherer.list(pid, location, false, &mut capture),
+            End::Exited { is_cut } => gatherer.list(pid, location, true, &mut capture).and_then(|()| match is_cut {
+                true => bail!(TargetExited, "it ended before its tool had finished, so files may be cut or missing"),
+                false => Ok(()),
+            }),
         };
         Ok(match listed {
-            Ok(()) if matches!(end, End::Exited) => Outcome::Exited(capture),
+            Ok(()) if matches!(end, End::Exited { .. }) => Outcome::Exited(capture),
             Ok(()) => Outcome::Detached(capture),
             Err(error) => {
                 console.err(format_args!("error: PID {pid}: {error}"));

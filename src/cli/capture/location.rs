@@ -7,11 +7,15 @@ use alloc::{format, vec};
 
 use rocinject_core::buffer::text::{contains, pieces, split_last};
 use rocinject_core::error::{Cause, Result};
+use rocinject_core::frontend::Frontend;
 use rocinject_core::process::path::replace;
 use rocinject_core::process::root::Obstacle;
 use rocinject_core::process::user::path_of;
 use rocinject_core::process::{Identity, Process};
+use rocinject_core::rocm::agent::interface::REFUGE_NAME;
 use rocinject_core::rocm::settings::output::{self, has_keys, known_directory};
+use rocinject_core::rocm::settings::places::marker_name;
+use rocinject_core::rocm::target::Inspection;
 use rocinject_core::rocm::tool::{Context, Version};
 use rocinject_core::sys::file::{self, Metadata};
 use rustix::fd::{AsFd, OwnedFd};
@@ -102,12 +106,26 @@ impl Location {
 
     /// Where an attach by another process told the tool to write: the target still has the variables.
     pub fn of_earlier_attach(context: &Context) -> Option<Self> {
+        let formats = context.environment.get(FORMAT);
+        if let Some(refuge) = context.target.state.agent.and_then(|board| board.refuge(&context.target.process)) {
+            return Self::at(context, &[&refuge[..], b"/", REFUGE_NAME.as_bytes()].concat(), formats).ok();
+        }
         // A name that ends in a key cannot be told from other processes' files.
         let name =
             context.environment.get_filled(output::FILE_NAME).filter(|name| !matches!(name, [.., b'%' | b'}']))?;
         let directory = context.environment.get_filled(output::PATH).unwrap_or(b".");
-        Self::at(context, &output::prefix_of(&context.root, directory, name).ok()?, context.environment.get(FORMAT))
-            .ok()
+        Self::at(context, &output::prefix_of(&context.root, directory, name).ok()?, formats).ok()
+    }
+
+    /// Where the capture is now, after the agent has diverted it.
+    pub fn diverted(&self, frontend: &dyn Frontend) -> Option<Self> {
+        let target = Inspection::of(Process::reopen(self.target).ok()?).ok()?;
+        Self::of_earlier_attach(&Context::of(&target, frontend).ok()?)
+    }
+
+    /// Whether the capture's marker is still there, which the agent removes once the files are whole.
+    pub fn is_marked(&self) -> bool {
+        self.open(false).and_then(|directory| Metadata::at(directory.as_fd(), &self.claim_name())).is_ok()
     }
 
     /// Whether no file bears this name yet.
@@ -147,7 +165,7 @@ impl Location {
 
     /// The name of the file that reserves this capture's name while it has no files yet.
     pub fn claim_name(&self) -> Vec<u8> {
-        [b".", split_last(&self.name, b'/').1, b".rocinject"].concat()
+        marker_name(split_last(&self.name, b'/').1).concat()
     }
 
     /// The regular files that bear this capture's name, in order.

@@ -9,7 +9,7 @@ pub mod collect;
 mod directory;
 mod draft;
 pub mod files;
-mod location;
+pub mod location;
 mod naming;
 pub mod request;
 pub mod reserve;

@@ -3,19 +3,23 @@
 use rocinject_core::bail;
 use rocinject_core::error::Result;
 use rocinject_core::process::environment::Environment;
+use rocinject_core::rocm::agent::{Care, Window};
 use rocinject_core::rocm::attach::Request;
 use rocinject_core::rocm::settings::output::{FILE_NAME, PATH};
 use rocinject_core::rocm::settings::reattach::{follow_older_rocprofv3, traces_something, warn_of_late_changes};
 use rocinject_core::rocm::settings::{Effective, values};
 use rocinject_core::rocm::tool::delivery::Parcel;
 use rocinject_core::rocm::tool::{Context, Tool};
-use rocinject_core::sys::clock;
+use rocinject_core::sys::clock::{self, Time};
 
 use super::naming::{Naming, Policy};
 use crate::args::Arguments;
 use crate::args::commands::Command;
 use crate::args::variables::FORMAT;
 use crate::time::Utc;
+
+/// While we stay, the target's timer is a little late: only a detach of our own can tell how it went wrong.
+const MARGIN: Time = Time::from_millis(50);
 
 /// The part of the request that is the same for every process.
 pub struct Wish<'a> {
@@ -25,6 +29,7 @@ pub struct Wish<'a> {
     /// A bare `doctor` asks about the process, not about some particular capture.
     is_bare: bool,
     policy: Policy,
+    care: Care,
 }
 
 impl<'a> Wish<'a> {
@@ -39,7 +44,14 @@ impl<'a> Wish<'a> {
         let is_bare = arguments.command == Command::Doctor && arguments.variables.is_empty();
         let may_move = is_bare || arguments.collect.is_some();
         let policy = Policy { is_alone: processes == 1, may_move, is_rehearsal: arguments.is_rehearsal() };
-        Ok(Self { tool, parcel, settings: arguments.variables.over(ours)?, is_bare, policy })
+        Ok(Self {
+            tool,
+            parcel,
+            settings: arguments.variables.over(ours)?,
+            is_bare,
+            policy,
+            care: care(arguments, ours)?,
+        })
     }
 
     /// The request for one process, and the name of its files if it will write any that we know of.
@@ -58,8 +70,29 @@ impl<'a> Wish<'a> {
         }
         let writes_files = tool.is_stock || settings.get(PATH).or(settings.get(FILE_NAME)).is_some();
         let naming = writes_files.then(|| Naming::choose(context, &mut settings, self.policy)).transpose()?;
-        Ok((Request { tool, settings, parcel: self.parcel.as_ref() }, naming))
+        Ok((Request { tool, settings, parcel: self.parcel.as_ref(), care: self.care }, naming))
     }
+}
+
+fn care(arguments: &Arguments, ours: &Environment) -> Result<Care> {
+    let is_left_alone = arguments.command == Command::Attach;
+    let margin = if is_left_alone { Time::ZERO } else { MARGIN };
+    let window = arguments.duration.map(|duration| match arguments.start_at {
+        Some(start) => Window::Until(start + duration + margin),
+        None => Window::For(duration + margin),
+    });
+    let inherited = Care::of(ours);
+    let care = Care {
+        window,
+        needs_timer: is_left_alone && window.is_some(),
+        keeps_handlers: arguments.keep_handlers || inherited.keeps_handlers,
+        has_new_name: true,
+        forbids_agent: arguments.no_agent || inherited.forbids_agent,
+    };
+    if care.needs_timer && care.forbids_agent {
+        bail!(NoAgent, "`attach -d` needs the agent, which has been turned off");
+    }
+    Ok(care)
 }
 
 /// Adds what rocprofv3 always sends.

@@ -76,7 +76,7 @@ impl Reservation {
         }
         warn_of_suffix(console, plan.identity.pid, plan.settings.get(FILE_NAME).unwrap_or_default());
         let (name, location) = claim.otherwise?;
-        plan.settings.set(FILE_NAME, &name)?;
+        plan.rename(&name)?;
         Ok(Self { location, is_in_use: false })
     }
 }

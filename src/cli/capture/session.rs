@@ -19,6 +19,7 @@ pub struct Session {
     pub phase: Phase,
     capture: Capture,
     reservation: Option<Reservation>,
+    has_agent: bool,
 }
 
 pub enum Phase {
@@ -39,7 +40,10 @@ pub struct Window {
 pub enum End {
     StillAttached,
     Detached,
-    Exited,
+    /// `is_cut` if it is known not to have finished its files.
+    Exited {
+        is_cut: bool,
+    },
     Failed(Error),
 }
 
@@ -56,7 +60,7 @@ impl Session {
             console.out(format_args!("Attaching to PID {pid} using library {LIBRARY}"));
         }
         let directory = reservation.as_ref().map(|reservation| reservation.location.ours.clone());
-        Self { pid, phase, capture: Capture { directory, ..Capture::default() }, reservation }
+        Self { pid, phase, capture: Capture { directory, ..Capture::default() }, reservation, has_agent: false }
     }
 
     pub fn window(&mut self) -> Option<&mut Window> {
@@ -67,26 +71,39 @@ impl Session {
     pub fn conclude(&mut self, result: Result<Done>, deadline: Option<Deadline>, console: &Console) {
         let pid = self.pid;
         self.phase = match result {
-            Ok(Done::Attached(ticket, took)) => {
+            Ok(Done::Attached { ticket, took, has_agent }) => {
                 (self.capture.attached_at, self.capture.attach_took) = (Some(ticket.since), Some(took));
+                self.has_agent = has_agent;
                 console.out(format_args!("Attaching to PID {pid} using library {LIBRARY} :: success"));
                 if let Some(reservation) = &self.reservation {
                     console.out(format_args!("PID {pid} will write to {}/", Shown(&reservation.location.theirs)));
                 }
                 Phase::Open(Window { ticket, deadline, watched: None })
             }
-            Ok(Done::Detached(took)) => {
+            Ok(Done::Detached { took, is_diverted }) => {
+                if is_diverted {
+                    self.follow_files(console);
+                }
                 self.capture.detach_took = Some(took);
                 console.out(format_args!("Detaching from PID {pid} using library {LIBRARY} :: success"));
                 Phase::Over(End::Detached)
             }
             Ok(Done::Exited) => {
                 console.err(format_args!("PID {pid} exited while attached"));
-                Phase::Over(End::Exited)
+                let is_marked =
+                    || self.reservation.as_ref().is_some_and(|reservation| reservation.location.is_marked());
+                Phase::Over(End::Exited { is_cut: self.has_agent && is_marked() })
             }
             Err(error) => return self.fail(error, console),
         };
         self.set_capturing(matches!(self.phase, Phase::Open(_)));
+    }
+
+    fn follow_files(&mut self, console: &Console) {
+        self.set_capturing(false);
+        let location = self.reservation.take().and_then(|reservation| reservation.location.diverted(console));
+        self.capture.directory = location.as_ref().map(|location| location.ours.clone());
+        self.reservation = location.map(Reservation::inherit);
     }
 
     fn fail(&mut self, mut error: Error, console: &Console) {

@@ -12,15 +12,18 @@ use rocinject_core::process::environment::Environment;
 use rocinject_core::process::status::Status;
 use rocinject_core::rocm::target::attachment::Purpose;
 use rocinject_core::rocm::target::{Inspection, detect};
+use rocinject_core::rocm::tool::Context;
 use rocinject_core::sys::clock::Time;
 use rocinject_core::sys::file;
 use rustix::fs::CWD;
 use rustix::process::Pid;
 
 use crate::args::Arguments;
+use crate::capture::location::{Found, Location};
 use crate::report;
 use crate::report::console::Console;
 use crate::report::exit::Exit;
+use crate::report::outcome::File;
 use crate::select::description::Description;
 use crate::time::Utc;
 
@@ -31,6 +34,10 @@ struct Entry {
     description: Description,
     location: Option<Vec<u8>>,
     attached_since: Option<Time>,
+    /// When the capture will end by itself, or when the one in `unreported` did.
+    ends_at: Option<Time>,
+    /// The files of a capture that has ended, and that no `detach` has reported.
+    unreported: Option<Vec<File>>,
     obstacle: Option<Error>,
 }
 
@@ -38,7 +45,7 @@ pub fn list(arguments: &Arguments, ours: &Environment, console: &Console) -> Res
     let users = file::read_at(CWD, b"/etc/passwd").ok();
     let (mut rows, mut exit) = (Vec::new(), Exit::Success);
     for target in arguments.selectors.select(ours, console)?.iter() {
-        match Entry::of(target.pid, users.as_deref().unwrap_or_default()) {
+        match Entry::of(target.pid, users.as_deref().unwrap_or_default(), console) {
             Ok(row) if target.is_named || row.obstacle.as_ref().is_none_or(|error| error.cause() != Cause::NotRocm) => {
                 rows.push(row)
             }
@@ -64,12 +71,17 @@ pub fn list(arguments: &Arguments, ours: &Environment, console: &Console) -> Res
 }
 
 impl Entry {
-    fn of(pid: Pid, users: &[u8]) -> Result<Self> {
+    fn of(pid: Pid, users: &[u8], console: &Console) -> Result<Self> {
         let process = Process::open(pid)?;
         let (status, description) = (*process.status()?, Description::of(&process));
         let location = detect::location(&process).map(|path| path.to_vec());
         let target = Inspection::of(process);
         let attached_since = target.as_ref().ok().and_then(|target| target.state.attached_since);
+        let board = target.as_ref().ok().and_then(|target| target.state.agent);
+        let ends_at =
+            board.filter(|board| board.is_unreported || attached_since.is_some()).and_then(|board| board.until);
+        let unreported = target.as_ref().ok().filter(|target| target.state.unreported().is_some());
+        let unreported = unreported.map(|target| files_of(target, console).unwrap_or_default());
         let obstacle = target.and_then(|target| target.ready_for(Purpose::Attach)).err();
         Ok(Self {
             pid,
@@ -78,6 +90,8 @@ impl Entry {
             description,
             location,
             attached_since,
+            ends_at,
+            unreported,
             obstacle,
         })
     }
@@ -102,6 +116,8 @@ impl Entry {
             .text("title", Some(&self.description.title))
             .text("rocm", self.location.as_ref())
             .seconds("attached_at", self.attached_since)
+            .seconds("ends_at", self.ends_at)
+            .array("files", self.unreported.as_ref().map(|files| files.iter().map(report::file)))
             .finish()
     }
 
@@ -111,8 +127,10 @@ impl Entry {
         let step = shown(&self.description.step).map(|step| format!(".{step}")).unwrap_or_default();
         let state = match (&self.obstacle, self.attached_since) {
             (Some(error), Some(since)) if error.cause() == Cause::AlreadyAttached => {
-                format!("attached since {}", Utc(since))
+                let until = self.ends_at.map(|end| format!(" until {}", Utc(end))).unwrap_or_default();
+                format!("attached since {}{until}", Utc(since))
             }
+            (Some(error), None) if error.cause() == Cause::AlreadyAttached => "attached by another".into(),
             (Some(error), _) => error.cause().code().into(),
             (None, _) => self.outcome().into(),
         };
@@ -129,6 +147,12 @@ impl Entry {
     }
 }
 
+fn files_of(target: &Inspection, console: &Console) -> Option<Vec<File>> {
+    let location = Location::of_earlier_attach(&Context::of(target, console).ok()?)?;
+    let file = |found: Found| File { path: [&location.ours[..], b"/", &found.path].concat(), size: found.size };
+    Some(location.files().ok()?.into_iter().map(file).collect())
+}
+
 fn print_table(rows: &[Entry], console: &Console) {
     let heading = ["PID", "NSPID", "USER", "RANK", "JOB", "STATE", "ROCM", "TITLE"].map(String::from);
     let table: Vec<_> = [heading].into_iter().chain(rows.iter().map(Entry::cells)).collect();
@@ -138,6 +162,12 @@ fn print_table(rows: &[Entry], console: &Console) {
     for [cells @ .., title] in &table {
         let pad = |(cell, width): (&String, usize)| format!("{cell}{}", " ".repeat(width + 2 - cell.chars().count()));
         console.out(format_args!("{}{title}", cells.iter().zip(widths).map(pad).collect::<String>()));
+    }
+    for row in rows {
+        if let (Some(files), Some(end)) = (&row.unreported, row.ends_at) {
+            console.out(format_args!("\nPID {} ended a capture at {}", row.pid, Utc(end)));
+            files.iter().for_each(|file| console.out(format_args!("  {} ({} bytes)", Shown(&file.path), file.size)));
+        }
     }
     let mut explained = alloc::vec![Cause::AlreadyAttached];
     for (row, error) in rows.iter().filter_map(|row| Some((row, row.obstacle.as_ref()?))) {

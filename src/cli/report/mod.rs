@@ -85,8 +85,11 @@ fn json(object: Object, outcome: &Outcome) -> String {
     .finish()
 }
 
+pub fn file(file: &File) -> Object {
+    Object::default().text("path", Some(&file.path)).number("size", Some(file.size))
+}
+
 fn with_capture(object: Object, capture: &Capture) -> Object {
-    let file = |file: &File| Object::default().text("path", Some(&file.path)).number("size", Some(file.size));
     object
         .seconds("attached_at", capture.attached_at)
         .seconds("attach_seconds", capture.attach_took)

@@ -87,6 +87,7 @@ causes! {
     SecureTarget "secure_target" "Restart it from a program that is not setuid or setgid, and has no file capability"
     ForkOnly "fork_only" "Attach to its parent, which holds the GPU"
     AmbiguousRocm "ambiguous_rocm" "Restart it with one ROCm install on its library path"
+    NoAgent "no_agent" "Leave out `attach`, so that rocinject stays to end the window, or let the target run a memfd"
     AlreadyAttached "already_attached" "End that capture first with `rocinject detach`"
     NotAttached "not_attached" "See `rocinject list` for what is attached"
     Busy "busy" "Wait for that call to finish; `rocinject list` shows when it has"
@@ -107,6 +108,10 @@ causes! {
     NothingToTrace "nothing_to_trace" "Add an option such as --kernel-trace, --hip-trace or --pmc"
     BadOutput "bad_output" "Give an --output-directory that the target's user can write; the tool would abort \
         the target"
+    BadSpill "bad_spill" "Make room in its working directory, or name another in ROCPROF_TMPDIR before its first \
+        capture; the tool would abort the target"
+    NoDescriptors "no_descriptors" "Raise its limit (prlimit --pid PID --nofile=N:); the tool would abort the target"
+    OutputLost "output_lost" "Make room or give another --output-directory, and capture again"
     CollectFailed "collect_failed" "The files are still where the target wrote them"
 
     // The call.
@@ -134,7 +139,7 @@ impl Cause {
     /// Whether a detach that failed with this cause leaves no capture running.
     pub fn ends_capture(self) -> bool {
         use Cause::*;
-        matches!(self, NoSuchProcess | Zombie | TargetExited | TargetExeced | TargetCrashed | NotAttached)
+        matches!(self, NoSuchProcess | Zombie | TargetExited | TargetExeced | TargetCrashed | NotAttached | OutputLost)
     }
 
     /// Whether the kernel keeps us out of the process.

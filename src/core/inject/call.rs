@@ -88,10 +88,11 @@ impl<'t> Call<'t> {
     }
 
     /// The callee's result once it has returned, and then the thread is restored and let go.
-    /// Fails if `timeout` has passed.
-    pub fn poll(&mut self, process: &Process, timeout: Time) -> Result<Option<i32>> {
+    /// `last` gets the result while nobody else can have the thread. Fails if `timeout` has passed.
+    pub fn poll(&mut self, process: &Process, timeout: Time, last: &dyn Fn(i32)) -> Result<Option<i32>> {
         let end = if self.signal.is_some() { Label::Signalled } else { Label::Unmapped };
         if let Some(registers) = self.run_to(end)? {
+            last(registers.r14 as i32);
             self.restore()?;
             return Ok(Some(registers.r14 as i32));
         }
@@ -110,7 +111,7 @@ impl<'t> Call<'t> {
         self.checked = now;
         let result = self.site.record(process).ok().flatten().and_then(|record| record.result());
         let is_sure = core::mem::replace(&mut self.seemed_finished, result.is_some());
-        Ok(result.filter(|_| is_sure))
+        Ok(result.filter(|_| is_sure).inspect(|&result| last(result)))
     }
 
     /// Passes on every stop but the one at `goal`, and returns the registers there.

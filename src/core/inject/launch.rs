@@ -55,7 +55,7 @@ impl<'t> Launch<'t> {
         let Self { mut call, length, record_at } = self;
         let site = call.site;
         let spare_page = mapping + length - PAGE;
-        let mut record = Record::request(site.owner, mapping, notes);
+        let mut record = Record::request(site.magic, site.owner, mapping, notes);
         record.set(Word::ErrnoLocation, &[site.errno_location.0]);
         record.set(Word::Stack, &[(mapping + STACK).0]);
         record.set(Word::Signal, &[call.signal.unwrap_or(0).into()]);

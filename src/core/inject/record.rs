@@ -9,9 +9,11 @@ use crate::error::Result;
 use crate::memory::Address;
 
 const FAMILY: u64 = u64::from_le_bytes(*b"rocinje\0");
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 /// Seven letters and the format version. It starts the record and ends the stub's slot.
 pub const MAGIC: u64 = FAMILY | (VERSION as u64) << 56;
+/// Version 1 has the same stub and record, but a process in which it is spoken has no agent.
+pub(super) const FIRST_MAGIC: u64 = FAMILY | 1 << 56;
 
 /// What the layer above keeps in the record.
 pub type Notes = [u64; 8];
@@ -48,12 +50,13 @@ impl Word {
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub struct Record([u64; WORDS]);
 
-/// Whether `word` is our magic number. That of a version that we do not know is an error.
+/// Whether `word` is a magic number of ours. That of a version that we do not know is an error.
 pub fn is_magic(word: u64) -> Result<bool> {
-    if word != MAGIC && word << 8 == FAMILY << 8 {
+    let is_known = word == MAGIC || word == FIRST_MAGIC;
+    if !is_known && word << 8 == FAMILY << 8 {
         bail!(NewerFormat, "it holds a record of format {}, and this rocinject knows up to {}", word >> 56, VERSION);
     }
-    Ok(word == MAGIC)
+    Ok(is_known)
 }
 
 impl Record {
@@ -64,9 +67,9 @@ impl Record {
     }
 
     /// A request to the stub that has just made the mapping at `mapping`.
-    pub(super) fn request(owner: u32, mapping: Address, notes: &Notes) -> Self {
+    pub(super) fn request(magic: u64, owner: u32, mapping: Address, notes: &Notes) -> Self {
         let mut record = Self::default();
-        record.set(Word::Magic, &[MAGIC]);
+        record.set(Word::Magic, &[magic]);
         record.set(Word::Owner, &[owner.into()]);
         record.set(Word::Running, &[mapping.0]);
         record.set(Word::Notes, notes);

@@ -24,6 +24,8 @@ pub struct Site {
     pub owner: u32,
     /// Signals that its libc sends to every thread and waits for, as in `setuid`.
     pub(super) libc_signals: SignalSet,
+    /// That of the slot, or of the one that will be written.
+    pub(super) magic: u64,
     random: Address,
     fingerprint: [u64; 2],
 }
@@ -36,8 +38,11 @@ impl Site {
         // The main program comes first, and neither it nor its first libraries can be unloaded.
         let images = libraries.modules().filter_map(|module| module.image(memory));
         let slot = images.filter(|image| !image.holds(auxv.vdso)).find_map(|image| padding(&image));
+        let slot = slot.ok_or_else(|| error!(MalformedTarget, "none of its libraries has room for the stub"))?;
+        let is_first_format = memory.words(slot + stub::RECORD_AT + 8) == Ok([record::FIRST_MAGIC]);
         Ok(Self {
-            slot: slot.ok_or_else(|| error!(MalformedTarget, "none of its libraries has room for the stub"))?,
+            slot,
+            magic: if is_first_format { record::FIRST_MAGIC } else { record::MAGIC },
             errno_location: errno_location.ok_or_else(|| error!(MalformedTarget, "its C library cannot be found"))?,
             owner: status.inner_pid,
             libc_signals: SignalSet::of(if libc.is_some_and(|libc| libc.is_musl()) {
@@ -53,6 +58,11 @@ impl Site {
     /// Whether `process` runs the program image that this site was found in, or a fork of it.
     pub fn is_current(&self, process: &Process) -> bool {
         process.live_words(self.random) == Ok(self.fingerprint)
+    }
+
+    /// Whether the first release has been here, which must be able to come again.
+    pub fn is_first_format(&self) -> bool {
+        self.magic == record::FIRST_MAGIC
     }
 
     /// `None` if no call has ever been made in this process.
@@ -75,7 +85,14 @@ impl Site {
             process.write_code(tid, self.slot, stub::slot()).to("write the stub")?;
             return Ok(None);
         };
-        let code: [u64; stub::RECORD_AT as usize / 8] = process.live_words(self.slot).to("read its code")?;
+        let [code @ .., _, magic]: [u64; stub::SIZE as usize / 8] =
+            process.live_words(self.slot).to("read its code")?;
+        if magic != self.magic {
+            bail!(
+                SettingsChanged,
+                "another release of rocinject came to it after our checks, which may no longer hold"
+            );
+        }
         if !code.iter().zip(stub::slot().as_chunks().0).all(|(word, ours)| word.to_ne_bytes() == *ours) {
             bail!(MalformedTarget, "something has overwritten the stub that an earlier call left in it");
         }

@@ -5,7 +5,9 @@
 //! | `target` | what a process has loaded, and whether it can be attached |
 //! | `tool`, `settings` | what to ask of it, and whether it would survive that |
 //! | `attach` | the plan of calls, and making them |
+//! | `agent` | our side of the agent, through which the calls go where they can |
 
+pub mod agent;
 pub mod attach;
 pub mod settings;
 pub mod target;
@@ -22,4 +24,5 @@ pub const DEFAULT_TIMEOUT: Time = Time::from_secs(1800);
 const REGISTER_LIBRARY: &str = "librocprofiler-register";
 /// The library in the target that makes attaching possible. AMD's attacher is `-rocattach`.
 const HELPER_LIBRARY: &str = "librocprofiler-sdk-attach";
+const SDK_LIBRARY: &str = "librocprofiler-sdk";
 const HELPER_THREAD: &str = "rocp-bg-attach";

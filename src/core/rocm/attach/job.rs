@@ -32,8 +32,16 @@ pub enum Work<'p> {
 
 /// How a job ends, unless it fails. Each time is how long ROCm's function took.
 pub enum Done {
-    Attached(Ticket, Time),
-    Detached(Time),
+    Attached {
+        ticket: Ticket,
+        took: Time,
+        has_agent: bool,
+    },
+    Detached {
+        took: Time,
+        /// Whether the files went to the agent's refuge, since their own directory failed.
+        is_diverted: bool,
+    },
     /// The process exited before its detach could begin.
     Exited,
 }
@@ -92,7 +100,7 @@ impl<'t, 'p> Job<'t, 'p> {
     /// What its next step is for, and what the whole of it is for.
     pub fn purposes(&self) -> [Purpose; 2] {
         match &self.work {
-            Work::Planned(plan) => [plan.step().purpose(), plan.goal()],
+            Work::Planned(plan) => [plan.step().purpose(), plan.goal],
             Work::End(_) => [Purpose::Detach; 2],
         }
     }
@@ -131,7 +139,7 @@ impl<'t, 'p> Job<'t, 'p> {
         let plan = match &mut self.work {
             Work::Planned(plan) => plan,
             Work::End(ticket) => {
-                let plan = match Plan::end(*ticket) {
+                let plan = match Plan::end(*ticket, tracer.frontend) {
                     Err(error) if error.cause() == Cause::TargetExited => {
                         return Ok(Progress::Finished(Ok(Done::Exited)));
                     }
@@ -159,7 +167,7 @@ impl<'t, 'p> Job<'t, 'p> {
                 }
             },
         };
-        if plan.step().purpose() == Purpose::Attach {
+        if plan.step().purpose() == plan.goal {
             plan.encode()?;
         }
         let stopping =
@@ -198,7 +206,9 @@ impl<'t, 'p> Job<'t, 'p> {
                 None if gives_up(attempt.began) => return Err(never_started()),
                 None => (Phase::Launching(launch, notes), false),
             },
-            Phase::Running(mut call) => match call.poll(process, timeout)? {
+            Phase::Running(mut call) => match call
+                .poll(process, timeout, &|result| plan.acknowledge(process, result))?
+            {
                 Some(result) => {
                     let (ticket, took) =
                         (Ticket { identity: plan.identity, since: attempt.admitted }, clock::since(call.started));
@@ -207,11 +217,11 @@ impl<'t, 'p> Job<'t, 'p> {
                         let message = format_args!("borrowed thread {tid} for {micros} us to start {HELPER_THREAD}");
                         tracer.frontend.say(Level::Step, process.pid, message);
                     }
-                    if plan.conclude(result, took, tracer.frontend)? {
-                        let done = if plan.goal() == Purpose::Attach {
-                            Done::Attached(ticket, took)
+                    if plan.conclude(process, result, took, tracer.frontend)? {
+                        let done = if plan.goal == Purpose::Attach {
+                            Done::Attached { ticket, took, has_agent: plan.route.is_some() }
                         } else {
-                            Done::Detached(took)
+                            Done::Detached { took, is_diverted: plan.check_files(process, tracer.frontend)? }
                         };
                         return Ok(Progress::Finished(Ok(done)));
                     }
@@ -238,7 +248,7 @@ impl<'t, 'p> Job<'t, 'p> {
 /// When the thread cannot be had, the record may give a better reason, such as a call that is running.
 fn explain(plan: &Plan, process: &Process, error: Error) -> Error {
     let state = State::read(process, &plan.site).ok();
-    state.and_then(|state| state.permits(plan.step().purpose()).err()).unwrap_or(error)
+    state.and_then(|state| state.permits_beside(plan.stranger, plan.step().purpose()).err()).unwrap_or(error)
 }
 
 fn never_started() -> Error {

@@ -10,6 +10,7 @@ mod batch;
 mod helper_thread;
 mod job;
 mod plan;
+mod route;
 mod step;
 pub mod targets;
 pub mod verdict;

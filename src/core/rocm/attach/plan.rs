@@ -1,5 +1,6 @@
 //! The checks on a request, and the queue of steps that carries it out.
 
+use super::route::Route;
 use super::step::Step;
 use crate::buffer::pages::{Bytes, PageBox, PageVec};
 use crate::buffer::text::Shown;
@@ -8,9 +9,12 @@ use crate::frontend::{Frontend, Level};
 use crate::inject::Site;
 use crate::process::environment::Environment;
 use crate::process::{Identity, Process};
+use crate::rocm::agent::interface::Operation;
+use crate::rocm::agent::{Care, Order};
+use crate::rocm::settings::places::Places;
 use crate::rocm::settings::{self, ATTACH_TOOL, Effective, TOOL_LIBRARIES, output, reattach, values};
 use crate::rocm::target::attachment::Purpose;
-use crate::rocm::target::{Helper, Inspection};
+use crate::rocm::target::{Helper, Inspection, Stranger};
 use crate::rocm::tool::delivery::Parcel;
 use crate::rocm::tool::{Context, Tool};
 use crate::sys::clock::Time;
@@ -22,6 +26,7 @@ pub struct Request<'p> {
     pub settings: Environment,
     /// The tool's files, if they are on our side.
     pub parcel: Option<&'p Parcel<'p>>,
+    pub care: Care,
 }
 
 /// A plan holds no descriptor, so that there can be thousands.
@@ -31,7 +36,10 @@ pub struct Plan<'p> {
     pub(super) helper: Helper,
     /// How many attaches there had been when the checks were made.
     pub(super) attaches: u64,
-    steps: PageVec<Step<'p>>,
+    pub(super) stranger: Stranger,
+    /// What the whole plan is for.
+    pub(super) goal: Purpose,
+    pub(super) steps: PageVec<Step<'p>>,
     /// How many of the steps are done.
     taken: usize,
     /// Empty in the plan of a detach.
@@ -39,6 +47,10 @@ pub struct Plan<'p> {
     pub settings: Environment,
     /// The settings, as the attach passes them.
     pub(super) encoded: Bytes,
+    /// `None` if the last call goes straight to ROCm.
+    pub(super) route: Option<Route>,
+    /// That of the agent's memfd, while it is being loaded.
+    pub(super) descriptor: i32,
 }
 
 /// Names one attachment, so that its owner never ends somebody else's.
@@ -52,7 +64,7 @@ pub struct Ticket {
 impl<'p> Plan<'p> {
     /// Checks that the target would survive `request`, and plans the attach.
     pub fn attach(context: &Context, helper: Helper, request: Request<'p>) -> Result<PageBox<Self>> {
-        let Request { tool, mut settings, parcel } = request;
+        let Request { tool, mut settings, parcel, care } = request;
         let effective = Effective { sent: &settings, present: &context.environment };
         values::all(effective)?;
         if context.was_attached()
@@ -60,44 +72,74 @@ impl<'p> Plan<'p> {
         {
             context.warn(format_args!("the trace options of its earlier attach stay on ({sets})"));
         }
+        if tool.is_stock && !context.was_attached() {
+            let message = "the stock tool keeps these trace options for the life of the process: later captures can \
+                repeat them, but not change them";
+            context.warn(format_args!("{message}"));
+        }
         if tool.is_stock || settings.get(output::PATH).is_some() {
             output::prepare(&context.root, &mut settings, &context.environment)?;
         }
         if let Some(loaded) = &tool.loaded {
             settings.set(TOOL_LIBRARIES, loaded)?;
         }
-        let mut plan = Self::new(context.target, helper)?;
+        let target = context.target;
+        let mut order = Order::new(target, Operation::Attach, target.register.attach);
+        order.take_care(care);
+        if tool.is_stock {
+            order.set_places(Places::choose(context, &mut settings)?);
+        }
+        let mut plan = Self::new(target, helper, Purpose::Attach)?;
+        // An agent that is there holds the variables of the earlier attaches.
+        if !care.forbids_agent || target.state.agent.is_some() {
+            plan.route(target, order, care.needs_timer, context.frontend)?;
+        }
         for (path, contents) in parcel.iter().filter(|_| tool.string.is_empty()).flat_map(|parcel| parcel.files()) {
             plan.steps.push(Step::SendTool { path, contents })?;
         }
-        plan.steps.push(Step::Attach(context.target.register.attach))?;
+        plan.steps.push(Step::Attach(target.register.attach))?;
         (plan.tool, plan.settings) = (tool, settings);
         plan.encode()?;
         Ok(plan)
     }
 
     /// Plans the end of whatever capture is running.
-    pub fn detach(target: &Inspection) -> Result<PageBox<Self>> {
-        let mut plan = Self::new(target, target.ready_for(Purpose::Detach)?)?;
+    pub fn detach(target: &Inspection, frontend: &dyn Frontend) -> Result<PageBox<Self>> {
+        let mut plan = Self::new(target, target.ready_for(Purpose::Detach)?, Purpose::Detach)?;
+        if target.state.agent.is_some() || target.stranger.has_been_here() {
+            let mut order = Order::new(target, Operation::Detach, target.register.attach);
+            // For a stranger's capture, the agent knows none of what an attach of ours tells it.
+            if target.stranger.has_been_here()
+                && let Some(tool) = Tool::earlier(&Context::of(target, frontend)?)?
+            {
+                if tool.is_stock {
+                    order.set_places(Places::default());
+                }
+                plan.tool = tool;
+            }
+            plan.route(target, order, false, frontend)?;
+        }
         plan.steps.push(Step::Detach(target.register.detach))?;
         Ok(plan)
     }
 
     /// Plans the end of the capture that `ticket` names, and of no other.
-    pub(super) fn end(ticket: Ticket) -> Result<PageBox<Self>> {
+    pub(super) fn end(ticket: Ticket, frontend: &dyn Frontend) -> Result<PageBox<Self>> {
         let target = Inspection::of(Process::reopen(ticket.identity)?).map_err(|error| match error.cause() {
             // The ROCm that we attached to can only have gone with the program.
             Cause::NotRocm => error!(TargetExeced, "the process has run another program (exec) since the attach"),
             Cause::NoSuchProcess | Cause::Zombie => error!(TargetExited, "the process has exited"),
             _ => error,
         })?;
-        if target.state.attached_since.is_some_and(|since| since != ticket.since) {
+        let latest = target.state.attached_since.or(target.state.unreported().and_then(|board| board.since));
+        if latest.is_some_and(|since| since != ticket.since) {
             bail!(NotAttached, "somebody else has detached it and attached again; their capture goes on");
         }
-        Self::detach(&target)
+        target.state.permits(Purpose::Detach)?;
+        Self::detach(&target, frontend)
     }
 
-    fn new(target: &Inspection, helper: Helper) -> Result<PageBox<Self>> {
+    fn new(target: &Inspection, helper: Helper, goal: Purpose) -> Result<PageBox<Self>> {
         let mut steps = PageVec::new();
         if let Helper::Missing { pthread_create } = helper {
             steps.push(Step::StartHelper { pthread_create })?;
@@ -107,11 +149,15 @@ impl<'p> Plan<'p> {
             site: target.site,
             helper,
             attaches: target.state.attaches,
+            stranger: target.stranger,
+            goal,
             steps,
             taken: 0,
             tool: Tool::default(),
             settings: Environment::default(),
             encoded: Bytes::new(),
+            route: None,
+            descriptor: -1,
         })?)
     }
 
@@ -120,9 +166,8 @@ impl<'p> Plan<'p> {
         self.steps[self.taken]
     }
 
-    /// What the whole plan is for.
-    pub(super) fn goal(&self) -> Purpose {
-        self.steps[self.steps.len() - 1].purpose()
+    pub(super) fn replace_step(&mut self, step: Step<'p>) {
+        self.steps[self.taken] = step;
     }
 
     pub(super) fn advance(&mut self) {
@@ -136,7 +181,16 @@ impl<'p> Plan<'p> {
             self.settings.set(ATTACH_TOOL, &self.tool.string)?;
         }
         self.encoded = settings::encode(&self.settings)?;
+        if let Some(Route { agent: Some(agent), order, paths, .. }) = &mut self.route {
+            *paths = order.paths(&agent.path)?;
+        }
         Ok(())
+    }
+
+    /// Gives the files another name, in the same directory.
+    pub fn rename(&mut self, name: &[u8]) -> Result<()> {
+        self.settings.set(output::FILE_NAME, name)?;
+        self.route.iter_mut().try_for_each(|route| route.order.places.rename(name, self.site.owner))
     }
 
     /// Says what will be done.
@@ -144,7 +198,7 @@ impl<'p> Plan<'p> {
         let say = |message: core::fmt::Arguments| frontend.say(Level::Step, self.identity.pid, message);
         match (self.helper, self.steps.last()) {
             (Helper::Running { tid, .. }, Some(Step::Attach(function) | Step::Detach(function))) => {
-                say(format_args!("{} will run at {function} on thread {tid}", self.goal().noun()))
+                say(format_args!("{} will run at {function} on thread {tid}", self.goal.noun()))
             }
             _ => say(format_args!("it has no helper thread (ROCm 7.1 or 7.2), and will get one")),
         }

@@ -3,6 +3,7 @@
 use rustix::io::Errno;
 
 use super::Plan;
+use super::route::{self, Route};
 use crate::bail;
 use crate::buffer::text::{Shown, split_last};
 use crate::error::{Error, Result};
@@ -11,21 +12,32 @@ use crate::inject::record::Notes;
 use crate::inject::{Argument, Task};
 use crate::memory::Address;
 use crate::process::Process;
-use crate::rocm::HELPER_THREAD;
+use crate::rocm::agent::interface::Field;
 use crate::rocm::target::attachment::{Purpose, State};
 use crate::rocm::target::{Helper, register};
 use crate::rocm::tool::add_element;
+use crate::rocm::{HELPER_THREAD, agent};
 use crate::sys::clock::Time;
 use crate::sys::file;
 
 /// The longest name that `memfd_create` takes. It is only a label, shown in `maps`.
 const MAX_LABEL: usize = 249;
+const RTLD_NOW: u64 = 2;
 
 #[derive(Clone, Copy)]
 pub enum Step<'p> {
     /// The one step that runs on a thread of the application.
     StartHelper {
         pthread_create: Address,
+    },
+    SendAgent,
+    LoadAgent {
+        dlopen: Address,
+        close: Address,
+    },
+    /// Takes the place of a `LoadAgent` that failed.
+    DropAgent {
+        close: Address,
     },
     SendTool {
         path: &'p [u8],
@@ -39,6 +51,9 @@ impl Step<'_> {
     pub fn purpose(self) -> Purpose {
         match self {
             Self::StartHelper { .. } => Purpose::StartHelper,
+            Self::SendAgent => Purpose::SendAgent,
+            Self::LoadAgent { .. } => Purpose::LoadAgent,
+            Self::DropAgent { .. } => Purpose::DropAgent,
             Self::SendTool { .. } => Purpose::SendTool,
             Self::Attach(_) => Purpose::Attach,
             Self::Detach(_) => Purpose::Detach,
@@ -49,24 +64,31 @@ impl Step<'_> {
 impl Plan<'_> {
     /// The call that the next step makes.
     pub(super) fn task(&self) -> Task<'_> {
+        let (settings, tool) = (Argument::Bytes(&self.encoded), Argument::Bytes(&self.tool.string));
+        let paths = Argument::Bytes(self.route.as_ref().map_or(&[], |route| &route.paths));
         match self.step() {
             Step::StartHelper { pthread_create } => Task::start_thread(&self.site, pthread_create, HELPER_THREAD),
+            Step::SendAgent => Task::store_file(&self.site, agent::LABEL, agent::IMAGE),
+            Step::LoadAgent { dlopen, .. } => Task::new(dlopen, [paths, Argument::Word(RTLD_NOW)]),
+            Step::DropAgent { close } => Task::new(close, [Argument::Word(self.descriptor as u64)]),
             Step::SendTool { path, contents } => {
                 let name = split_last(path, b'/').1;
                 Task::store_file(&self.site, &name[..name.len().min(MAX_LABEL)], contents)
             }
-            Step::Attach(function) => {
-                Task::new(function, [Argument::Bytes(&self.encoded), Argument::Bytes(&self.tool.string)])
-            }
-            Step::Detach(function) => Task::new(function, []),
+            Step::Attach(function) | Step::Detach(function) => match &self.route {
+                Some(Route { agent: Some(agent), order, .. }) => {
+                    Task::new(agent.entry, [Argument::Bytes(order.words()), settings, tool, paths])
+                }
+                _ => Task::new(function, [settings, tool]),
+            },
         }
     }
 
     /// Checks that the next step may be taken, and returns what to note in the record for it.
     /// The answer holds only while we hold the thread.
-    pub(super) fn admit(&self, process: &Process, now: Time) -> Result<Notes> {
+    pub(super) fn admit(&mut self, process: &Process, now: Time) -> Result<Notes> {
         let (mut state, purpose) = (State::read(process, &self.site)?, self.step().purpose());
-        state.permits(purpose)?;
+        state.permits_beside(self.stranger, purpose)?;
         if state.attaches != self.attaches {
             bail!(SettingsChanged, "somebody else attached to it after our checks, which may no longer hold");
         }
@@ -76,11 +98,21 @@ impl Plan<'_> {
         if purpose == Purpose::Attach {
             state.sent = self.tool.sent;
         }
+        if let Some(Route { agent: Some(agent), order, .. }) = self.route.as_mut().filter(|_| purpose == self.goal) {
+            order.set(Field::Since, now.0);
+            state.board = agent.board;
+        }
         Ok(state.notes(purpose, now))
     }
 
     /// Acts on the result of the step's call. Returns true if the plan is complete.
-    pub(super) fn conclude(&mut self, result: i32, took: Time, frontend: &dyn Frontend) -> Result<bool> {
+    pub(super) fn conclude(
+        &mut self,
+        process: &Process,
+        result: i32,
+        took: Time,
+        frontend: &dyn Frontend,
+    ) -> Result<bool> {
         let pid = self.identity.pid;
         let say = |message: core::fmt::Arguments| frontend.say(Level::Step, pid, message);
         match (self.step(), result) {
@@ -90,6 +122,12 @@ impl Plan<'_> {
                 Err(Error::system("start a helper thread in it", Errno::from_raw_os_error(errno)))
             }
             (Step::StartHelper { .. }, other) => bail!(System, "pthread_create failed in it with {other}"),
+            (Step::SendAgent, _) => self.agent_sent(result, frontend).map(|()| false),
+            (Step::LoadAgent { close, .. }, _) => self.agent_loaded(process, close).map(|()| false),
+            (Step::DropAgent { .. }, _) => {
+                self.advance();
+                self.forgo_agent(format_args!("it may not run code from a memfd"), frontend).map(|()| false)
+            }
             (Step::SendTool { .. }, error @ -4095..0) => {
                 Err(Error::system("store the tool in it", Errno::from_raw_os_error(-error)))
             }
@@ -102,6 +140,9 @@ impl Plan<'_> {
                 Ok(false)
             }
             (step @ (Step::Attach(_) | Step::Detach(_)), code) => {
+                if let Some((obstacle, errno)) = agent::obstacle(code).filter(|_| self.route.is_some()) {
+                    return Err(route::refusal(obstacle, errno, self.goal));
+                }
                 let name = if step.purpose() == Purpose::Attach { "attach" } else { "detach" };
                 say(format_args!("rocprofiler_register_{name} returned {code} after {} us", took.as_micros()));
                 if code == 0 { Ok(true) } else { Err(register::failure(name, code)) }

@@ -1,6 +1,7 @@
 //! The variables that an attach sets in the target.
 
 pub mod output;
+pub mod places;
 pub mod reattach;
 pub mod values;
 
@@ -14,7 +15,7 @@ use crate::process::environment::Environment;
 pub const ATTACH_TOOL: &str = "ROCPROF_ATTACH_TOOL_LIBRARY";
 /// The tools that the SDK loads. ROCm sets it from the tool string, and a forwarded one would win.
 pub const TOOL_LIBRARIES: &str = "ROCP_TOOL_LIBRARIES";
-/// ROCm sets this at the first attach, and never clears it.
+/// ROCm sets this at each attach.
 pub const WAS_ATTACHED: &str = "ROCPROFILER_REGISTER_TOOL_ATTACHED";
 /// Our side's SDK sets it to a path of ours; the target aborts if it cannot load that.
 pub(in crate::rocm) const SDK_PATH: &str = "ROCPROFILER_REGISTER_LIBRARY";

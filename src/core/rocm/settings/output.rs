@@ -4,7 +4,7 @@ use rustix::fs::{Access, FileType, StatVfsMountFlags};
 
 use super::Effective;
 use crate::buffer::pages::{Bytes, PageBox};
-use crate::buffer::text::{Shown, pieces, split_last, words};
+use crate::buffer::text::{Shown, contains, pieces, split_last, words};
 use crate::error::Result;
 use crate::process::environment::Environment;
 use crate::process::path::{join, replace};
@@ -13,7 +13,7 @@ use crate::{bail, error};
 
 pub const PATH: &str = "ROCPROF_OUTPUT_PATH";
 pub const FILE_NAME: &str = "ROCPROF_OUTPUT_FILE_NAME";
-const TEMPORARY: &str = "ROCPROF_TMPDIR";
+pub const TEMPORARY: &str = "ROCPROF_TMPDIR";
 const HOSTNAME: &[u8] = b"%hostname%";
 /// Leaves room, in the 255 bytes of a file's name, for the longest ending that the tool adds.
 const MAX_NAME: usize = 220;
@@ -42,7 +42,7 @@ pub fn prefix_of(root: &Root, directory: &[u8], name: &[u8]) -> Result<Bytes> {
     Ok(prefix)
 }
 
-fn absolute(root: &Root, path: &[u8]) -> Result<Bytes> {
+pub(in crate::rocm) fn absolute(root: &Root, path: &[u8]) -> Result<Bytes> {
     match path.strip_prefix(b"%cwd%") {
         Some(rest) => root.absolute(rest.strip_prefix(b"/").unwrap_or(rest)),
         None => root.absolute(path),
@@ -83,9 +83,12 @@ pub fn writable(root: &Root, directory: &[u8]) -> Result<PageBox<Node>> {
 
 /// As [`writable`], for a directory that may have keys. At one that we cannot fill in, the walk ends.
 pub fn check_directory(root: &Root, directory: &[u8]) -> Result<()> {
-    let hostname = root.hostname();
-    let hostname = hostname.as_deref().map_or(HOSTNAME, <[u8]>::trim_ascii_end);
-    writable(root, &replace(directory, HOSTNAME, hostname)?).map(drop)
+    writable(root, &with_hostname(root, directory)?).map(drop)
+}
+
+pub(super) fn with_hostname(root: &Root, path: &[u8]) -> Result<Bytes> {
+    let hostname = contains(path, HOSTNAME).then(|| root.hostname()).flatten();
+    replace(path, HOSTNAME, hostname.as_deref().map_or(HOSTNAME, <[u8]>::trim_ascii_end))
 }
 
 /// A directory for temporary files in which the target can write.

@@ -2,6 +2,7 @@
 
 use rustix::process::getpid;
 
+use super::Stranger;
 use super::attachment::{Purpose, State};
 use super::readiness::{self, Helper};
 use super::register::Register;
@@ -20,6 +21,7 @@ pub struct Inspection {
     pub status: PageBox<Status>,
     pub libraries: LinkMap,
     pub state: State,
+    pub stranger: Stranger,
     is_secure: bool,
     pub(in crate::rocm) site: Site,
     pub(in crate::rocm) register: Register,
@@ -43,12 +45,16 @@ impl Inspection {
         let register = Register::find(process.memory(), &libraries)?;
         let site = Site::find(&process, &status, &auxv, &libraries)?;
         let state = State::read(&process, &site)?;
-        Ok(Self { process, status, libraries, state, is_secure: auxv.is_secure, site, register })
+        let stranger = match state.attached_since {
+            Some(_) => Stranger::None,
+            None => Stranger::find(&process, &status, &libraries),
+        };
+        Ok(Self { process, status, libraries, state, stranger, is_secure: auxv.is_secure, site, register })
     }
 
     /// Checks that a call could be made now, and returns the thread for it.
     pub fn ready_for(&self, purpose: Purpose) -> Result<Helper> {
-        self.state.permits(purpose)?;
+        self.state.permits_beside(self.stranger, purpose)?;
         let helper = match Helper::find(&self.process, self.state.helper) {
             Some((helper, status)) => Held::check(&status).map(|()| helper)?,
             None => readiness::without_helper(&self.process, &self.libraries, &self.site)?,

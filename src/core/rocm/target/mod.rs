@@ -5,6 +5,8 @@ pub mod detect;
 mod inspection;
 pub(super) mod readiness;
 pub(super) mod register;
+mod stranger;
 
 pub use inspection::Inspection;
 pub use readiness::Helper;
+pub use stranger::Stranger;

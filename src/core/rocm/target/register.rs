@@ -60,6 +60,16 @@ impl Register {
         }
     }
 
+    /// Whether the helper library is seen to have registered, so that an attach will get as far as the SDK.
+    pub fn is_ready(&self, memory: &dyn Source, libraries: &LinkMap) -> bool {
+        let copy =
+            libraries.modules().find(|module| module.address() == self.address).and_then(|copy| copy.image(memory));
+        let mut helpers = libraries.modules().filter(|module| module.is_named(HELPER_LIBRARY));
+        copy.is_some_and(|copy| {
+            helpers.any(|helper| helper.image(memory).is_some_and(|helper| is_registered_with(memory, &copy, &helper)))
+        })
+    }
+
     fn of(image: &Image, module: Module) -> Option<Self> {
         Some(Self {
             attach: image.function("rocprofiler_register_attach")?,

@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::frontend::{Frontend, Level};
 use crate::process::environment::Environment;
 use crate::process::root::Root;
+use crate::rocm::SDK_LIBRARY;
 use crate::rocm::settings::WAS_ATTACHED;
 use crate::rocm::target::Inspection;
 use crate::symbols::Image;
@@ -17,6 +18,7 @@ use crate::symbols::Image;
 pub struct Context<'a> {
     pub target: &'a Inspection,
     pub root: Root<'a>,
+    /// As ROCm will see it in a call: the job's own, with the agent's variables over it.
     pub environment: Environment,
     pub frontend: &'a dyn Frontend,
     /// A hash of the SONAME of each library that has been looked at. PyTorch loads hundreds.
@@ -25,7 +27,12 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn of(target: &'a Inspection, frontend: &'a dyn Frontend) -> Result<Self> {
-        let environment = target.process.environment(Some(&target.libraries))?;
+        let mut environment = target.process.environment(Some(&target.libraries))?;
+        if let Some(board) = &target.state.agent {
+            let kept = board.variables(&target.process)?;
+            environment = environment.filter(&|name| kept.value_of(name).is_none())?;
+            kept.iter().try_for_each(|(name, value)| environment.push(name, value))?;
+        }
         Ok(Self {
             target,
             root: Root::of(&target.process, &target.status)?,
@@ -60,6 +67,8 @@ impl<'a> Context<'a> {
     }
 
     pub fn was_attached(&self) -> bool {
-        self.environment.get(WAS_ATTACHED).is_some()
+        // A program may have inherited the variable alone.
+        let has_sdk = || self.target.libraries.modules().any(|module| module.is_named(SDK_LIBRARY));
+        self.environment.get(WAS_ATTACHED).is_some() && has_sdk()
     }
 }

@@ -8,7 +8,9 @@ use super::{Tool, check, elements};
 use crate::buffer::pages::{Bytes, PageVec};
 use crate::buffer::text::Shown;
 use crate::error::{Reason, Result};
+use crate::process::root::Root;
 use crate::process::stat::Stat;
+use crate::rocm::target::Inspection;
 use crate::sys::file::{self, Metadata};
 use crate::{bail, error};
 
@@ -56,15 +58,14 @@ impl<'a> Parcel<'a> {
             check::check_library(context, path, contents, contents.len() as u64, None)?;
         }
         check::check_sdk(context)?;
-        check_proc(context)?;
+        check_proc(context.target, &context.root)?;
         Ok(Tool { string: PageVec::new(), loaded: None, sent: self.hash, is_stock: self.hash & HAS_STOCK != 0 })
     }
 }
 
 /// A memfd has a path only if the target has a `/proc` in which it is under its own PID.
-fn check_proc(context: &Context) -> Result<()> {
-    let target = context.target;
-    let node = context.root.walk(file::name(format_args!("/proc/{}/stat", target.status.inner_pid)).as_bytes())?;
+pub(in crate::rocm) fn check_proc(target: &Inspection, root: &Root) -> Result<()> {
+    let node = root.walk(file::name(format_args!("/proc/{}/stat", target.status.inner_pid)).as_bytes())?;
     let stat = node.open().and_then(|file| file::read_all(file.as_fd())).ok().and_then(|text| Stat::parse(&text));
     if stat.is_none_or(|stat| stat.started != target.process.identity().started || stat.is_dead) {
         bail!(NoProc, "the target has no /proc of its own, through which to load a tool that is sent");

@@ -14,6 +14,7 @@ use crate::buffer::pages::Bytes;
 use crate::buffer::text::{Shown, pieces};
 use crate::error::Result;
 use crate::process::environment::Environment;
+use crate::rocm::agent;
 use crate::rocm::settings::{ATTACH_TOOL, TOOL_LIBRARIES};
 use crate::rocm::target::attachment::Purpose;
 use crate::symbols::is_library;
@@ -91,10 +92,11 @@ impl Tool {
     }
 
     /// The tool of an earlier attach by any program, all of which leave the string in a variable.
-    fn earlier(context: &Context) -> Result<Option<Self>> {
+    pub(in crate::rocm) fn earlier(context: &Context) -> Result<Option<Self>> {
         let (environment, state) = (&context.environment, &context.target.state);
         // A failed attach sets the variables, but ROCm may not have kept its tool.
-        let has_only_failed = state.attaches == 0 && state.result_of(Purpose::Attach).is_some();
+        let reached_rocm = state.result_of(Purpose::Attach).is_some_and(|result| agent::obstacle(result).is_none());
+        let has_only_failed = state.attaches == 0 && reached_rocm;
         let Some(loaded) =
             environment.get_filled(TOOL_LIBRARIES).filter(|_| context.was_attached() && !has_only_failed)
         else {

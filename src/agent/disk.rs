@@ -1,0 +1,140 @@
+//! The stock tool's files. It aborts the job when it cannot write one, so the agent tries first.
+
+use alloc::ffi::CString;
+use alloc::format;
+use alloc::vec::Vec;
+use core::ffi::CStr;
+
+use crate::sys::{self, Clock, File, Result};
+
+/// What a capture takes of a directory.
+#[derive(Clone, Copy, Default)]
+pub struct Needs {
+    /// Each needs an inode and a descriptor.
+    pub files: u64,
+    pub bytes: u64,
+}
+
+fn path(parts: &[&[u8]]) -> CString {
+    CString::new(parts.concat()).unwrap_or_default()
+}
+
+/// The directory of `file`, or the empty path.
+pub fn parent(file: &CStr) -> CString {
+    let file = file.to_bytes();
+    path(&[&file[..file.iter().rposition(|&byte| byte == b'/').unwrap_or(0)]])
+}
+
+/// Makes `directory` and those on the way to it, as the tool would.
+fn make_all(directory: &CStr) -> Result<()> {
+    // On a read-only or closed file system, the error need not say that it exists.
+    let make = || sys::make_directory(directory).or_else(|errno| sys::file_size(directory).map(drop).or(Err(errno)));
+    match make() {
+        _ if directory.is_empty() => Ok(()),
+        Err(sys::ENOENT) => make_all(&parent(directory)).and_then(|()| make()),
+        made => made,
+    }
+}
+
+/// Does in `directory` what the tool will do, and takes it back but for the directories.
+pub fn try_writing(directory: &CStr, needs: Needs) -> Result<()> {
+    if needs.bytes > sys::file_size_limit() {
+        return Err(sys::EFBIG);
+    }
+    make_all(directory)?;
+    // Other ranks may be trying the same directory, from other nodes.
+    let (thread, now) = (sys::thread_id(), Clock::Monotonic.now());
+    let name = |index: u64| path(&[directory.to_bytes(), format!("/.trial-{thread}-{now}-{index}").as_bytes()]);
+    let mut files = Vec::new();
+    let made =
+        (0..needs.files).try_for_each(|index| File::open(&name(index), sys::CREATE_NEW).map(|file| files.push(file)));
+    let count = files.len() as u64;
+    let filled = made.and_then(|()| files.pop().map_or(Ok(()), |file| fill(file, needs.bytes)));
+    drop(files);
+    for index in 0..count {
+        let _ = sys::remove_file(&name(index));
+    }
+    filled
+}
+
+fn fill(file: File, bytes: u64) -> Result<()> {
+    // Where room cannot be set aside, one block has to do.
+    file.allocate(bytes).or_else(|errno| if errno == sys::EOPNOTSUPP { file.write(&[0; 4096]) } else { Err(errno) })?;
+    file.close()
+}
+
+/// A marker that rocinject has made already will do.
+pub fn mark(marker: &CStr) {
+    let _ = File::open(marker, sys::CREATE_NEW);
+}
+
+/// The directory that the tool has been given for its spill files, in which it makes another.
+pub struct Spill<'a>(pub &'a CStr);
+
+impl Spill<'_> {
+    fn inner(&self, name: &[u8]) -> CString {
+        path(&[self.0.to_bytes(), b"/.rocprofv3", name])
+    }
+
+    pub fn try_writing(&self, needs: Needs) -> Result<()> {
+        try_writing(&self.inner(b""), needs)
+    }
+
+    /// The size of the records so far.
+    pub fn bytes(&self) -> u64 {
+        let Ok(directory) = File::open(&self.inner(b""), sys::READ) else { return 0 };
+        // There is one file for each kind of record, so one read has them all.
+        let mut buffer = [0; 4096];
+        let length = directory.read_entries(&mut buffer).unwrap_or(0);
+        let (mut rest, mut total) = (buffer.get(..length).unwrap_or_default(), 0);
+        while let Some(&[low, high, _, ref name @ ..]) = rest.get(16..) {
+            let name = CStr::from_bytes_until_nul(name).unwrap_or_default().to_bytes();
+            if name.ends_with(b".dat") {
+                total += sys::file_size(&self.inner(&[b"/", name].concat())).unwrap_or(0);
+            }
+            rest = rest.get(usize::from(u16::from_ne_bytes([low, high]))..).unwrap_or_default();
+        }
+        total
+    }
+
+    /// The tool removes its files, and makes the directories again when it needs them.
+    pub fn remove(&self) {
+        if !self.0.is_empty() {
+            let _ = sys::remove_directory(&self.inner(b""));
+            let _ = sys::remove_directory(self.0);
+        }
+    }
+}
+
+/// The file in which the tool counts a process's captures, to number their names. It would
+/// outlive the job, so between calls the agent has its contents instead.
+pub struct Counter(Vec<u8>);
+
+impl Counter {
+    pub const fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    fn path() -> CString {
+        path(&[format!("/tmp/rocprofv3_attach_{}.session", sys::process_id()).as_bytes()])
+    }
+
+    pub fn put_back(&self) {
+        if !self.0.is_empty() {
+            let _ = File::open(&Self::path(), sys::CREATE_NEW).and_then(|file| file.write(&self.0));
+        }
+    }
+
+    pub fn take() -> Self {
+        let (path, mut text) = (Self::path(), [0; 32]);
+        let length = File::open(&path, sys::READ).and_then(|file| file.read(&mut text));
+        let _ = sys::remove_file(&path);
+        Self(length.ok().and_then(|length| text.get(..length)).unwrap_or_default().to_vec())
+    }
+
+    pub fn keep_later(&mut self, other: Self) {
+        if (other.0.len(), &other.0) > (self.0.len(), &self.0) {
+            *self = other;
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! Showing ROCm its variables for the length of a call, without their ever being the job's.
+//!
+//! ROCm takes its settings by `setenv`, and `unsetenv` would move the job's entries under a
+//! concurrent `getenv`. So `environ` is pointed at a copy that already has a place for each of our
+//! names, in which `setenv` only replaces a pointer, and is pointed back afterwards. No array
+//! that was once `environ` is ever freed.
+
+#![allow(unsafe_code)]
+
+use alloc::collections::BTreeSet;
+use alloc::ffi::CString;
+use alloc::vec::Vec;
+use core::ffi::{CStr, c_char, c_int};
+use core::ptr::null_mut;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::{Release, SeqCst};
+
+type Slot = AtomicPtr<c_char>;
+
+// SAFETY: these are the standard declarations. An atomic has the layout of the plain pointer.
+unsafe extern "C" {
+    safe static environ: AtomicPtr<Slot>;
+    fn setenv(name: *const c_char, value: *const c_char, overwrite: c_int) -> c_int;
+}
+
+/// The swap of the call that is running, for a child that is forked meanwhile.
+static ACTIVE: AtomicPtr<Swap> = AtomicPtr::new(null_mut());
+
+/// A `NAME=value` string that lasts at least as long as it is in the environment.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Entry(*mut c_char);
+
+impl Entry {
+    pub const fn fixed(text: &'static CStr) -> Self {
+        Self(text.as_ptr().cast_mut())
+    }
+
+    /// It is never freed, since `getenv` may have handed it out.
+    pub fn new(name: &[u8], value: &[u8]) -> Self {
+        Self(CString::new([name, b"=", value].concat()).unwrap_or_default().into_raw())
+    }
+
+    fn split(&self) -> (&[u8], &[u8]) {
+        // SAFETY: an entry is such a string.
+        let mut parts = unsafe { CStr::from_ptr(self.0) }.to_bytes().splitn(2, |&byte| byte == b'=');
+        (parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
+    }
+
+    fn name(&self) -> &[u8] {
+        self.split().0
+    }
+}
+
+/// ROCm's variables, as the calls so far have left them.
+pub struct Variables {
+    kept: Vec<Entry>,
+    /// The same, for rocinject to read.
+    posted: &'static [Slot],
+    /// What `environ` is during a call.
+    shown: &'static [Slot],
+}
+
+/// What a call adds to the kept variables.
+#[derive(Default)]
+pub struct Additions<'a> {
+    /// Names that the call will set.
+    pub names: &'a [&'a [u8]],
+    /// For names that neither we nor the job have a value for.
+    pub defaults: &'a [Entry],
+    /// For this call alone.
+    pub overrides: &'a [Entry],
+}
+
+/// How to put the environment back. Names are copies, since musl frees an entry that it replaces.
+struct Swap {
+    original: *mut Slot,
+    shown: *mut Slot,
+    our_names: BTreeSet<Vec<u8>>,
+    /// The job's entries that stay in view, and those that one of ours hides.
+    visible: Vec<Entry>,
+    hidden: Vec<Entry>,
+    /// The names of the job's own ROCm variables.
+    their_names: Vec<Vec<u8>>,
+}
+
+impl Variables {
+    pub const fn new() -> Self {
+        Self { kept: Vec::new(), posted: &[], shown: &[] }
+    }
+
+    /// The address of a null-ended array of the kept entries, or 0.
+    pub fn address(&self) -> u64 {
+        if self.posted.is_empty() { 0 } else { self.posted.as_ptr().expose_provenance() as u64 }
+    }
+
+    /// Runs `call` with our variables in the environment, and keeps what it makes of them.
+    pub fn during<R>(&mut self, additions: &Additions, call: impl FnOnce() -> R) -> R {
+        let original = environ.load(SeqCst);
+        let theirs = entries(original);
+        let own = |name: &[u8]| theirs.iter().find(|entry| entry.name() == name);
+        let (mut our_names, mut ours) = (BTreeSet::new(), Vec::new());
+        let defaults = additions.defaults.iter().filter(|entry| own(entry.name()).is_none());
+        for entry in additions.overrides.iter().chain(&self.kept).chain(defaults) {
+            ours.extend(our_names.insert(entry.name().to_vec()).then_some(*entry));
+        }
+        let mut passing = additions.overrides.to_vec();
+        for name in additions.names.iter().filter(|name| our_names.insert(name.to_vec())) {
+            let place = Entry::new(name, own(name).map_or(b"", |own| own.split().1));
+            ours.push(*passing.push_mut(place));
+        }
+        let (hidden, visible): (Vec<_>, Vec<_>) = theirs.iter().partition(|entry| our_names.contains(entry.name()));
+        let their_names = visible.iter().map(Entry::name).filter(|name| is_rocm(name)).map(Vec::from).collect();
+        let shown = fill(&mut self.shown, &[&visible[..], &ours].concat());
+        // What an override hides cannot be replaced, and so stays as it is.
+        self.kept.retain(|kept| additions.overrides.iter().any(|entry| entry.name() == kept.name()));
+
+        let swap = Swap { original, shown, our_names, visible, hidden, their_names };
+        ACTIVE.store((&raw const swap).cast_mut(), SeqCst);
+        environ.store(shown, SeqCst);
+        let result = call();
+        let left = swap.undo();
+        ACTIVE.store(null_mut(), SeqCst);
+
+        self.kept.extend(left.into_iter().filter(|entry| !passing.contains(entry)));
+        fill(&mut self.posted, &self.kept);
+        result
+    }
+}
+
+impl Swap {
+    /// ROCm and the tools also set variables that we did not foresee.
+    fn is_ours(&self, entry: &Entry) -> bool {
+        let name = entry.name();
+        self.our_names.contains(name) || (is_rocm(name) && !self.their_names.iter().any(|theirs| theirs == name))
+    }
+
+    /// Gives the job its own entries back, with whatever it has changed meanwhile. Returns ours.
+    fn undo(&self) -> Vec<Entry> {
+        loop {
+            let present = environ.load(SeqCst);
+            let all = entries(present);
+            let (ours, theirs): (Vec<_>, Vec<_>) = all.iter().partition(|entry| self.is_ours(entry));
+            // A `setenv` that moved `environ` may have freed the job's first array.
+            let is_as_it_was = present == self.shown && theirs == self.visible;
+            let next =
+                if is_as_it_was { self.original } else { fill(&mut &[][..], &[&theirs[..], &self.hidden].concat()) };
+            if entries(present) == all && environ.compare_exchange(present, next, SeqCst, SeqCst).is_ok() {
+                return ours;
+            }
+        }
+    }
+}
+
+/// For a child that was forked in the middle of a call.
+pub extern "C" fn undo_in_child() {
+    // SAFETY: the child has a copy of the stack that holds the swap, and no thread that changes it.
+    if let Some(swap) = unsafe { ACTIVE.swap(null_mut(), SeqCst).as_ref() }
+        && environ.load(SeqCst) != swap.original
+    {
+        swap.undo();
+    }
+}
+
+/// Sets a variable that has a place.
+pub fn set(name: &CStr, value: &CStr) {
+    // SAFETY: both are strings, and replacing an entry frees no array under another thread.
+    unsafe { setenv(name.as_ptr(), value.as_ptr(), 1) };
+}
+
+fn is_rocm(name: &[u8]) -> bool {
+    name.starts_with(b"ROCP")
+}
+
+fn entries(array: *mut Slot) -> Vec<Entry> {
+    // SAFETY: `environ` is null or an array that ends in null, at which this stops.
+    let entry = |index| unsafe { array.wrapping_add(index).as_ref() }.map(|slot: &Slot| slot.load(SeqCst));
+    (0..).map_while(|index| entry(index).filter(|entry| !entry.is_null())).map(Entry).collect()
+}
+
+/// Makes `array` hold `entries`. A slow reader of its earlier contents still finds an end.
+fn fill(array: &mut &'static [Slot], entries: &[Entry]) -> *mut Slot {
+    if array.len() <= entries.len() {
+        *array = (0..entries.len() + 16).map(|_| Slot::default()).collect::<Vec<_>>().leak();
+    }
+    for (index, slot) in array.iter().enumerate() {
+        slot.store(entries.get(index).map_or(null_mut(), |entry| entry.0), Release);
+    }
+    array.as_ptr().cast_mut()
+}

@@ -1,0 +1,154 @@
+//! What rocinject and its agent say to each other. Both sides compile this file.
+//!
+//! An agent stays in a process for its life, and a later rocinject must drive it. So all of this
+//! is part of format version 2 (`docs/injection.md`).
+
+/// `int ENTRY(const Order *, const char *settings, const char *tool, const char *paths)`
+pub const ENTRY: &str = "rocinject_agent_call";
+/// The agent's state, as [`Post::COUNT`] words that anybody may read.
+pub const BOARD: &str = "rocinject_agent_board";
+/// How the names of the files start that are written to [`Path::Refuge`].
+pub const REFUGE_NAME: &str = "capture";
+
+/// The words of an order.
+#[derive(Clone, Copy)]
+pub enum Field {
+    /// An [`Operation`].
+    Operation,
+    /// Bits from [`flag`].
+    Flags,
+    /// The function that an attach or a plain call runs, with the settings and the tool string.
+    Function,
+    /// `rocprofiler_register_detach`.
+    Detach,
+    /// When the attach was admitted, in Unix time. It names the capture.
+    Since,
+    /// With [`flag::TIMED`], the window's length, or with [`flag::UNTIL`] its end in Unix time.
+    Window,
+    /// How many files, and how many bytes, even a small capture needs.
+    Files,
+    Room,
+    /// The first of the addresses of [`LINKS`]. One that is 0 is unknown, or was given earlier.
+    Links,
+}
+
+/// Functions that the loader might not let the agent find by name.
+pub const LINKS: [&str; 8] = [
+    "dlopen",
+    "pthread_create",
+    "pthread_attr_setstacksize",
+    // glibc exports it as `__register_atfork`, with a fourth argument that may be null.
+    "pthread_atfork",
+    "hsa_executable_create_alt",
+    "hsa_executable_freeze",
+    "hsa_executable_destroy",
+    "rocprofiler_context_is_active",
+];
+
+pub type Order = [u64; Field::Links as usize + LINKS.len()];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Operation {
+    Attach = 1,
+    Detach = 2,
+    /// Loads a tool as an attach does, but begins no capture.
+    Call = 3,
+}
+
+pub mod flag {
+    /// The tool is AMD's stock one, whose faults the agent works around.
+    pub const STOCK: u64 = 1;
+    pub const KEEP_HANDLERS: u64 = 1 << 1;
+    pub const TIMED: u64 = 1 << 2;
+    pub const UNTIL: u64 = 1 << 3;
+    /// The file name may be that of an earlier capture, so the stock tool should number it.
+    pub const NUMBERED: u64 = 1 << 4;
+    /// ROCm is known to be ready, so the call will load the SDK.
+    pub const READY: u64 = 1 << 5;
+    /// Another attacher has been here, and may have left a capture running.
+    pub const FOREIGN: u64 = 1 << 6;
+}
+
+/// The strings of the last argument, each ended by a NUL. Any but the first may be empty.
+#[derive(Clone, Copy)]
+pub enum Path {
+    /// What the agent was loaded as.
+    Agent,
+    /// A file in the output directory that exists until the capture is whole.
+    Marker,
+    /// The directory that holds this process's spill files, and nothing else.
+    Spill,
+    /// Where the capture goes if its own directory fails.
+    Refuge,
+}
+
+impl Path {
+    pub const COUNT: usize = Self::Refuge as usize + 1;
+}
+
+/// The words of the board.
+#[derive(Clone, Copy)]
+pub enum Post {
+    /// The PID in the process's own namespace. In a forked child the rest means nothing.
+    Owner,
+    /// A [`Phase`].
+    Phase,
+    /// The [`Field::Since`] of the latest capture.
+    Since,
+    /// When its window ends or ended, in Unix time, or 0.
+    Until,
+    /// The variables that ROCm sees during a call, in the form of `environ`.
+    Variables,
+    /// What became of its files: an [`Obstacle`] that was met at its end, or 0.
+    Trouble,
+    /// The address of the directory to which it was diverted, or 0.
+    Refuge,
+    /// The `Since` of the latest capture whose end somebody has seen. Only rocinject writes this.
+    Reported,
+}
+
+impl Post {
+    pub const COUNT: usize = Self::Reported as usize + 1;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    /// There has been no capture.
+    Idle,
+    Attached,
+    /// The timer or the process's exit is detaching.
+    Ending,
+    Ended,
+}
+
+/// Why the agent did not do as asked. As a result it is [`Obstacle::code`]; ROCm's own are small.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Obstacle {
+    Attached = 1,
+    NotAttached,
+    NoTimer,
+    /// A trial write failed in the output directory, or in the spill directory.
+    Output,
+    Spill,
+    /// The disk was full once the files had been written, so they may be cut.
+    Filled,
+    Exiting,
+}
+
+impl Obstacle {
+    const MARK: i32 = 0x7200_0000;
+    const ALL: [Self; 7] =
+        [Self::Attached, Self::NotAttached, Self::NoTimer, Self::Output, Self::Spill, Self::Filled, Self::Exiting];
+
+    pub const fn code(self, errno: u16) -> i32 {
+        Self::MARK | (self as i32) << 16 | errno as i32
+    }
+
+    /// With its errno.
+    pub fn of(code: i32) -> Option<(Self, u16)> {
+        Self::ALL
+            .into_iter()
+            .map(|obstacle| (obstacle, code as u16))
+            .find(|(obstacle, errno)| obstacle.code(*errno) == code)
+    }
+}

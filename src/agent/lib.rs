@@ -1,0 +1,25 @@
+//! The agent: a small library that rocinject loads into a target, to make ROCm's calls for it.
+//!
+//! It holds what must go on when rocinject is gone: the end of the window, and leaving the job as
+//! it was. `capture` says what happens when; each of the other modules looks after one thing that
+//! a call would otherwise change. It uses the target's own libc, whichever that is.
+
+#![no_std]
+
+extern crate alloc;
+
+mod board;
+mod capture;
+mod disk;
+mod entry;
+mod environment;
+pub mod interface;
+mod libc;
+mod loader;
+mod lock;
+mod modules;
+mod rocm;
+mod signals;
+mod stock;
+pub mod sys;
+mod timer;

@@ -1,0 +1,71 @@
+//! Calling into ROCm so that the job keeps its environment and its signal handlers.
+
+use alloc::vec::Vec;
+use core::ffi::CStr;
+
+use crate::entry::Request;
+use crate::environment::{Additions, Entry, Variables};
+use crate::interface::{Path, Post, flag};
+use crate::signals::Dispositions;
+use crate::{board, libc};
+
+/// What ROCm sets by itself.
+const ROCM_SETS: [&[u8]; 3] =
+    [b"ROCP_TOOL_LIBRARIES", b"ROCPROFILER_REGISTER_TOOL_ATTACHED", b"ROCPROFILER_REGISTER_LIBRARY"];
+
+const DEFAULTS: [Entry; 2] = [
+    // The SDK sets this one too.
+    Entry::fixed(c"HSA_TOOLS_ROCPROFILER_V1_TOOLS=0"),
+    // Otherwise queues that are made after the first attach yield no kernel records.
+    Entry::fixed(c"ROCPROFILER_QUEUE_INTERPOSITION=0"),
+];
+
+/// `vfork` and `posix_spawn` run no hook, so a program that they start in mid-call sees our
+/// variables. With this it ignores them. Our own process goes by the agent's symbol instead.
+const INERT: Entry = Entry::fixed(c"ROCPROFILER_REGISTER_FORCE_LOAD=0");
+
+pub struct Loader {
+    variables: Variables,
+    /// Whether the register library can see the agent's `rocprofiler_configure`.
+    is_global: bool,
+}
+
+impl Loader {
+    pub const fn new() -> Self {
+        Self { variables: Variables::new(), is_global: false }
+    }
+
+    /// Runs `call`, which may load the SDK and the tool of `request`.
+    pub fn load(&mut self, request: &Request, call: impl FnOnce() -> i32) -> i32 {
+        // Were the call to fail early, a runtime that registers next would load the SDK with no tool.
+        self.show_symbol_if(request.has(flag::READY), request.path(Path::Agent));
+        let dispositions = (!request.has(flag::KEEP_HANDLERS)).then(Dispositions::save);
+        let names: Vec<_> = request.variables.iter().map(|(name, _)| name.to_bytes()).chain(ROCM_SETS).collect();
+        let overrides = self.inert();
+        let result = self.variables.during(&Additions { names: &names, defaults: &DEFAULTS, overrides }, || {
+            let result = call();
+            dispositions.inspect(|dispositions| dispositions.restore(request.tool));
+            result
+        });
+        self.show_symbol_if(result == 0, request.path(Path::Agent));
+        board::post(Post::Variables, self.variables.address());
+        result
+    }
+
+    /// Runs `call` with the variables of the earlier calls, and `overrides` in place of some.
+    pub fn again(&mut self, overrides: &[Entry], call: impl FnOnce() -> i32) -> i32 {
+        let overrides = &[overrides, self.inert()].concat();
+        let result =
+            self.variables.during(&Additions { names: &ROCM_SETS[..2], overrides, ..Additions::default() }, call);
+        board::post(Post::Variables, self.variables.address());
+        result
+    }
+
+    fn show_symbol_if(&mut self, is_wanted: bool, agent: &CStr) {
+        self.is_global = self.is_global || (is_wanted && libc::make_global(agent));
+    }
+
+    fn inert(&self) -> &'static [Entry] {
+        if self.is_global { &[INERT] } else { &[] }
+    }
+}

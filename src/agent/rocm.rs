@@ -1,0 +1,74 @@
+//! The calls that the agent makes into ROCm.
+
+#![allow(unsafe_code)]
+
+use core::ffi::{CStr, c_char, c_int};
+use core::mem::transmute;
+
+use crate::libc::Link;
+
+type Attach = extern "C" fn(*const u8, *const c_char) -> c_int;
+type Detach = extern "C" fn() -> c_int;
+
+/// A list of no variables, as `rocprofiler_register_attach` takes it.
+pub const NO_SETTINGS: &[u8] = &[0; 8];
+
+#[derive(Clone, Copy)]
+pub struct Functions {
+    attach: Option<Attach>,
+    detach: Option<Detach>,
+}
+
+impl Functions {
+    /// # Safety
+    /// Each address must be 0, or that of a function which may be called like ROCm's.
+    pub unsafe fn at(attach: u64, detach: u64) -> Self {
+        // SAFETY: the caller vouches for that, and 0 is `None`.
+        unsafe {
+            Self { attach: transmute::<u64, Option<Attach>>(attach), detach: transmute::<u64, Option<Detach>>(detach) }
+        }
+    }
+
+    /// `settings` is a count, and then that many names and values.
+    pub fn attach(self, settings: &[u8], tool: &CStr) -> i32 {
+        self.attach.map_or(-1, |attach| attach(settings.as_ptr(), tool.as_ptr()))
+    }
+
+    pub fn detach(self) -> i32 {
+        self.detach.map_or(-1, |detach| detach())
+    }
+}
+
+/// The SDK learns of code that was loaded since the last capture only when more is loaded, and the
+/// stock tool aborts on a kernel that it was not told of. Loading nothing is enough.
+pub fn announce_loaded_code() {
+    const FULL_PROFILE: c_int = 1;
+    // SAFETY: those are their types.
+    let functions = unsafe {
+        (
+            Link::CreateExecutable.get::<extern "C" fn(c_int, c_int, usize, &mut u64) -> c_int>(),
+            Link::FreezeExecutable.get::<extern "C" fn(u64, usize) -> c_int>(),
+            Link::DestroyExecutable.get::<extern "C" fn(u64) -> c_int>(),
+        )
+    };
+    let mut executable = 0;
+    if let (Some(create), Some(freeze), Some(destroy)) = functions
+        && create(FULL_PROFILE, 0, 0, &mut executable) == 0
+    {
+        freeze(executable, 0);
+        destroy(executable);
+    }
+}
+
+/// Whether some tool is recording. A detach stops all of a tool's contexts. Their numbers start
+/// at a random place below 65,536, and the SDK has no way to list them.
+pub fn is_recording() -> bool {
+    // SAFETY: that is its type, and it takes any number.
+    let Some(is_active) = (unsafe { Link::IsContextActive.get::<extern "C" fn(u64, &mut c_int) -> c_int>() }) else {
+        return false;
+    };
+    (1..(1 << 16) + 256).any(|context| {
+        let mut status = 0;
+        is_active(context, &mut status) == 0 && status != 0
+    })
+}

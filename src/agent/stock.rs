@@ -1,0 +1,123 @@
+//! Beginning and ending a capture by AMD's stock tool, so that it cannot abort the job.
+
+use alloc::ffi::CString;
+use core::ffi::CStr;
+
+use crate::disk::{self, Counter, Needs, Spill};
+use crate::entry::Request;
+use crate::environment::Entry;
+use crate::interface::{Field, Obstacle, Path, Post, REFUGE_NAME};
+use crate::loader::Loader;
+use crate::rocm::{Functions, NO_SETTINGS};
+use crate::{board, sys};
+
+/// With these the tool writes nothing. It keeps them until the next attach, or the job's exit.
+const QUIET: [Entry; 7] = [
+    Entry::fixed(c"ROCPROF_MINIMUM_OUTPUT_BYTES=1000000000000000000"),
+    Entry::fixed(c"ROCPROF_OUTPUT_FILE_NAME=rocinject-discarded"),
+    Entry::fixed(c"ROCPROF_ATTACH_OUTPUT_GENERATION_SYNC=1"),
+    Entry::fixed(c"ROCPROF_OUTPUT_CONFIG_FILE=0"),
+    Entry::fixed(c"ROCPROF_STATS=0"),
+    Entry::fixed(c"ROCPROF_STATS_SUMMARY=0"),
+    Entry::fixed(c"ROCPROF_STATS_SUMMARY_PER_DOMAIN=0"),
+];
+
+/// The places of one capture. An empty path is one that is not known.
+pub struct Places {
+    marker: CString,
+    spill: CString,
+    refuge: CString,
+    needs: Needs,
+}
+
+impl Places {
+    pub fn of(request: &Request) -> Self {
+        let [marker, spill, refuge] = [Path::Marker, Path::Spill, Path::Refuge].map(|path| request.path(path).into());
+        Self {
+            marker,
+            spill,
+            refuge,
+            needs: Needs { files: request.get(Field::Files), bytes: request.get(Field::Room) },
+        }
+    }
+
+    pub fn spill(&self) -> &CStr {
+        &self.spill
+    }
+
+    /// Tries both directories, and leaves the marker. The error is an obstacle's code.
+    pub fn prepare(&self) -> Result<(), i32> {
+        self.try_spill()?;
+        self.try_output(self.needs)?;
+        disk::mark(&self.marker);
+        Ok(())
+    }
+
+    /// Removes all that is not the capture.
+    pub fn clear(&self) {
+        let _ = sys::remove_file(&self.marker);
+        Spill(&self.spill).remove();
+    }
+
+    fn try_spill(&self) -> Result<(), i32> {
+        let tried = if self.spill.is_empty() { Ok(()) } else { Spill(&self.spill).try_writing(self.needs) };
+        tried.map_err(|errno| Obstacle::Spill.code(errno))
+    }
+
+    fn try_output(&self, needs: Needs) -> Result<(), i32> {
+        let tried = if self.marker.is_empty() { Ok(()) } else { disk::try_writing(&disk::parent(&self.marker), needs) };
+        tried.map_err(|errno| Obstacle::Output.code(errno))
+    }
+
+    /// Ends the capture. If its files can go nowhere it goes on, unless it `must_end`.
+    pub fn detach(&self, loader: &mut Loader, functions: Functions, tool: &CStr, must_end: bool) -> i32 {
+        // An attach in mid-capture only makes the tool read its settings again.
+        let mut retune = |settings: &[Entry]| {
+            let result = loader.again(settings, || functions.attach(NO_SETTINGS, tool));
+            Counter::take();
+            result
+        };
+        if let Err(code) = self.try_spill() {
+            return code;
+        }
+        // No format was seen to take more than twice the room of the spilled records.
+        let needs = Needs { bytes: self.needs.bytes + 2 * Spill(&self.spill).bytes(), ..self.needs };
+        let obstacle = self.try_output(needs).err();
+        if let Some(code) = obstacle {
+            if let Some(settings) = self.divert(needs) {
+                retune(&settings);
+            } else if must_end {
+                retune(&QUIET);
+            } else {
+                return code;
+            }
+        }
+        let result = functions.detach();
+        if result != 0 {
+            return result;
+        }
+        // A call that was in progress leaves a record after this, which the tool would write at the
+        // job's exit, over the capture or into an abort. A capture of nothing resets it.
+        if retune(&QUIET) == 0 {
+            functions.detach();
+        }
+        let filled =
+            || self.try_output(Needs { files: 1, bytes: 1 }).err().map(|code| Obstacle::Filled.code(code as u16));
+        board::post(Post::Trouble, obstacle.or_else(filled).unwrap_or(0) as u64);
+        self.clear();
+        0
+    }
+
+    /// The settings that send the files to the refuge, if they fit there.
+    fn divert(&self, needs: Needs) -> Option<[Entry; 2]> {
+        if self.refuge.is_empty() || disk::try_writing(&self.refuge, needs).is_err() {
+            let _ = sys::remove_directory(&self.refuge);
+            return None;
+        }
+        board::post(Post::Refuge, self.refuge.clone().into_raw().expose_provenance() as u64);
+        Some([
+            Entry::new(b"ROCPROF_OUTPUT_PATH", self.refuge.to_bytes()),
+            Entry::new(b"ROCPROF_OUTPUT_FILE_NAME", REFUGE_NAME.as_bytes()),
+        ])
+    }
+}

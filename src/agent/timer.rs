@@ -1,0 +1,32 @@
+//! The thread that ends a window. It lives only as long as the window does.
+
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::SeqCst;
+
+use crate::sys::{self, Clock};
+use crate::{capture, libc};
+
+pub type Deadline = (Clock, u64);
+
+/// Counts the windows that have ended. A thread serves the one that was next when it started.
+static ENDED: AtomicU32 = AtomicU32::new(0);
+
+/// The thread inherits the call's signal mask, which blocks all but faults.
+pub fn start() -> sys::Result<()> {
+    libc::spawn(run, ENDED.load(SeqCst) as usize)
+}
+
+pub fn cancel() {
+    ENDED.fetch_add(1, SeqCst);
+    sys::wake_all(&ENDED);
+}
+
+extern "C" fn run(window: usize) -> usize {
+    let window = window as u32;
+    let is_open = || ENDED.load(SeqCst) == window;
+    sys::name_thread(c"rocinject-timer");
+    while let Some(deadline) = capture::end_if_due(is_open) {
+        while is_open() && sys::wait(&ENDED, window, Some(deadline)) != Err(sys::ETIMEDOUT) {}
+    }
+    0
+}

@@ -1,0 +1,37 @@
+//! Our side of the agent in `src/agent`: finding it in a target, reading its board, and giving it orders.
+
+mod board;
+#[path = "../../../agent/interface.rs"]
+pub mod interface;
+mod order;
+
+pub use board::{Board, obstacle};
+pub use order::{Care, Order, Window};
+
+use crate::buffer::pages::Bytes;
+use crate::error::Result;
+use crate::memory::{Address, Source};
+use crate::symbols::LinkMap;
+
+/// The shared library.
+pub const IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent.so"));
+/// What its memfd is called, as `maps` shows it.
+pub const LABEL: &[u8] = b"rocinject-agent";
+
+/// An agent that a target has loaded.
+pub struct Agent {
+    pub entry: Address,
+    pub board: Address,
+    pub path: Bytes,
+}
+
+impl Agent {
+    pub fn find(memory: &dyn Source, libraries: &LinkMap) -> Result<Option<Self>> {
+        let found = libraries.modules().filter(|module| module.path().starts_with(b"/proc/")).find_map(|module| {
+            let image = module.image(memory)?;
+            Some((image.function(interface::ENTRY)?, image.variable(interface::BOARD)?, module.path()))
+        });
+        let Some((entry, board, path)) = found else { return Ok(None) };
+        Ok(Some(Self { entry, board, path: Bytes::concat(&[path])? }))
+    }
+}

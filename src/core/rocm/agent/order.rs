@@ -1,0 +1,122 @@
+//! Putting together the arguments of a call to the agent.
+
+use super::interface::{self, Field, LINKS, Operation, flag};
+use crate::buffer::pages::Bytes;
+use crate::error::Result;
+use crate::memory::Address;
+use crate::process::environment::Environment;
+use crate::rocm::SDK_LIBRARY;
+use crate::rocm::settings::is_true;
+use crate::rocm::settings::places::Places;
+use crate::rocm::target::Inspection;
+use crate::sys::clock::Time;
+
+/// What a front end asks of the agent.
+#[derive(Clone, Copy, Default)]
+pub struct Care {
+    /// When the target ends the capture by itself.
+    pub window: Option<Window>,
+    /// Whether nobody else will, so that the capture must not begin without the agent.
+    pub needs_timer: bool,
+    pub keeps_handlers: bool,
+    /// Whether the file name is known to be new, so that the stock tool need not number it.
+    pub has_new_name: bool,
+    pub forbids_agent: bool,
+}
+
+impl Care {
+    /// What our own environment asks for.
+    pub fn of(ours: &Environment) -> Self {
+        let is_on = |name| ours.get_filled(name).is_some_and(is_true);
+        Self {
+            keeps_handlers: is_on("ROCINJECT_KEEP_HANDLERS"),
+            forbids_agent: is_on("ROCINJECT_NO_AGENT"),
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Window {
+    /// From the end of the attach.
+    For(Time),
+    /// By the wall clock.
+    Until(Time),
+}
+
+pub struct Order {
+    words: [[u8; 8]; size_of::<interface::Order>() / 8],
+    pub places: Places,
+}
+
+impl Order {
+    /// `function` is what an attach or a plain call runs.
+    pub fn new(target: &Inspection, operation: Operation, function: Address) -> Self {
+        let mut order = Self { words: [[0; 8]; _], places: Places::default() };
+        order.set(Field::Operation, operation as u64);
+        order.set(Field::Function, function.0);
+        order.set(Field::Detach, target.register.detach.0);
+        order.add_flag(flag::FOREIGN, target.stranger.has_been_here());
+        let is_first = target.state.attaches == 0 && operation != Operation::Detach;
+        order.add_flag(flag::READY, is_first && target.register.is_ready(target.process.memory(), &target.libraries));
+        for (word, name) in order.words[Field::Links as usize..].iter_mut().zip(LINKS) {
+            *word = link(target, operation, name).unwrap_or_default().0.to_ne_bytes();
+        }
+        order
+    }
+
+    pub fn take_care(&mut self, care: Care) {
+        self.add_flag(flag::KEEP_HANDLERS, care.keeps_handlers);
+        self.add_flag(flag::NUMBERED, !care.has_new_name);
+        let (kind, time) = match care.window {
+            Some(Window::For(length)) => (flag::TIMED, length),
+            Some(Window::Until(end)) => (flag::UNTIL, end),
+            None => return,
+        };
+        self.add_flag(kind, true);
+        self.set(Field::Window, time.0);
+    }
+
+    /// Says that the tool is the stock one, and where it writes.
+    pub fn set_places(&mut self, places: Places) {
+        self.add_flag(flag::STOCK, true);
+        self.set(Field::Files, places.files);
+        self.set(Field::Room, places.room);
+        self.places = places;
+    }
+
+    pub fn set(&mut self, field: Field, value: u64) {
+        self.words[field as usize] = value.to_ne_bytes();
+    }
+
+    fn add_flag(&mut self, flag: u64, applies: bool) {
+        let flags = u64::from_ne_bytes(self.words[Field::Flags as usize]);
+        self.set(Field::Flags, if applies { flags | flag } else { flags });
+    }
+
+    pub fn words(&self) -> &[u8] {
+        self.words.as_flattened()
+    }
+
+    /// The last argument of the call.
+    pub fn paths(&self, agent: &[u8]) -> Result<Bytes> {
+        let Places { marker, spill, refuge, .. } = &self.places;
+        Ok(Bytes::concat(&[agent, b"\0", marker, b"\0", spill, b"\0", refuge])?)
+    }
+}
+
+/// The address of one of [`LINKS`], if the agent may need it and not have it.
+fn link(target: &Inspection, operation: Operation, name: &str) -> Option<Address> {
+    let (memory, libraries) = (target.process.memory(), &target.libraries);
+    let of_library = |stem| libraries.modules().find(|module| module.is_named(stem))?.image(memory)?.function(name);
+    match name {
+        "rocprofiler_context_is_active" => target.stranger.has_been_here().then(|| of_library(SDK_LIBRARY))?,
+        _ if name.starts_with("hsa_") => (operation == Operation::Attach).then(|| of_library("libhsa-runtime64"))?,
+        _ if target.state.agent.is_some() => None,
+        "pthread_atfork" => {
+            let libc = libraries.libc()?.image(memory)?;
+            libc.function("__register_atfork").or_else(|| libc.function(name))
+        }
+        _ => libraries.function(memory, name).map(|(_, address)| address),
+    }
+}

@@ -1,0 +1,183 @@
+//! Whether a plan's last call goes through the agent, and how the agent gets there.
+
+use core::fmt;
+
+use rustix::io::Errno;
+
+use super::Plan;
+use super::step::Step;
+use crate::buffer::pages::Bytes;
+use crate::buffer::text::Shown;
+use crate::error::{Error, Reason, Result};
+use crate::frontend::{Frontend, Level};
+use crate::memory::Address;
+use crate::process::Process;
+use crate::process::root::Root;
+use crate::rocm::agent::interface::Obstacle;
+use crate::rocm::agent::{self, Agent, Board, Order};
+use crate::rocm::target::attachment::{Purpose, attached_by_stranger};
+use crate::rocm::target::{Inspection, Stranger};
+use crate::rocm::tool::delivery::check_proc;
+use crate::symbols::LinkMap;
+use crate::sys::file;
+use crate::{bail, error};
+
+const WITHOUT_AGENT: &str = "so the job keeps the tool's signal handlers and variables, the stock tool may abort it \
+    later, and only rocinject can end the window";
+
+/// A call through the agent.
+pub(super) struct Route {
+    pub order: Order,
+    /// `None` until it is loaded.
+    pub agent: Option<Agent>,
+    /// Where it is being loaded from; then the last argument of the call.
+    pub paths: Bytes,
+    /// Whether the plan must fail rather than go on without it.
+    pub is_needed: bool,
+}
+
+impl Plan<'_> {
+    /// Plans to go through the agent, with the steps that load it if the target has none yet.
+    pub(super) fn route(
+        &mut self,
+        target: &Inspection,
+        order: Order,
+        is_needed: bool,
+        frontend: &dyn Frontend,
+    ) -> Result<()> {
+        let (memory, libraries) = (target.process.memory(), &target.libraries);
+        let route = Route { order, agent: Agent::find(memory, libraries)?, paths: Bytes::new(), is_needed };
+        if self.route.insert(route).agent.is_some() {
+            return Ok(());
+        }
+        let function = |name| libraries.function(memory, name).map(|(_, address)| address);
+        let (Some(dlopen), Some(close)) = (function("dlopen"), function("close")) else {
+            return self.forgo_agent(format_args!("it has no dlopen"), frontend);
+        };
+        if target.site.is_first_format() {
+            return self.forgo_agent(format_args!("an older rocinject has been in it"), frontend);
+        }
+        if check_proc(target, &Root::of(&target.process, &target.status)?).is_err() {
+            return self.forgo_agent(format_args!("it has no /proc of its own"), frontend);
+        }
+        match abandoned_copy(target) {
+            Some(descriptor) => self.locate_agent(descriptor)?,
+            None => self.steps.push(Step::SendAgent)?,
+        }
+        Ok(self.steps.push(Step::LoadAgent { dlopen, close })?)
+    }
+
+    /// Takes in the result of `Step::SendAgent`.
+    pub(super) fn agent_sent(&mut self, result: i32, frontend: &dyn Frontend) -> Result<()> {
+        self.advance();
+        let error @ -4095..0 = result else { return self.locate_agent(result) };
+        match Errno::from_raw_os_error(-error) {
+            // The tool would run into these too, and abort.
+            errno @ (Errno::MFILE | Errno::NFILE | Errno::NOMEM) => Err(Error::system("make a file in it", errno)),
+            errno => {
+                self.advance();
+                self.forgo_agent(format_args!("it may not make a memfd ({})", Reason(errno)), frontend)
+            }
+        }
+    }
+
+    /// Follows `Step::LoadAgent`. Only the loader's list tells its outcome: the result is half a pointer.
+    pub(super) fn agent_loaded(&mut self, process: &Process, close: Address) -> Result<()> {
+        let auxv = process.auxv().ok_or_else(|| error!(MalformedTarget, "its auxiliary vector cannot be read"))?;
+        process.memory().refresh();
+        let agent = Agent::find(process.memory(), &LinkMap::read(process.memory(), auxv.executable)?)?;
+        match (&mut self.route, agent) {
+            (Some(route), agent @ Some(_)) => {
+                route.agent = agent;
+                self.advance();
+            }
+            _ => self.replace_step(Step::DropAgent { close }),
+        }
+        Ok(())
+    }
+
+    /// Goes on with a plain call, if that is allowed.
+    pub(super) fn forgo_agent(&mut self, reason: fmt::Arguments, frontend: &dyn Frontend) -> Result<()> {
+        let is_needed = self.route.take().is_some_and(|route| route.is_needed);
+        match self.goal {
+            Purpose::Detach if self.stranger == Stranger::Capturing => {}
+            Purpose::Detach => {
+                bail!(NotAttached, "it is not attached by rocinject, and shows no sign of another attacher")
+            }
+            _ if is_needed => bail!(NoAgent, "it cannot load rocinject's agent, which this needs: {reason}"),
+            _ => frontend.say(
+                Level::Warning,
+                self.identity.pid,
+                format_args!("it gets no agent, as {reason}; {WITHOUT_AGENT}"),
+            ),
+        }
+        Ok(())
+    }
+
+    fn locate_agent(&mut self, descriptor: i32) -> Result<()> {
+        self.descriptor = descriptor;
+        // Not /proc/self, which a debugger would take for its own.
+        let path = file::name(format_args!("/proc/{}/fd/{descriptor}", self.site.owner));
+        if let Some(route) = &mut self.route {
+            route.paths = Bytes::concat(&[path.as_bytes()])?;
+        }
+        Ok(())
+    }
+
+    /// Tells the agent that its detach has had a witness.
+    pub(super) fn acknowledge(&self, process: &Process, result: i32) {
+        if let (Step::Detach(_), 0, Some(Route { agent: Some(agent), .. })) = (self.step(), result, &self.route) {
+            Board::acknowledge(process, agent.board);
+        }
+    }
+
+    /// After a detach through the agent: whether the files went to the refuge. An error if they are not whole.
+    pub(super) fn check_files(&self, process: &Process, frontend: &dyn Frontend) -> Result<bool> {
+        let agent = self.route.as_ref().and_then(|route| route.agent.as_ref());
+        let board = agent.and_then(|agent| Board::read(process, agent.board, self.site.owner).ok()?);
+        let Some((board, (obstacle, errno))) = board.and_then(|board| Some((board, board.trouble?))) else {
+            return Ok(false);
+        };
+        let reason = Reason(errno);
+        match (obstacle, board.refuge(process)) {
+            (Obstacle::Filled, _) => {
+                bail!(OutputLost, "its output directory filled up, so the files may be cut: {reason}")
+            }
+            (_, None) => {
+                bail!(OutputLost, "when its window ended it could write nowhere, so the capture was dropped: {reason}")
+            }
+            (_, Some(refuge)) => {
+                let message =
+                    format_args!("its output directory failed ({reason}), so it wrote to {}/", Shown(&refuge));
+                frontend.say(Level::Warning, self.identity.pid, message);
+                Ok(true)
+            }
+        }
+    }
+}
+
+/// The descriptor of an agent whose sender died before it could have it loaded.
+fn abandoned_copy(target: &Inspection) -> Option<i32> {
+    let descriptor = target.state.result_of(Purpose::SendAgent)?;
+    let link = file::name(format_args!("fd/{descriptor}\0"));
+    let name = target.process.link(core::ffi::CStr::from_bytes_with_nul(link.as_bytes()).ok()?).ok()?;
+    name.strip_prefix(b"/memfd:")?.starts_with(agent::LABEL).then_some(descriptor)
+}
+
+/// Puts a refusal by the agent into words.
+pub(super) fn refusal(obstacle: Obstacle, errno: Errno, goal: Purpose) -> Error {
+    let stays = if goal == Purpose::Detach { "; the capture goes on" } else { "" };
+    match (obstacle, errno) {
+        (Obstacle::Attached, _) => attached_by_stranger(),
+        (Obstacle::NotAttached, _) => error!(NotAttached, "it is not attached"),
+        (Obstacle::Exiting, _) => error!(TargetExited, "the process is exiting"),
+        (Obstacle::NoTimer, _) => Error::system("start a timer thread in it", errno),
+        (_, Errno::MFILE | Errno::NFILE) => {
+            error!(NoDescriptors, "it has too few free descriptors for the tool's files: {}{stays}", Reason(errno))
+        }
+        (Obstacle::Spill, _) => {
+            error!(BadSpill, "it cannot write the tool's temporary files: {}{stays}", Reason(errno))
+        }
+        _ => error!(BadOutput, "it cannot write in its output directory: {}{stays}", Reason(errno)),
+    }
+}
