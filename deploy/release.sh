@@ -67,7 +67,7 @@ add_manual() {
 # The crates that are linked in ask that their notices go with them.
 add_notices() {
     local crate notice
-    cargo tree --locked --edges normal --prefix none | awk '{ print $1 "-" substr($2, 2) }' | while read -r crate; do
+    cargo tree --locked --edges normal,no-proc-macro --prefix none | awk '{ print $1 "-" substr($2, 2) }' | while read -r crate; do
         for notice in "$CARGO_HOME"/registry/src/*/"$crate"/{LICENSE,COPYRIGHT,COPYING}*; do
             put "share/doc/rocinject/licenses/$crate/${notice##*/}" cat "$notice"
         done

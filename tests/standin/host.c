@@ -62,6 +62,12 @@ static void call_detach(UNUSED char *unused) {
     say("code %d", detach());
 }
 
+static void force_configure(UNUSED char *unused) {
+    int (*force)(void) = dlsym(RTLD_DEFAULT, "rocprofiler_force_configure");
+    if (!force || force() != 0)
+        fatal("cannot start the SDK");
+}
+
 static void ping(UNUSED char *unused) {
     say("pong");
 }
@@ -98,6 +104,7 @@ static const struct command {
     {"detach", false, call_detach},      {"ping", false, ping},
     {"release", false, release},         {"quit", true, quit},
     {"sleep", true, sleep_for},          {"traceable", false, allow_tracers},
+    {"force", false, force_configure},
 };
 
 static const struct command *find_command(const char *name) {

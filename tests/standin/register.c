@@ -24,14 +24,16 @@ static int add_registration(const char *name, UNUSED void *import, UNUSED uint32
     return REGISTER_TOO_MANY;
 }
 
-// Looks beside this library, then on the loader's path. Wheels have only the ".1" name.
+// Looks beside this library, then on the loader's path. Wheels have only the ".1" name, which
+// older versions do not try.
 static void *open_sibling(const char *name) {
     Dl_info self;
     dladdr(&sdk, &self);
     const char *slash = strrchr(self.dli_fname, '/');
     int directory = slash ? (int)(slash + 1 - self.dli_fname) : 0;
     void *library = NULL;
-    for (int i = 0; i < 4 && !library; i++) {
+    int step = env_flag("STANDIN_NO_SONAME_FALLBACK", false) ? 2 : 1;
+    for (int i = 0; i < 4 && !library; i += step) {
         char *path =
             text("%.*s%s%s", i < 2 ? directory : 0, self.dli_fname, name, i % 2 ? ".1" : "");
         library = dlopen(path, RTLD_GLOBAL | RTLD_LAZY);

@@ -14,6 +14,7 @@ static struct tool {
     struct tool_session *session;
 } tools[16];
 static size_t tool_count;
+static bool is_forced;
 
 static void load_tool(const char *path) {
     void *library = dlopen(path, RTLD_LOCAL | RTLD_LAZY);
@@ -58,6 +59,8 @@ static void *callback_thread(UNUSED void *argument) {
 }
 
 EXPORT int rocprofiler_set_api_table(void) {
+    if (is_forced)
+        fatal("the SDK was given the runtime's tables twice");
     static bool started;
     if (started)
         return 0;
@@ -70,6 +73,14 @@ EXPORT int rocprofiler_set_api_table(void) {
     atexit(finalize_tools);
     pthread_t thread;
     return pthread_create(&thread, NULL, callback_thread, NULL);
+}
+
+// How an application starts the SDK for a profiler of its own.
+EXPORT int rocprofiler_force_configure(void) {
+    setenv("ROCPROFILER_REGISTER_FORCE_LOAD", "1", 1);
+    int status = rocprofiler_set_api_table();
+    is_forced = true;
+    return status;
 }
 
 // Neither this nor the detach reports a tool's failure or minds being called twice.

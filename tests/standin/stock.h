@@ -24,6 +24,8 @@ struct config {
 
 // Reads the environment, and aborts on whatever ROCm's tool aborts on.
 struct config read_config(void);
+// The part of that which concerns lists, other variables and the surroundings.
+void check_limits(void);
 void free_config(struct config *config);
 
 // Writes one record for each domain, spanning `start` to `end`.

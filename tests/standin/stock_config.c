@@ -40,6 +40,7 @@ static const struct {
     {"ROCPROF_HIPFILE_API_TRACE", false, {0}},
     {"ROCPROF_ADVANCED_THREAD_TRACE", false, {0}},
     {"ROCPROF_ATT_PARAM_SERIALIZE_ALL", false, {0}},
+    {"ROCPROF_ATT_NO_INTERCEPT", false, {0}},
     {"ROCPROF_SPM_COUNTER_COLLECTION", false, {0}},
     {"ROCPROF_STATS_SUMMARY", true, {0}},
     {"ROCPROF_STATS_SUMMARY_PER_DOMAIN", true, {0}},
@@ -126,6 +127,7 @@ static unsigned read_formats(void) {
 }
 
 struct config read_config(void) {
+    check_limits();
     struct config config = {
         .formats = read_formats(),
         .stats = env_flag("ROCPROF_STATS", false),

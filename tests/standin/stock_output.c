@@ -41,6 +41,8 @@ static void write_result(const struct config *config, const char *kind, const ch
         *config->output_name == '/'
             ? text("%s_%s.%s", config->output_name, kind, extension)
             : text("%s/%s_%s.%s", config->output_path, config->output_name, kind, extension);
+    if (strcmp(extension, "db") == 0 && strlen(path) + strlen("-journal") > 512)
+        fatal("SQLite cannot open %s", path);
     FILE *file = create(path);
     dprintf(STDERR_FILENO, "Opened result file: %s\n", path);
     fputs(contents, file);

@@ -6,6 +6,7 @@
 
 pub mod check;
 pub mod collect;
+mod definitions;
 mod directory;
 mod draft;
 pub mod files;

@@ -12,6 +12,7 @@ use rocinject_core::rocm::tool::delivery::Parcel;
 use rocinject_core::rocm::tool::{Context, Tool};
 use rocinject_core::sys::clock::{self, Time};
 
+use super::definitions;
 use super::naming::{Naming, Policy};
 use crate::args::Arguments;
 use crate::args::commands::Command;
@@ -101,6 +102,13 @@ fn complete_for_stock(context: &Context, settings: &mut Environment, is_bare: bo
     settings.iter().try_for_each(|(name, value)| values::variable(name, value))?;
     if !is_bare && !traces_something(Effective { sent: settings, present: &context.environment }) {
         bail!(NothingToTrace, "the stock tool was given nothing to trace, and would capture nothing");
+    }
+    match settings.get_filled("ROCPROF_EXTRA_COUNTERS_CONTENTS").map(definitions::check) {
+        Some(Err(problem)) => bail!(BadSetting, "the extra counters are malformed, at {problem}"),
+        Some(Ok(false)) => {
+            context.warn(format_args!("the extra counters define none under `rocprofiler-sdk: counters:`"))
+        }
+        Some(Ok(true)) | None => {}
     }
     for (name, default) in [(FORMAT, &b"rocpd"[..]), ("ROCPROFILER_LIBRARY_CTOR", b"1")] {
         if settings.get(name).is_none() {

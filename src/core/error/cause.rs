@@ -81,6 +81,7 @@ causes! {
         Kubernetes: env; Slurm: export it before srun)"
     AttachSuppressed "attach_suppressed" "ROCm offers no attach to a process that starts with a profiling tool; \
         restart it without that one"
+    SdkInUse "sdk_in_use" "Use that profiler, or restart it without one"
     RuntimeNotStarted "runtime_not_started" "Try again once it uses the GPU. If it already does, its ROCm lacks \
         librocprofiler-sdk-attach.so, as PyTorch's own wheels do"
     RuntimeStarting "runtime_starting" "Try again in a moment"

@@ -76,16 +76,34 @@ impl<'p> Root<'p> {
         is_ours.then(|| file::read_at(CWD, b"/proc/sys/kernel/hostname").ok())?
     }
 
+    /// The process's command line, which a key in a path can stand for.
+    pub fn command_line(&self) -> Bytes {
+        self.process.file("cmdline").unwrap_or_default()
+    }
+
     /// `path` as an absolute path, taking a relative one from the process's working directory.
     pub fn absolute(&self, path: &[u8]) -> Result<Bytes> {
         if path.starts_with(b"/") {
             return Ok(Bytes::concat(&[path])?);
         }
         let directory = self.process.link(c"cwd").to("read its working directory")?;
-        if directory.ends_with(b" (deleted)") {
+        if self.is_deleted(&directory) {
             bail!(BadOutput, "its working directory has been deleted");
         }
         join(self.inside(&directory), path)
+    }
+
+    /// Whether the process's working directory has been deleted.
+    pub fn has_lost_directory(&self) -> bool {
+        self.process.link(c"cwd").is_ok_and(|directory| self.is_deleted(&directory))
+    }
+
+    /// The mark that `/proc` adds can also be part of a name.
+    fn is_deleted(&self, working_directory: &[u8]) -> bool {
+        let is_it = |node: PageBox<Node>| {
+            Metadata::at(self.process.dir(), b"cwd").is_ok_and(|directory| directory.id == node.metadata.id)
+        };
+        working_directory.ends_with(b" (deleted)") && !self.walk(self.inside(working_directory)).is_ok_and(is_it)
     }
 
     /// The path of the file that is mapped at `address`, with links resolved as they were then.

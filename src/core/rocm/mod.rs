@@ -22,7 +22,7 @@ pub const INTERFACE_VERSION: [u32; 3] = [1, 4, 2];
 pub const DEFAULT_TIMEOUT: Time = Time::from_secs(1800);
 
 const REGISTER_LIBRARY: &str = "librocprofiler-register";
+const SDK_LIBRARY: &str = "librocprofiler-sdk";
 /// The library in the target that makes attaching possible. AMD's attacher is `-rocattach`.
 const HELPER_LIBRARY: &str = "librocprofiler-sdk-attach";
-const SDK_LIBRARY: &str = "librocprofiler-sdk";
 const HELPER_THREAD: &str = "rocp-bg-attach";

@@ -1,7 +1,9 @@
 //! Capturing a profile with the stand-in's stock tool.
 
+mod access_lists;
 mod collect;
 mod copies;
+mod fatal;
 mod files;
 mod front_ends;
 mod naming;

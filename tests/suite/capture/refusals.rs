@@ -12,14 +12,14 @@ const BASE: [&str; 2] = ["ROCPROF_KERNEL_TRACE=1", "ROCPROF_ATTACH_OUTPUT_GENERA
 
 /// Sends `variables` past every check, to show that they do kill a host.
 #[track_caller]
-fn kills(mut host: Host, tool: &str, variables: &[&str]) {
+pub fn kills(mut host: Host, tool: &str, variables: &[&str]) {
     host.send(&format!("attach {tool} {}\ndetach", [&BASE, variables].concat().join(" ")));
     host.finish().dies_of(libc::SIGABRT);
 }
 
 /// Offers `variable` by `--env`, by inheritance, to `doctor` and to the library. Each refuses with `message`.
 #[track_caller]
-fn is_refused(host: &mut Host, variable: &str, cause: &str, message: &str) {
+pub fn is_refused(host: &mut Host, variable: &str, cause: &str, message: &str) {
     let (name, value) = variable.split_once('=').unwrap();
     let before = Snapshot::of(host.pid());
     let inherited = [("ROCPROF_KERNEL_TRACE", "1"), (name, value)];
@@ -121,7 +121,7 @@ fn a_file_where_the_tools_default_name_needs_a_directory() {
 }
 
 /// A host that cannot override permissions.
-fn unprivileged(rocm: &Rocm) -> Host {
+pub fn unprivileged(rocm: &Rocm) -> Host {
     let mut host = rocm.host();
     if rustix::process::geteuid().is_root() {
         host.uid(65534).gid(65534);
@@ -170,11 +170,6 @@ const READ_ONLY: &str = "mount -t tmpfs -o ro none $PWD; cd $PWD";
 #[test]
 fn a_read_only_working_directory() {
     in_pid_namespace(|| temporary_files_are_moved(READ_ONLY));
-}
-
-#[test]
-fn a_deleted_working_directory() {
-    in_pid_namespace(|| temporary_files_are_moved("mkdir gone; cd gone; rmdir ../gone"));
 }
 
 #[test]

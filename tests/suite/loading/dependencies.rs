@@ -294,17 +294,13 @@ fn musl_has_rules_of_its_own() {
 fn the_sdks_own_dependencies_are_checked() {
     let case = Case::glibc();
     let sdk = fs::canonicalize(case.path("lib/librocprofiler-sdk.so")).unwrap();
-    let relink_sdk = |run_path: &str| {
-        let sources = ["../../standin/sdk.c", "../../standin/common.c", "-fvisibility=hidden", "-pthread", "-ldl"];
-        shared_library(sdk.to_str().unwrap(), &[&sources[..], &[&case.library("new"), &runpath(run_path)]].concat())
-    };
     // This tool leans on the SDK to bring what both need.
     let tool = case.tool(&[]);
-    relink_sdk("/none");
+    case.relink_sdk("/none");
     for tool in [&tool, &case.install.noop_tool()] {
         assert_unmet(&mut case.host(), tool, &format!("its SDK {} {NOT_FOUND}", sdk.display()));
     }
-    relink_sdk("$ORIGIN/../new");
+    case.relink_sdk("$ORIGIN/../new");
     assert_loads(&mut case.host(), &tool, NEW);
 }
 
@@ -316,4 +312,66 @@ fn a_loaded_file_of_that_name_with_no_soname_may_not_count() {
     let doctor = |tool: &str| rocinject(&["doctor", "-p", &host.id(), "-t", tool]).run();
     doctor(&case.tool(&[])).succeeds().stderr_has("which the target's loader may not find");
     assert_unmet(case.host().args(["--load", &nameless]), &case.tool(&[&runpath("$ORIGIN/../old")]), TOO_OLD);
+}
+
+impl Case {
+    /// A tool that has its dependency only through `middle/libmiddle.so`.
+    fn indirect_tool(&self, middle_flags: &[&str], flags: &[&str]) -> String {
+        let arguments = ["filler.c", "-Wl,-soname,libmiddle.so", &self.library("new")];
+        let middle = shared_library(&self.path("middle/libmiddle.so"), &[&arguments, middle_flags].concat());
+        shared_library(&self.path("tools/indirect.so"), &[&["tool.c", "-DWITH_DEPENDENCY", &middle], flags].concat())
+    }
+
+    /// Makes the SDK need the new copy, and look for it along `run_path`.
+    fn relink_sdk(&self, run_path: &str) {
+        let sdk = fs::canonicalize(self.path("lib/librocprofiler-sdk.so")).unwrap();
+        let sources = ["../../standin/sdk.c", "../../standin/common.c", "-fvisibility=hidden", "-pthread", "-ldl"];
+        let flags = ["-Wl,-soname,librocprofiler-sdk.so.1", &self.library("new"), &runpath(run_path)];
+        shared_library(sdk.to_str().unwrap(), &[&sources[..], &flags].concat());
+    }
+}
+
+#[test]
+fn an_indirect_dependency_is_looked_for_along_an_rpath_but_not_a_runpath() {
+    let (case, both) = (Case::glibc(), "$ORIGIN/../middle:$ORIGIN/../new");
+    assert_loads(&mut case.host(), &case.indirect_tool(&[], &[&rpath(both)]), NEW);
+    let tool = case.indirect_tool(&[], &[&runpath(both)]);
+    assert_unmet(&mut case.host(), &tool, &format!("libmiddle.so, {NOT_FOUND}"));
+}
+
+#[test]
+fn an_earlier_tool_brings_what_a_later_one_needs() {
+    let case = Case::glibc();
+    let first = case.indirect_tool(&[&runpath("$ORIGIN/../new")], &[&runpath("$ORIGIN/../middle")]);
+    let second = case.tool(&[]);
+    assert_loads(&mut case.host(), &format!("{first}:{second}"), NEW);
+    assert_unmet(&mut case.host(), &format!("{second}:{first}:"), NOT_FOUND);
+}
+
+#[test]
+fn a_build_for_particular_cpus_is_only_a_warning() {
+    let case = Case::glibc();
+    fs::create_dir_all(case.path("tuned/glibc-hwcaps")).unwrap();
+    case.variant("tuned/glibc-hwcaps/x86-64-v2", |_| {});
+    let mut host = Host::start(&mut case.host());
+    attach(&host, &case.tool(&[&runpath("$ORIGIN/../tuned")])).succeeds().stderr_has("may not find");
+    assert_eq!(host.expect("dependency").value::<u32>(), NEW);
+}
+
+/// As in a Spack view, each package has a directory of its own, and `$ORIGIN` finds the others only through the links.
+#[test]
+fn a_tree_of_links_is_followed_as_the_loader_follows_it() {
+    let case = Case::glibc();
+    case.relink_sdk("$ORIGIN");
+    let tool = case.tool(&[]);
+    let script = format!(
+        "mkdir -p view/plugins stock; cp -a bin view; mv lib/rocprofiler-sdk stock
+        cp -rs $PWD/lib view; cp -rs $PWD/stock/* $PWD/new/* view/lib; ln -s {tool} view/plugins"
+    );
+    command("sh").args(["-ec", &script]).current_dir(&case.install.directory).run().succeeds();
+    let view = Rocm { root: case.path("view").into() };
+    assert_loads(view.host().env("LD_LIBRARY_PATH", view.path("plugins")), "tool.so", NEW);
+    let host = Host::start(&mut view.host());
+    let capture = rocinject(&["-d", "0", "--kernel-trace", "-p", &host.id()]).current_dir(&host.directory).run();
+    assert_no_warning(capture.stdout_has("_results.db"));
 }

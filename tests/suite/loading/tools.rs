@@ -152,7 +152,7 @@ fn a_missing_sdk_is_refused_unless_rocm_has_been_told_of_another() {
     assert_rightly_refused(&mut install.host(), &tool, "no_sdk", "has no librocprofiler-sdk.so");
     let mut host = Host::start(&mut install.host());
     host.ask(&format!("setenv ROCPROFILER_REGISTER_LIBRARY={elsewhere}"));
-    attach(&host, &tool).succeeds().stderr_has("cannot find its librocprofiler-sdk.so");
+    assert_no_warning(attach(&host, &tool));
     host.expect("attached");
 }
 
@@ -168,4 +168,19 @@ fn a_target_that_gained_privileges_would_load_no_tool() {
     refusal(&host, &install.test_tool(), "secure_target");
     host.ask(&format!("attach {}", install.test_tool()));
     assert_eq!((host.lines("code 0").len(), host.lines("attach").len()), (1, 0), "the refusal was needless");
+}
+
+#[test]
+fn an_sdk_with_only_its_versioned_name_works_under_a_register_library_that_would_not_try_that() {
+    let install = Install::current();
+    fs::remove_file(install.path("lib/librocprofiler-sdk.so")).unwrap();
+    let start = || {
+        let mut host = Host::start(&mut install.host());
+        host.ask("setenv STANDIN_NO_SONAME_FALLBACK=1");
+        host
+    };
+    assert_profiled(&mut start(), &install);
+    let mut host = start();
+    host.send(&format!("attach {}", install.test_tool()));
+    host.finish().dies_of(libc::SIGABRT);
 }

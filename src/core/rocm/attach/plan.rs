@@ -72,13 +72,14 @@ impl<'p> Plan<'p> {
         {
             context.warn(format_args!("the trace options of its earlier attach stay on ({sets})"));
         }
+        tool.prepare(context, &mut settings)?;
         if tool.is_stock && !context.was_attached() {
             let message = "the stock tool keeps these trace options for the life of the process: later captures can \
                 repeat them, but not change them";
             context.warn(format_args!("{message}"));
         }
         if tool.is_stock || settings.get(output::PATH).is_some() {
-            output::prepare(&context.root, &mut settings, &context.environment)?;
+            output::prepare(&context.root, &mut settings, &context.environment, tool.is_stock)?;
         }
         if let Some(loaded) = &tool.loaded {
             settings.set(TOOL_LIBRARIES, loaded)?;

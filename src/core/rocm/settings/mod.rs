@@ -3,11 +3,12 @@
 pub mod output;
 pub mod places;
 pub mod reattach;
+pub(in crate::rocm) mod risks;
 pub mod values;
 
 use crate::bail;
 use crate::buffer::pages::Bytes;
-use crate::buffer::text::words;
+use crate::buffer::text::{pieces, words};
 use crate::error::Result;
 use crate::process::environment::Environment;
 
@@ -19,6 +20,7 @@ pub const TOOL_LIBRARIES: &str = "ROCP_TOOL_LIBRARIES";
 pub const WAS_ATTACHED: &str = "ROCPROFILER_REGISTER_TOOL_ATTACHED";
 /// Our side's SDK sets it to a path of ours; the target aborts if it cannot load that.
 pub(in crate::rocm) const SDK_PATH: &str = "ROCPROFILER_REGISTER_LIBRARY";
+pub(in crate::rocm) const THREAD_TRACE: &str = "ROCPROF_ADVANCED_THREAD_TRACE";
 
 pub const MAX_BYTES: usize = 16 << 20;
 
@@ -69,6 +71,16 @@ impl<'a> Effective<'a> {
 
     pub fn get_filled(self, name: &str) -> Option<&'a [u8]> {
         self.get(name).filter(|value| !value.is_empty())
+    }
+
+    pub fn is_on(self, name: &str) -> bool {
+        self.get(name).is_some_and(is_true)
+    }
+
+    /// Whether the stock tool will write a database, as it does when no format is named.
+    pub fn writes_rocpd(self) -> bool {
+        let formats = || pieces(self.get("ROCPROF_OUTPUT_FORMAT").unwrap_or_default(), b" \t,;:");
+        formats().next().is_none() || formats().any(|format| is_one_of(format, "rocpd"))
     }
 
     /// The target's own ROCm variables that are not replaced.

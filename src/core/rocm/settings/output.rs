@@ -2,21 +2,25 @@
 
 use rustix::fs::{Access, FileType, StatVfsMountFlags};
 
-use super::Effective;
+use super::{Effective, is_one_of};
 use crate::buffer::pages::{Bytes, PageBox};
 use crate::buffer::text::{Shown, contains, pieces, split_last, words};
 use crate::error::Result;
 use crate::process::environment::Environment;
 use crate::process::path::{join, replace};
 use crate::process::root::{Node, Obstacle, Root};
+use crate::sys::file::PATH_MAX;
 use crate::{bail, error};
 
 pub const PATH: &str = "ROCPROF_OUTPUT_PATH";
 pub const FILE_NAME: &str = "ROCPROF_OUTPUT_FILE_NAME";
 pub const TEMPORARY: &str = "ROCPROF_TMPDIR";
 const HOSTNAME: &[u8] = b"%hostname%";
-/// Leaves room, in the 255 bytes of a file's name, for the longest ending that the tool adds.
-const MAX_NAME: usize = 220;
+const NAME_MAX: usize = linux_raw_sys::general::NAME_MAX as usize;
+/// Room for the longest ending that the tool adds to a name.
+const ENDING: usize = 35;
+/// SQLite takes 512 bytes, among them those of `_N_results.db-journal`.
+const MAX_DATABASE_PREFIX: usize = 488;
 
 /// Whether the tool will replace part of `path`, as it does `%pid%`, `{pid}` and `$ENV{USER}`.
 pub fn has_keys(path: &[u8]) -> bool {
@@ -36,10 +40,26 @@ pub fn prefix_of(root: &Root, directory: &[u8], name: &[u8]) -> Result<Bytes> {
         name @ [b'/', ..] => Bytes::concat(&[name])?,
         name => join(&directory, name)?,
     };
-    if pieces(&prefix, b"/").any(|name| name.len() > MAX_NAME) {
-        bail!(BadOutput, "a name in {} is too long", Shown(&prefix));
-    }
+    check_length(root, &prefix)?;
     Ok(prefix)
+}
+
+/// Checks a path to which the tool will add an ending.
+fn check_length(root: &Root, prefix: &[u8]) -> Result<()> {
+    let (directory, name) = split_last(prefix, b'/');
+    if length(root, name) + ENDING > NAME_MAX || pieces(directory, b"/").any(|name| length(root, name) > NAME_MAX) {
+        bail!(BadOutput, "a name in {} is too long", Shown(prefix));
+    }
+    if length(root, prefix) + ENDING >= PATH_MAX {
+        bail!(BadOutput, "the path {} is too long", Shown(prefix));
+    }
+    Ok(())
+}
+
+/// About how long `path` is once its keys are filled in. Only those for the command line grow by much.
+fn length(root: &Root, path: &[u8]) -> usize {
+    let keys = path.windows(6).filter(|key| is_one_of(key, "%argv% %argt% %args% {argv} {argt} {args}")).count();
+    if keys == 0 { path.len() } else { path.len() + keys * root.command_line().len() }
 }
 
 pub(in crate::rocm) fn absolute(root: &Root, path: &[u8]) -> Result<Bytes> {
@@ -91,6 +111,19 @@ pub(super) fn with_hostname(root: &Root, path: &[u8]) -> Result<Bytes> {
     replace(path, HOSTNAME, hostname.as_deref().map_or(HOSTNAME, <[u8]>::trim_ascii_end))
 }
 
+/// SQLite resolves the links in a path, and then has a limit of its own.
+fn check_database(root: &Root, prefix: &[u8]) -> Result<()> {
+    let node = root.walk(prefix)?;
+    let length = node.path.len() + 1 + length(root, &node.rest);
+    if length > MAX_DATABASE_PREFIX {
+        let error = error!(BadOutput, "the path {} is too long for a database, at {length} bytes", Shown(prefix));
+        return Err(
+            error.with_remedy("Give a shorter one, or another format, such as -f csv; the tool would abort the target")
+        );
+    }
+    Ok(())
+}
+
 /// A directory for temporary files in which the target can write.
 pub fn scratch<'a>(root: &Root, present: &'a Environment) -> Option<&'a [u8]> {
     let own = present.get("TMPDIR").filter(|path| path.starts_with(b"/"));
@@ -99,13 +132,29 @@ pub fn scratch<'a>(root: &Root, present: &'a Environment) -> Option<&'a [u8]> {
 }
 
 /// Checks the output directory, and moves the spill files if their usual place is not writable.
-pub(in crate::rocm) fn prepare(root: &Root, sent: &mut Environment, present: &Environment) -> Result<()> {
+pub(in crate::rocm) fn prepare(
+    root: &Root,
+    sent: &mut Environment,
+    present: &Environment,
+    is_stock: bool,
+) -> Result<()> {
     let settings = Effective { sent, present };
     let prefix = prefix(root, settings)?;
     let output = split_last(&prefix, b'/').0;
     check_directory(root, output)?;
+    // The tool makes this even if the name leads elsewhere.
+    if settings.get(FILE_NAME).is_some_and(|name| name.starts_with(b"/")) {
+        let node = root.walk(&absolute(root, settings.get_filled(PATH).unwrap_or(b"."))?)?;
+        if node.obstacle.is_some() || node.kind() != FileType::Directory {
+            check_directory(root, &join(&node.path, &node.rest)?)?;
+        }
+    }
+    if is_stock && settings.writes_rocpd() {
+        check_database(root, &prefix)?;
+    }
     let can_spill = |directory: &[u8]| {
         let spill = join(&absolute(root, directory)?, b".rocprofv3")?;
+        check_length(root, &join(&spill, b"4194304-4194304")?)?;
         writable(root, &spill).map(drop)
     };
     if let Some(chosen) = sent.get_filled(TEMPORARY) {

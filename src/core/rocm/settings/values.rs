@@ -1,13 +1,13 @@
 //! Values on which ROCm's stock tool aborts the target.
 
-use super::{Effective, is_one_of};
-use crate::buffer::text::{Shown, decimal, look_up, pieces, split_last};
+use super::{Effective, THREAD_TRACE, is_one_of};
+use crate::buffer::text::{Shown, decimal, look_up, number, pieces, split_last, split_once};
 use crate::error::Result;
 use crate::{bail, error};
 
 /// The last words in the names of booleans. One too many costs little: only an empty value is refused.
 const SWITCHES: &str = "TRACE COLLECTION KERNELS METRICS FILE ALL HANDLERS SYNC REGIONS COUNT STATS SUMMARY DOMAIN \
-    RENAME QUEUE ARGS KFD PMC ENABLED CTOR DTOR LOAD SECURE DLOPEN CLIENTS INTERPOSITION";
+    RENAME QUEUE ARGS KFD PMC ENABLED CTOR DTOR LOAD SECURE DLOPEN CLIENTS INTERPOSITION INTERCEPT";
 /// `ROCPROF_` is left out of these names.
 const CHOICES: &str = "\
     STATS_SUMMARY_UNITS sec, msec, usec or nsec\n\
@@ -16,6 +16,11 @@ const CHOICES: &str = "\
     PC_SAMPLING_METHOD stochastic, host_trap or none\n\
     PC_SAMPLING_UNIT instructions, cycles, time or none\n\
     SPM_SAMPLE_INTERVAL_UNIT sclk_cycles or none";
+const BENCHMARKS: &str =
+    "disabled-sdk-contexts, sdk-buffer-overhead, sdk-callback-overhead, tool-runtime-overhead or execution-profile";
+const OMPT_OPERATIONS: &str = "thread, parallel, task, sync, mutex, target, device or error";
+/// The tool lists every launch of a kernel range, at about 40 bytes each, and again for each kernel.
+const MAX_LAUNCHES: u64 = 1_000_000;
 
 /// Whether the stock tool or the SDK reads `name` as a boolean.
 pub(in crate::rocm) fn is_switch(name: &[u8]) -> bool {
@@ -49,7 +54,45 @@ pub(in crate::rocm) fn all(settings: Effective) -> Result<()> {
     if is_set("ROCPROF_PC_SAMPLING_METHOD") != is_set("ROCPROF_PC_SAMPLING_UNIT") {
         bail!(BadSetting, "PC sampling needs both a method and a unit");
     }
+    for name in ["ROCPROF_MPI_RANK_VAR", "ROCPROF_MPI_SIZE_VAR"] {
+        if let Some(named) = settings.get_filled(name)
+            && settings.sent.value_of(named).or(settings.present.value_of(named)).is_none()
+        {
+            bail!(BadSetting, "{name} names {}, which is not set in it", Shown(named));
+        }
+    }
+    let operations = settings.get("ROCPROF_OMPT_TRACE_OPERATIONS").filter(|_| settings.is_on("ROCPROF_OMPT_TRACE"));
+    if let Some(bad) =
+        pieces(operations.unwrap_or_default(), b", ").find(|word| !is_among(word, OMPT_OPERATIONS.as_bytes()))
+    {
+        bail!(BadSetting, "ROCPROF_OMPT_TRACE_OPERATIONS has \"{}\", but takes {OMPT_OPERATIONS}", Shown(bad));
+    }
+    let has_rate = settings.get("ROCPROF_ATT_PARAM_PERFCOUNTER_CTRL").and_then(decimal) > Some(0);
+    if settings.is_on(THREAD_TRACE) && has_rate != settings.get_filled("ROCPROF_ATT_PARAM_PERFCOUNTERS").is_some() {
+        bail!(BadSetting, "ROCPROF_ATT_PARAM_PERFCOUNTERS and ROCPROF_ATT_PARAM_PERFCOUNTER_CTRL need each other");
+    }
     Ok(())
+}
+
+/// Whether `word` is in a list such as "a, b or c".
+fn is_among(word: &[u8], list: &[u8]) -> bool {
+    word != b"or" && pieces(list, b", ").any(|choice| choice == word)
+}
+
+/// How many launches a kernel range such as `[1, 3-5]` holds, or `None` if it is malformed.
+pub(super) fn launches(ranges: &[u8]) -> Option<u64> {
+    pieces(ranges, b"[], ").try_fold(0u64, |sum, range| {
+        let (first, last) = split_once(range, b'-').unwrap_or((range, range));
+        Some(sum.saturating_add(decimal(last)?.checked_sub(decimal(first)?)?).saturating_add(1))
+    })
+}
+
+/// The counters in lines such as `pmc: A B:device=0 # comment`, as the tool splits them.
+pub(super) fn counters(lines: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let words = pieces(lines, b"\n").flat_map(|line| {
+        pieces(split_once(line, b'#').map_or(line, |(code, _)| code), b" \t\r!@$%&(),*+-./;<>?{}^`~|")
+    });
+    words.map(|word| word.strip_prefix(b"pmc:").unwrap_or(word)).filter(|word| !word.is_empty())
 }
 
 /// What the value should have been, if it is bad.
@@ -65,16 +108,28 @@ fn expected(name: &[u8], value: &[u8]) -> Option<&'static [u8]> {
         return unless(!value.iter().all(u8::is_ascii_digit) || is_int(value), "1 or 0");
     }
     let name = name.strip_prefix(b"ROCPROF_")?;
-    let is_range = |range| pieces(range, b"-").all(is_int) && matches!(pieces(range, b"-").count(), 1 | 2);
     if let Some(choices) = look_up(CHOICES.as_bytes(), name) {
-        (!pieces(choices, b", ").any(|word| word == value && word != b"or")).then_some(choices)
+        (!is_among(value, choices)).then_some(choices)
+    } else if name == b"BENCHMARK_MODE" {
+        unless(value.is_empty() || is_among(value, BENCHMARKS.as_bytes()), BENCHMARKS)
+    } else if name == b"COUNTERS" || name == b"COUNTER_GROUPS" {
+        let device = |counter| split_once(counter, b':')?.1.strip_prefix(b"device=");
+        unless(counters(value).filter_map(device).all(is_int), "counters, each with at most a `:device=NUMBER`")
+    } else if name == b"ATT_PARAM_PERFCOUNTERS" {
+        let is_mask =
+            |digits: &[u8]| number(digits.strip_prefix(b"0x").unwrap_or(digits), 16).is_some_and(|mask| mask <= 0xffff);
+        let mut masks = counters(value).filter_map(|counter| Some(split_once(counter, b':')?.1));
+        unless(masks.all(is_mask), "counters, each with at most a hexadecimal `:MASK`")
+    } else if name == b"ATT_PARAM_GPU_INDEX" {
+        unless(pieces(value, b",").all(|index| is_int(index.trim_ascii())), "a list of numbers")
     } else if name == b"OUTPUT_FORMAT" {
         let is_format = |format| is_one_of(format, "csv json pftrace otf2 rocpd");
         unless(pieces(value, b" \t,;:").all(is_format), "a list of csv, json, pftrace, otf2 and rocpd")
     } else if name == b"COLLECTION_PERIOD" {
         unless(value.is_empty(), "empty for an attach")
     } else if name == b"KERNEL_FILTER_RANGE" {
-        unless(pieces(value, b"[], \t").all(is_range), "a list of numbers and ranges, such as [1, 3-5]")
+        let is_good = launches(value).is_some_and(|launches| launches <= MAX_LAUNCHES);
+        unless(is_good, "a list of numbers and rising ranges, such as [1, 3-5], of at most a million launches")
     } else if name == b"PC_SAMPLING_INTERVAL" {
         unless(decimal(value) > Some(0), "a number above zero")
     } else if ends_in(name, "REGEX GROUPS") {
@@ -109,13 +164,21 @@ mod tests {
 
     #[test]
     fn refuses_exactly_the_fatal_values() {
-        let cases: [(&str, &[&str], &[&str]); 16] = [
+        let cases: [(&str, &[&str], &[&str]); 20] = [
             ("ROCPROF_OUTPUT_FORMAT", &["CSV, json", ""], &["csv,xml"]),
             ("ROCPROF_KERNEL_TRACE", &["1", "off", "yes"], &["", "99999999999"]),
             ("ROCPROF_STATS_SUMMARY_UNITS", &["usec"], &["USEC", "or", ""]),
             ("ROCPROFILER_LOG_LEVEL", &["Info", "-1", ""], &["debug", "-"]),
             ("ROCPROFSYS_LOG_LEVEL", &["debug"], &[]),
-            ("ROCPROF_KERNEL_FILTER_RANGE", &["[1, 3-5]"], &["a", "1-2-3"]),
+            (
+                "ROCPROF_KERNEL_FILTER_RANGE",
+                &["[1, 3-5]", "1-1000000", "3000000000"],
+                &["a", "1-2-3", "5-", "-5", "1 - 5", "1\t2", "5-3", "0-1000000", "0-18446744073709551615"],
+            ),
+            ("ROCPROF_BENCHMARK_MODE", &["", "execution-profile"], &["fast", "or"]),
+            ("ROCPROF_COUNTERS", &["pmc: A:device=0,B # C:device=a"], &["pmc: A:device=a", "pmc:A:device=-1"]),
+            ("ROCPROF_ATT_PARAM_PERFCOUNTERS", &["A:0xF B C:3"], &["A:", "A:all"]),
+            ("ROCPROF_ATT_PARAM_GPU_INDEX", &["", "0, 1"], &["all"]),
             (
                 "ROCPROF_KERNEL_FILTER_INCLUDE_REGEX",
                 &[r"(a|b)[(]\(", r"[|*]\|*", ""],

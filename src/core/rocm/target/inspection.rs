@@ -62,6 +62,9 @@ impl Inspection {
         if self.is_secure && purpose == Purpose::Attach {
             bail!(SecureTarget, "it gained privileges at exec, so ROCm loads no tool in it");
         }
+        if purpose == Purpose::Attach && self.state.attaches == 0 {
+            readiness::check_sdk_unused(&self.process, &self.libraries)?;
+        }
         // A debugger on the first thread alone could be holding a lock, too.
         Held::check(&self.status)?;
         if freezer::is_frozen(&self.process) {

@@ -10,13 +10,14 @@ use crate::inject::Site;
 use crate::memory::{Address, Source};
 use crate::process::Process;
 use crate::process::status::Status;
-use crate::rocm::settings::{SDK_PATH, TOOL_LIBRARIES, is_true};
-use crate::rocm::{HELPER_LIBRARY, HELPER_THREAD};
+use crate::rocm::settings::{SDK_PATH, TOOL_LIBRARIES, WAS_ATTACHED, is_true};
+use crate::rocm::{HELPER_LIBRARY, HELPER_THREAD, SDK_LIBRARY};
 use crate::symbols::{Image, LinkMap, Module};
 use crate::{bail, error};
 
 /// The real helper library has about 1 MiB of code and constants.
 const MAX_SEARCH: u64 = 64 << 20;
+const FORCE_LOAD: &str = "ROCPROFILER_REGISTER_FORCE_LOAD";
 
 #[derive(Clone, Copy)]
 pub enum Helper {
@@ -64,6 +65,21 @@ pub fn without_helper(process: &Process, libraries: &LinkMap, site: &Site) -> Re
     }
 }
 
+/// The SDK takes the runtimes' tables once. An attach hands them over again, on which it aborts.
+pub fn check_sdk_unused(process: &Process, libraries: &LinkMap) -> Result<()> {
+    if !libraries.modules().any(|module| module.is_named(SDK_LIBRARY)) {
+        return Ok(());
+    }
+    // The SDK sets these as it starts. Had they been set from the beginning, there would be no helper library.
+    let environment = process.environment(Some(libraries))?;
+    let has_started =
+        environment.get_filled(SDK_PATH).is_some() || environment.get_filled(FORCE_LOAD).is_some_and(is_true);
+    if has_started && environment.get(WAS_ATTACHED).is_none() {
+        bail!(SdkInUse, "it has started rocprofiler-sdk for a profiler of its own, and an attach would abort it");
+    }
+    Ok(())
+}
+
 /// Adds to an error from borrowing a thread why one had to be borrowed.
 pub fn for_lack_of_helper(error: Error) -> Error {
     Error::new(error.cause(), format_args!("it needs a helper thread (ROCm 7.1 or 7.2), and {}", error.detail()))
@@ -105,7 +121,7 @@ fn without_library(process: &Process, libraries: &LinkMap) -> Result<Error> {
     let exporter = libraries.function(process.memory(), "rocprofiler_configure");
     let suppressors = [
         ("ROCPROFILER_REGISTER_ENABLED", flag("ROCPROFILER_REGISTER_ENABLED") == Some(false)),
-        ("ROCPROFILER_REGISTER_FORCE_LOAD", flag("ROCPROFILER_REGISTER_FORCE_LOAD") == Some(true)),
+        (FORCE_LOAD, flag(FORCE_LOAD) == Some(true)),
         (TOOL_LIBRARIES, flag(TOOL_LIBRARIES).is_some()),
         // Once a tool has brought the SDK in, the SDK sets this one itself.
         (SDK_PATH, exporter.is_none() && flag(SDK_PATH).is_some()),

@@ -2,85 +2,170 @@
 
 use core::fmt;
 
-use elf::abi::{DF_1_NOOPEN, DF_1_PIE, DT_FLAGS_1, DT_SONAME, DT_SYMTAB};
+use elf::abi::{DF_1_NOOPEN, DF_1_PIE, DT_FLAGS_1, DT_RPATH, DT_RUNPATH, DT_SONAME, DT_SYMTAB};
 use rustix::fs::StatVfsMountFlags;
 
 use super::Context;
-use super::search::Search;
-use crate::buffer::pages::PageBox;
+use super::search::{Library, RunPath, Search};
+use crate::buffer::pages::{Bytes, PageBox, PageVec};
 use crate::buffer::text::{Shown, contains, split_last};
-use crate::error::Result;
+use crate::error::{Cause, Error, Result};
 use crate::memory::Source;
-use crate::process::root::Node;
+use crate::rocm::SDK_LIBRARY;
 use crate::rocm::settings::{SDK_PATH, is_one_of};
 use crate::symbols::Image;
 use crate::{bail, error};
 
-const SDK: &str = "librocprofiler-sdk";
 pub(super) const NOEXEC: &str = "is on a file system that is mounted noexec";
+/// The one name by which every register library looks for the SDK.
+const SDK_NAME: &[u8] = b"librocprofiler-sdk.so";
+/// The stock tool and the SDK bring about thirty.
+const MAX_LIBRARIES: usize = 4096;
 
-/// A library that ROCm will load: a tool, or before it the SDK.
-struct Subject<'a> {
+/// Follows the target's loader through an attach: the SDK and all that it needs, and then each tool.
+pub(super) struct Loader<'a> {
     context: &'a Context<'a>,
+    /// What it will have loaded so far, in its own order.
+    brought: PageVec<Brought>,
+    /// The SDK's path, if ROCm must be told it. A fault of the SDK waits here, since one of a tool says more.
+    sdk: Result<Option<Bytes>>,
+}
+
+struct Brought {
+    /// What it was asked for by, and its SONAME. Either finds it again.
+    names: [Bytes; 2],
+    /// Empty if it is not a file of the target's.
+    path: Bytes,
+    /// The library that asked for it, and the directories that it passes on to those that it asks for.
+    parent: Option<usize>,
+    passes_on: Option<RunPath>,
+}
+
+/// A library that ROCm will load, or one that it needs.
+#[derive(Clone, Copy)]
+struct Subject<'a> {
     path: &'a [u8],
-    /// Its directory in the target.
-    origin: &'a [u8],
     is_sdk: bool,
+    through: Option<&'a [u8]>,
 }
 
 impl fmt::Display for Subject<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(if self.is_sdk { "its SDK " } else { "the tool " })?;
-        Shown(self.path).fmt(out)
+        Shown(self.path).fmt(out)?;
+        self.through.iter().try_for_each(|library| write!(out, ", through {},", Shown(library)))
     }
 }
 
-/// Checks the contents of a tool. `origin` is its directory in the target, if it has one.
-pub(super) fn check_library(
-    context: &Context,
-    path: &[u8],
-    file: &dyn Source,
-    size: u64,
-    origin: Option<&[u8]>,
-) -> Result<()> {
-    // Like a memfd, this has nothing beside or above it.
-    let tool = Subject { context, path, origin: origin.unwrap_or(b"/dev/null"), is_sdk: false };
-    let image = tool.check(file, size)?;
-    let entry_points = ["rocprofiler_configure", "rocprofiler_configure_attach"];
-    if let Some(name) = entry_points.into_iter().find(|name| image.function(name).is_none()) {
-        context.warn(format_args!("{tool} does not export {}, so it will likely not work", name));
+impl<'a> Loader<'a> {
+    pub fn new(context: &'a Context) -> Self {
+        let mut loader = Self { context, brought: PageVec::new(), sdk: Ok(None) };
+        loader.sdk = loader.load_sdk();
+        loader
     }
-    Ok(())
-}
 
-/// ROCm aborts on an SDK that it cannot load, as on a tool.
-pub(super) fn check_sdk(context: &Context) -> Result<()> {
-    if context.target.libraries.modules().any(|module| module.is_named(SDK)) {
-        return Ok(());
-    }
-    match find_sdk(context) {
-        Ok(node) => {
-            let Ok(file) = node.open() else { return Ok(()) };
-            let sdk = Subject { context, path: &node.path, origin: split_last(&node.path, b'/').0, is_sdk: true };
-            sdk.check(&file, node.metadata.size)?;
+    /// Checks the contents of a tool. `spelt` is its absolute path in the target, if it has one.
+    pub fn load_tool(&mut self, path: &[u8], file: &dyn Source, size: u64, spelt: Option<&[u8]>) -> Result<()> {
+        let (tool, before) = (Subject { path, is_sdk: false, through: None }, self.brought.len());
+        let image = match self.load(tool, file, size, spelt.unwrap_or_default()) {
+            Ok(image) => image,
+            Err(error) => {
+                while self.brought.len() > before {
+                    self.brought.pop();
+                }
+                // The SDK may have been meant to bring what the tool lacks.
+                return Err(match &self.sdk {
+                    Err(fault) if error.cause() == Cause::ToolDependency => {
+                        Error::new(fault.cause(), format_args!("{}", fault.detail()))
+                    }
+                    _ => error,
+                });
+            }
+        };
+        let entry_points = ["rocprofiler_configure", "rocprofiler_configure_attach"];
+        if let Some(name) = entry_points.into_iter().find(|name| image.function(name).is_none()) {
+            self.context.warn(format_args!("{tool} does not export {}, so it will likely not work", name));
         }
-        Err(Absent::Surely) => bail!(NoSdk, "its ROCm has no {}.so", SDK),
-        Err(Absent::Perhaps) => context.warn(format_args!("we cannot find its {}.so; ROCm aborts without one", SDK)),
+        Ok(())
     }
-    Ok(())
-}
 
-impl Subject<'_> {
-    fn check<'f>(&self, file: &'f dyn Source, size: u64) -> Result<PageBox<Image<'f>>> {
-        let invalid = |flaw: &str| error!(ToolInvalid, "{self} {}", flaw);
-        let image = loadable(file, size).map_err(invalid)?;
-        for offset in image.needed() {
-            self.check_dependency(&image, &image.text(offset).ok_or_else(|| invalid("has a damaged string table"))?)?;
+    /// ROCm aborts on an SDK that it cannot load, as on a tool. Returns its path, if ROCm would not find it.
+    pub fn finish(self) -> Result<Option<Bytes>> {
+        self.sdk
+    }
+
+    fn load_sdk(&mut self) -> Result<Option<Bytes>> {
+        let context = self.context;
+        let mut search = Search::new(context, SDK_NAME);
+        let told = context.environment.get_filled(SDK_PATH);
+        let loaded = context.target.libraries.modules().find(|module| module.is_named(SDK_LIBRARY));
+        let is_told = told.is_some_and(|path| contains(path, b"/") && search.at(path));
+        let is_known = is_told || search.in_rocm() || search.in_system();
+        if let Some(loaded) = loaded {
+            // The loader knows it by this name, even if its file has gone.
+            return Ok(if is_known { None } else { Some(Bytes::concat(&[loaded.path()])?) });
+        }
+        let mut versioned = Search::new(context, b"librocprofiler-sdk.so.1");
+        let _ = is_known || versioned.in_rocm() || versioned.in_system();
+        let Some(Library { node, spelt }) = search.found.or(versioned.found) else {
+            if !search.is_unsure && !versioned.is_unsure && told.is_none_or(|path| contains(path, b"/")) {
+                bail!(NoSdk, "its ROCm has no {}", Shown(SDK_NAME));
+            }
+            context.warn(format_args!("we cannot find its {}; ROCm aborts without one", Shown(SDK_NAME)));
+            return Ok(None);
+        };
+        if let Ok(file) = node.open() {
+            self.load(Subject { path: &node.path, is_sdk: true, through: None }, &file, node.metadata.size, &spelt)?;
+        }
+        Ok((!is_told && (!is_known || told.is_some())).then_some(spelt))
+    }
+
+    /// One `dlopen`: the library, and then what it needs, breadth first.
+    fn load<'f>(
+        &mut self,
+        subject: Subject,
+        file: &'f dyn Source,
+        size: u64,
+        spelt: &[u8],
+    ) -> Result<PageBox<Image<'f>>> {
+        let image = loadable(file, size).map_err(|flaw| error!(ToolInvalid, "{subject} {}", flaw))?;
+        let first = self.brought.len();
+        self.bring(spelt, spelt, &image, None)?;
+        self.load_needed(subject, &image, first)?;
+        let mut next = first + 1;
+        while let Some(path) = self.brought.get(next).map(|library| Bytes::concat(&[&library.path])).transpose()? {
+            if let Ok(file) = self.context.root.walk(&path)?.open()
+                && let Some(image) = Image::of_file(&file)
+            {
+                self.load_needed(Subject { through: Some(&path), ..subject }, &image, next)?;
+            }
+            next += 1;
         }
         Ok(image)
     }
 
-    fn check_dependency(&self, image: &Image, name: &[u8]) -> Result<()> {
+    fn bring(&mut self, name: &[u8], path: &[u8], image: &Image, parent: Option<usize>) -> Result<()> {
+        if self.brought.len() == MAX_LIBRARIES {
+            bail!(Limit, "the tool needs more than {MAX_LIBRARIES} libraries");
+        }
+        let list = image.text_of(DT_RUNPATH).or_else(|| image.text_of(DT_RPATH));
+        let passes_on = match list.filter(|_| Search::new(self.context, name).inherits(image)) {
+            Some(list) => Some(RunPath { list, origin: Bytes::concat(&[origin_of(path)])? }),
+            None => None,
+        };
+        let names = [Bytes::concat(&[name])?, image.text_of(DT_SONAME).unwrap_or_default()];
+        Ok(self.brought.push(Brought { names, path: Bytes::concat(&[path])?, parent, passes_on })?)
+    }
+
+    /// `image` is that of the library at `index`.
+    fn load_needed(&mut self, subject: Subject, image: &Image, index: usize) -> Result<()> {
+        image.needed().try_for_each(|offset| {
+            let name = image.text(offset).ok_or_else(|| error!(ToolInvalid, "{subject} has a damaged string table"))?;
+            self.load_dependency(subject, image, index, &name)
+        })
+    }
+
+    fn load_dependency(&mut self, subject: Subject, image: &Image, index: usize, name: &[u8]) -> Result<()> {
         let (context, shown) = (self.context, Shown(name));
         let mut search = Search::new(context, name);
         let is_musl = search.is_musl;
@@ -90,44 +175,68 @@ impl Subject<'_> {
         }
         if for_musl || (is_musl && name == b"libc.so.6") {
             let [built, used] = if is_musl { ["glibc", "musl"] } else { ["musl", "glibc"] };
-            bail!(ToolInvalid, "{self} was built for {}, and the target uses {}", built, used);
+            bail!(ToolInvalid, "{subject} was built for {}, and the target uses {}", built, used);
         }
         // musl ignores versions.
         let check_versions = |provider: &Image| match image.missing_version(name, provider).filter(|_| !is_musl) {
             Some(version) => {
-                bail!(ToolDependency, "{self} needs {} from {shown}, and the target's is older", Shown(&version))
+                bail!(ToolDependency, "{subject} needs {} from {shown}, and the target's is older", Shown(&version))
             }
             None => Ok(()),
         };
         if let Some(provider) = context.loaded(name) {
             return check_versions(&provider);
         }
+        if let Some(library) = self.brought.iter().find(|library| library.names.iter().any(|known| **known == *name)) {
+            let Ok(file) = context.root.walk(&library.path)?.open() else { return Ok(()) };
+            return Image::of_file(&file).map_or(Ok(()), |provider| check_versions(&provider));
+        }
         // The loader also knows a library by the name that it was asked for, which we cannot read.
         search.is_unsure |= context.target.libraries.modules().any(|module| module.file_name() == name);
-        let is_found = if contains(name, b"/") {
-            search.at(name)
-        } else {
-            search.on_behalf_of(image, self.origin) || (!self.is_sdk && is_loaded_with_sdk(context, name))
-        };
+        if !self.find(&mut search, image, index, name) && !is_musl {
+            search.looks_for_variants = true;
+            search.is_unsure |= self.find(&mut search, image, index, name);
+            search.found = None;
+        }
         match search.found {
-            Some(node) => {
-                let unfit = |flaw: &str| error!(ToolDependency, "{self} needs {}, which {}", Shown(&node.path), flaw);
+            Some(Library { node, spelt }) => {
+                let unfit =
+                    |flaw: &str| error!(ToolDependency, "{subject} needs {}, which {}", Shown(&node.path), flaw);
                 if node.is_mounted(StatVfsMountFlags::NOEXEC) {
                     return Err(unfit(NOEXEC));
                 }
                 let Ok(file) = node.open() else { return Ok(()) };
-                check_versions(&*loadable(&file, node.metadata.size).map_err(unfit)?)
+                let provider = loadable(&file, node.metadata.size).map_err(unfit)?;
+                check_versions(&provider)?;
+                self.bring(name, &spelt, &provider, Some(index))
             }
-            None if is_found => Ok(()),
             None if search.is_unsure => {
-                context.warn(format_args!("{self} needs {shown}, which the target's loader may not find"));
+                context.warn(format_args!("{subject} needs {shown}, which the target's loader may not find"));
                 Ok(())
             }
             None => {
-                bail!(ToolDependency, "{self} needs {shown}, which the target's loader will not find or may not read")
+                bail!(
+                    ToolDependency,
+                    "{subject} needs {shown}, which the target's loader will not find or may not read"
+                )
             }
         }
     }
+
+    fn find(&self, search: &mut Search, image: &Image, index: usize, name: &[u8]) -> bool {
+        let library = &self.brought[index];
+        if contains(name, b"/") {
+            return search.at(name);
+        }
+        let above = core::iter::successors(library.parent, |&index| self.brought[index].parent);
+        let inherited = above.filter_map(|index| self.brought[index].passes_on.as_ref());
+        search.on_behalf_of(image, origin_of(&library.path), inherited)
+    }
+}
+
+/// A memfd has nothing beside or above it.
+fn origin_of(path: &[u8]) -> &[u8] {
+    if path.is_empty() { b"/dev/null" } else { split_last(path, b'/').0 }
 }
 
 /// The library in `file`, or the words for what is wrong with it.
@@ -140,34 +249,4 @@ fn loadable(file: &dyn Source, size: u64) -> Result<PageBox<Image<'_>>, &'static
         return Err("is a program, or otherwise marked as not to be loaded");
     }
     Ok(image)
-}
-
-enum Absent {
-    Surely,
-    /// There is a place that we could not look into.
-    Perhaps,
-}
-
-fn find_sdk(context: &Context) -> Result<PageBox<Node>, Absent> {
-    let mut is_unsure = context.environment.get_filled(SDK_PATH).is_some();
-    for name in [&b"librocprofiler-sdk.so"[..], b"librocprofiler-sdk.so.1"] {
-        let mut search = Search::new(context, name);
-        let _ = search.in_rocm() || search.in_system();
-        is_unsure |= search.is_unsure;
-        if let Some(node) = search.found {
-            return Ok(node);
-        }
-    }
-    Err(if is_unsure { Absent::Perhaps } else { Absent::Surely })
-}
-
-/// ROCm loads its SDK, and so the SDK's own dependencies, before any tool.
-fn is_loaded_with_sdk(context: &Context, name: &[u8]) -> bool {
-    let Ok(Ok(file)) = find_sdk(context).map(|sdk| sdk.open()) else { return false };
-    Image::of_file(&file).is_some_and(|sdk| {
-        sdk.entry(DT_SONAME)
-            .into_iter()
-            .chain(sdk.needed())
-            .any(|offset| sdk.text(offset).is_some_and(|text| *text == *name))
-    })
 }

@@ -3,8 +3,8 @@
 use rustix::fd::AsFd;
 use rustix::fs::{CWD, OFlags};
 
-use super::Context;
-use super::{Tool, check, elements};
+use super::check::Loader;
+use super::{Context, Tool, elements};
 use crate::buffer::pages::{Bytes, PageVec};
 use crate::buffer::text::Shown;
 use crate::error::{Reason, Result};
@@ -54,12 +54,13 @@ impl<'a> Parcel<'a> {
             Some(earlier) => return Err(earlier.changed(self.list)),
             None => {}
         }
+        let mut loader = Loader::new(context);
         for (path, contents) in self.files() {
-            check::check_library(context, path, contents, contents.len() as u64, None)?;
+            loader.load_tool(path, contents, contents.len() as u64, None)?;
         }
-        check::check_sdk(context)?;
+        let sdk = loader.finish()?;
         check_proc(context.target, &context.root)?;
-        Ok(Tool { string: PageVec::new(), loaded: None, sent: self.hash, is_stock: self.hash & HAS_STOCK != 0 })
+        Ok(Tool { string: PageVec::new(), loaded: None, sdk, sent: self.hash, is_stock: self.hash & HAS_STOCK != 0 })
     }
 }
 

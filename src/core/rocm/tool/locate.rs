@@ -3,12 +3,12 @@
 use rustix::fs::{Access, CWD, StatVfsMountFlags};
 
 use super::Context;
-use super::check::{NOEXEC, check_library};
-use super::search::Search;
+use super::check::{Loader, NOEXEC};
+use super::search::{Library, Search};
 use super::stock::{self, STOCK_TOOL};
 use crate::bail;
 use crate::buffer::pages::{Bytes, PageBox};
-use crate::buffer::text::{Shown, contains, split_last};
+use crate::buffer::text::{Shown, contains};
 use crate::error::Cause;
 use crate::error::{Error, Result};
 use crate::process::path::from_our_directory;
@@ -16,14 +16,22 @@ use crate::process::root::{Node, Obstacle, Root};
 use crate::symbols::is_library;
 use crate::sys::file::Metadata;
 
+/// Checks the stock tool, and returns the spelling to send.
+pub(super) fn stock(context: &Context, loader: &mut Loader) -> Result<Bytes> {
+    stock::find(context).and_then(|path| checked(context, loader, &path)).or_else(|error| {
+        // In a tree of links, as in a Spack view, only the way through the tree may lead to all the parts.
+        stock::find_as_loaded(context).and_then(|path| checked(context, loader, &path).ok()).ok_or(error)
+    })
+}
+
 /// Checks the tool `path`, and returns the spelling to send.
-pub(super) fn checked(context: &Context, path: &[u8]) -> Result<Bytes> {
-    let (path, node) = find(context, path)?;
+pub(super) fn checked(context: &Context, loader: &mut Loader, path: &[u8]) -> Result<Bytes> {
+    let (path, library) = find(context, path)?;
     if contains(&path, b":") {
         bail!(ToolMissing, "the tool path {} holds a colon, at which ROCm would split it", Shown(&path));
     }
     let root = &context.root;
-    if let Some(node) = &node {
+    if let Some(Library { node, spelt }) = &library {
         if !node.allows(root, Access::READ_OK) {
             bail!(
                 ToolUnreadable,
@@ -36,9 +44,7 @@ pub(super) fn checked(context: &Context, path: &[u8]) -> Result<Bytes> {
             bail!(ToolUnreadable, "the tool {} {}", Shown(&path), NOEXEC);
         }
         if let Ok(file) = node.open() {
-            // The loader takes $ORIGIN from the path as spelt, links and all.
-            let origin = split_last(if path.starts_with(b"/") { &path } else { &node.path }, b'/').0;
-            check_library(context, &path, &file, node.metadata.size, Some(origin))?;
+            loader.load_tool(&path, &file, node.metadata.size, Some(spelt))?;
             return Ok(path);
         }
     }
@@ -48,32 +54,36 @@ pub(super) fn checked(context: &Context, path: &[u8]) -> Result<Bytes> {
 }
 
 /// The spelling to send, and the file unless it is hidden from us.
-pub(super) fn find(context: &Context, path: &[u8]) -> Result<(Bytes, Option<PageBox<Node>>)> {
+pub(super) fn find(context: &Context, path: &[u8]) -> Result<(Bytes, Option<Library>)> {
     let root = &context.root;
+    let as_spelt = |path: &[u8], node: Option<PageBox<Node>>| {
+        let spelt = Bytes::concat(&[path])?;
+        Ok((Bytes::concat(&[path])?, node.map(|node| Library { node, spelt })))
+    };
     if path.starts_with(b"/") {
-        return Ok((Bytes::concat(&[path])?, check_exists(root, path)?));
+        return as_spelt(path, check_exists(root, path)?);
     }
     let ours = own_path(path);
     for candidate in ours.iter().chain(root.absolute(path).ok().iter()) {
         if let Ok(Some(node)) = check_exists(root, candidate) {
-            return Ok((Bytes::concat(&[candidate])?, Some(node)));
+            return as_spelt(candidate, Some(node));
         }
     }
     if !contains(path, b"/") {
         // AMD's default, which its loader finds through a run path that is not ours to see.
         if is_library(path, STOCK_TOOL) {
-            return find(context, &stock::find(context)?);
+            return find(context, &stock::find(context).or_else(|error| stock::find_as_loaded(context).ok_or(error))?);
         }
         let mut search = Search::new(context, path);
         if search.in_system() {
             return Ok((Bytes::concat(&[path])?, search.found));
         }
         if search.in_rocm() {
-            return Ok((Bytes::concat(&[search.found.as_ref().map_or(path, |node| &node.path)])?, search.found));
+            return Ok((Bytes::concat(&[search.found.as_ref().map_or(path, |library| &library.spelt)])?, search.found));
         }
     }
     match ours {
-        Some(ours) => Ok((Bytes::concat(&[&ours])?, check_exists(root, &ours)?)),
+        Some(ours) => as_spelt(&ours, check_exists(root, &ours)?),
         None => bail!(
             ToolMissing,
             "the tool {} is not in our directory, in the target's, or on its library path",

@@ -5,6 +5,7 @@ mod check;
 mod context;
 pub mod delivery;
 mod locate;
+mod needs;
 mod search;
 mod stock;
 mod version;
@@ -15,9 +16,10 @@ use crate::buffer::text::{Shown, pieces};
 use crate::error::Result;
 use crate::process::environment::Environment;
 use crate::rocm::agent;
-use crate::rocm::settings::{ATTACH_TOOL, TOOL_LIBRARIES};
+use crate::rocm::settings::{ATTACH_TOOL, Effective, SDK_PATH, TOOL_LIBRARIES, risks};
 use crate::rocm::target::attachment::Purpose;
 use crate::symbols::is_library;
+use check::Loader;
 pub use context::Context;
 pub use locate::check_exists;
 use stock::STOCK_TOOL;
@@ -29,6 +31,8 @@ pub struct Tool {
     pub string: Bytes,
     /// What `ROCP_TOOL_LIBRARIES` must stay, if that is not the string.
     pub(super) loaded: Option<Bytes>,
+    /// The SDK's path, if ROCm would not find it by itself.
+    sdk: Option<Bytes>,
     pub(super) sent: u64,
     pub is_stock: bool,
 }
@@ -75,20 +79,28 @@ impl Tool {
     pub fn choose(context: &Context, wanted: Option<&[u8]>) -> Result<Self> {
         check_filled(wanted)?;
         let Some(earlier) = Self::earlier(context)? else {
-            let mut string = Bytes::new();
+            let (mut string, mut loader) = (Bytes::new(), Loader::new(context));
             match wanted {
-                Some(list) => {
-                    elements(list).try_for_each(|path| add_element(&mut string, &locate::checked(context, path)?))?
-                }
-                None => string = locate::checked(context, &stock::find(context)?)?,
+                Some(list) => elements(list)
+                    .try_for_each(|path| add_element(&mut string, &locate::checked(context, &mut loader, path)?))?,
+                None => string = locate::stock(context, &mut loader)?,
             }
-            check::check_sdk(context)?;
-            return Ok(Self { is_stock: has_stock(&string), string, loaded: None, sent: 0 });
+            return Ok(Self { is_stock: has_stock(&string), string, loaded: None, sdk: loader.finish()?, sent: 0 });
         };
         match wanted {
             Some(list) if !earlier.is_same(context, list) => Err(earlier.changed(list)),
             _ => Ok(earlier),
         }
+    }
+
+    /// Checks what it needs of the target under these settings, and adds what ROCm needs to load it.
+    pub(super) fn prepare(&self, context: &Context, settings: &mut Environment) -> Result<()> {
+        if self.is_stock {
+            let effective = Effective { sent: settings, present: &context.environment };
+            needs::check(context, effective)?;
+            risks::warn(context, effective);
+        }
+        Ok(self.sdk.iter().try_for_each(|path| settings.set(SDK_PATH, path))?)
     }
 
     /// The tool of an earlier attach by any program, all of which leave the string in a variable.
@@ -106,6 +118,7 @@ impl Tool {
         Ok(Some(Self {
             string: Bytes::concat(&[string])?,
             loaded: (loaded != string).then(|| Bytes::concat(&[loaded])).transpose()?,
+            sdk: None,
             sent: state.sent,
             is_stock: has_stock(loaded) || state.sent & delivery::HAS_STOCK != 0,
         }))
@@ -114,8 +127,8 @@ impl Tool {
     /// Whether `wanted` is this tool under any spelling.
     fn is_same(&self, context: &Context, wanted: &[u8]) -> bool {
         let inode = |path: &[u8]| {
-            let node = locate::find(context, path).ok()?.1?;
-            Some(node.metadata.id)
+            let library = locate::find(context, path).ok()?.1?;
+            Some(library.node.metadata.id)
         };
         let same = |(ours, theirs): (&[u8], &[u8])| {
             ours == theirs || inode(ours).is_some_and(|ours| inode(theirs) == Some(ours))

@@ -8,7 +8,7 @@ use rustix::fs::Access;
 
 use super::Context;
 use crate::buffer::pages::{Bytes, PageBox};
-use crate::buffer::text::{contains, split_last};
+use crate::buffer::text::{contains, split_last, words};
 use crate::process::environment::Environment;
 use crate::process::root::{Node, Obstacle};
 use crate::symbols::{Image, cached_path, is_foreign};
@@ -18,14 +18,31 @@ const DEBIAN_DIRECTORIES: &[u8] = b"/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-
 const OTHER_DIRECTORIES: &[u8] = b"/lib64:/usr/lib64";
 const MUSL_DIRECTORIES: &[u8] = b"/lib:/usr/local/lib:/usr/lib";
 
+/// Only the loader knows which of these its CPU may use.
+const CPU_LEVELS: &[u8] = b"x86-64-v2 x86-64-v3 x86-64-v4";
+
+pub struct Library {
+    pub node: PageBox<Node>,
+    /// Its absolute path as the loader has it, links and all. `$ORIGIN` comes from this.
+    pub spelt: Bytes,
+}
+
+/// A list of directories, and what `$ORIGIN` means in it.
+pub struct RunPath {
+    pub list: Bytes,
+    pub origin: Bytes,
+}
+
 /// One search, which ends at the first find.
 pub struct Search<'a> {
     context: &'a Context<'a>,
     name: &'a [u8],
     pub is_musl: bool,
-    pub found: Option<PageBox<Node>>,
+    pub found: Option<Library>,
     /// Whether there was a place that we could not look into.
     pub is_unsure: bool,
+    /// Makes it look for the builds for particular CPUs instead, which glibc tries too.
+    pub looks_for_variants: bool,
 }
 
 impl<'a> Search<'a> {
@@ -33,15 +50,22 @@ impl<'a> Search<'a> {
         let libraries = &context.target.libraries;
         let is_musl = libraries.libc().is_some_and(|libc| libc.is_musl());
         // A loader that is run as a program takes a library path among its arguments.
-        Self { context, name, is_musl, found: None, is_unsure: libraries.is_run_by_loader }
+        Self { context, name, is_musl, found: None, is_unsure: libraries.is_run_by_loader, looks_for_variants: false }
     }
 
-    /// For a dependency of `image`, whose own directory is `origin`.
-    pub fn on_behalf_of(&mut self, image: &Image, origin: &[u8]) -> bool {
+    /// For a dependency of `image`, whose own directory is `origin`. `inherited` are the paths of the
+    /// libraries that led to it, the nearest first.
+    pub fn on_behalf_of<'p>(
+        &mut self,
+        image: &Image,
+        origin: &[u8],
+        mut inherited: impl Iterator<Item = &'p RunPath>,
+    ) -> bool {
         let is_variable_first = self.is_musl || image.entry(DT_RUNPATH).is_some();
         (is_variable_first && self.in_variable())
             || self.in_run_path(image, Some(origin))
-            || (self.uses_program_path(image) && self.in_program_path())
+            || (self.inherits(image)
+                && (inherited.any(|path| self.in_list(&path.list, Some(&path.origin))) || self.in_program_path()))
             || self.in_system()
     }
 
@@ -64,16 +88,23 @@ impl<'a> Search<'a> {
     /// Beside ROCm's own libraries. Trying the loader's name first saves reading `maps`.
     pub fn in_rocm(&mut self) -> bool {
         let Context { target, root, .. } = self.context;
-        let mut named = target.libraries.modules().filter(|module| module.file_name().starts_with(b"librocprofiler-"));
-        named.any(|module| self.in_directory(split_last(module.path(), b'/').0))
+        self.beside_loaded()
             || target.install_library(root).is_some_and(|path| self.in_directory(split_last(&path, b'/').0))
+    }
+
+    pub fn beside_loaded(&mut self) -> bool {
+        let modules = self.context.target.libraries.modules();
+        let mut named = modules.filter(|module| module.file_name().starts_with(b"librocprofiler-"));
+        named.any(|module| self.in_directory(split_last(module.path(), b'/').0))
     }
 
     pub fn at(&mut self, path: &[u8]) -> bool {
         let root = &self.context.root;
-        match root.absolute(path).and_then(|path| root.walk(&path)) {
-            Ok(node) if node.is_file() && !self.passes_over(&node) => self.found = Some(node),
-            Ok(node) if node.obstacle != Some(Obstacle::Hidden) => {}
+        match root.absolute(path).and_then(|spelt| Ok((root.walk(&spelt)?, spelt))) {
+            Ok((node, spelt)) if node.is_file() && !self.passes_over(&node) => {
+                self.found = Some(Library { node, spelt })
+            }
+            Ok((node, _)) if node.obstacle != Some(Obstacle::Hidden) => {}
             _ => self.is_unsure = true,
         }
         self.found.is_some()
@@ -85,7 +116,15 @@ impl<'a> Search<'a> {
     }
 
     fn in_directory(&mut self, directory: &[u8]) -> bool {
-        Bytes::concat(&[directory, b"/", self.name]).is_ok_and(|path| self.at(&path))
+        let (name, looks_for_variants) = (self.name, self.looks_for_variants);
+        let mut is_at = |above: &[u8], level: &[u8]| {
+            Bytes::concat(&[directory, above, level, b"/", name]).is_ok_and(|path| self.at(&path))
+        };
+        if looks_for_variants {
+            words(CPU_LEVELS).any(|level| is_at(b"/glibc-hwcaps/", level))
+        } else {
+            is_at(b"", b"")
+        }
     }
 
     /// Without an `origin`, `$ORIGIN` is the main program's directory.
@@ -120,15 +159,15 @@ impl<'a> Search<'a> {
         image.text_of(DT_RUNPATH).or_else(|| image.text_of(DT_RPATH)).is_some_and(|list| self.in_list(&list, origin))
     }
 
-    /// With glibc, a `DT_RUNPATH` in the program or in the library that asks cuts off the program's path.
-    fn uses_program_path(&self, image: &Image) -> bool {
+    /// With glibc, a `DT_RUNPATH` in the program or in the library that asks cuts off the paths above it.
+    pub fn inherits(&self, image: &Image) -> bool {
         self.is_musl || image.entry(DT_RUNPATH).is_none()
     }
 
     fn in_program_path(&mut self) -> bool {
         let target = self.context.target;
         let program = target.libraries.modules().next().and_then(|program| program.image(target.process.memory()));
-        program.is_some_and(|program| self.uses_program_path(&program) && self.in_run_path(&program, None))
+        program.is_some_and(|program| self.inherits(&program) && self.in_run_path(&program, None))
     }
 
     fn read(&self, path: &[u8]) -> Option<Bytes> {

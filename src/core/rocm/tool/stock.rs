@@ -8,17 +8,27 @@ use crate::buffer::text::{Shown, decimal, pieces, split_last, split_once};
 use crate::error;
 use crate::error::Result;
 use crate::process::root::Obstacle;
+use crate::rocm::HELPER_LIBRARY;
 use crate::sys::file;
 
 pub const STOCK_TOOL: &str = "librocprofiler-sdk-tool";
 
 pub fn find(context: &Context) -> Result<Bytes> {
+    let library = context.target.install_library(&context.root);
+    beside(context, &library.ok_or_else(|| error!(NoStockTool, "the place of its ROCm cannot be read"))?)
+}
+
+/// By the path through which ROCm was loaded, unless a link on it now leads to another install.
+pub fn find_as_loaded(context: &Context) -> Option<Bytes> {
+    let Context { target, root, .. } = context;
+    let helper = target.libraries.modules().find(|module| module.is_named(HELPER_LIBRARY))?;
+    let spelt = root.absolute(helper.path()).ok()?;
+    (*root.walk(&spelt).ok()?.path == *target.install_library(root)?).then(|| beside(context, &spelt).ok())?
+}
+
+fn beside(context: &Context, library: &[u8]) -> Result<Bytes> {
     let root = &context.root;
-    let library = context
-        .target
-        .install_library(root)
-        .ok_or_else(|| error!(NoStockTool, "the place of its ROCm cannot be read"))?;
-    let (directory, name) = split_last(&library, b'/');
+    let (directory, name) = split_last(library, b'/');
     let stem = Bytes::concat(&[directory, b"/rocprofiler-sdk/", STOCK_TOOL.as_bytes(), b".so"])?;
     // The order is rocprofv3's, so that it can attach later with the same string.
     let own_version = split_once(name, b'.').and_then(|(_, rest)| rest.strip_prefix(b"so")).unwrap_or_default();
