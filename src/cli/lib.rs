@@ -48,7 +48,9 @@ pub fn main(startup: &Startup) -> u8 {
         Ok(Parsed::Print(text)) => console::print_text(&text),
         Ok(Parsed::Do(arguments)) => {
             let console = Console::new(arguments.verbose, arguments.json);
-            commands::execute(&arguments, &ours, &console).unwrap_or_else(|error| report::fatal(&console, &error))
+            let exit =
+                commands::execute(&arguments, &ours, &console).unwrap_or_else(|error| report::fatal(&console, &error));
+            console.settle(exit, !arguments.only_reports_progress())
         }
         Err(usage) => console::print_usage_error(&usage),
     };

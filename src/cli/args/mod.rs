@@ -113,6 +113,11 @@ impl Arguments {
         self.command == Command::Doctor || self.dry_run
     }
 
+    /// Whether the text on standard output is beside the point, which is the capture.
+    pub fn only_reports_progress(&self) -> bool {
+        matches!(self.command, Command::Run | Command::Attach | Command::Detach | Command::Idle) && !self.dry_run
+    }
+
     fn take(&mut self, option: &'static Opt, parser: &mut Parser) -> Usage<()> {
         match option.effect {
             Effect::Own(Own::SlurmJob) => {
@@ -138,7 +143,7 @@ impl Arguments {
         let filled = |what| if value.is_empty() { Err(format!("{what} is empty")) } else { Ok(Some(value.clone())) };
         match own {
             Own::Pid => self.selectors.pids.extend(values::pids(&value)?),
-            Own::Match => self.selectors.text = filled("the text to match")?,
+            Own::Match => self.selectors.texts.extend(filled("the text to match")?),
             Own::All => self.selectors.all = true,
             Own::Ranks => self.selectors.ranks.extend(values::ranks(&value)?),
             Own::Children => self.selectors.children = Some(values::lenient_bool(&value)),
@@ -154,7 +159,10 @@ impl Arguments {
             Own::NoAgent => self.no_agent = true,
             Own::Env => self.variables.assignment(&value)?,
             Own::DryRun => self.dry_run = true,
-            Own::Collect => self.collect = filled("the directory to collect into")?,
+            Own::Collect => {
+                values::check_tilde("collect", &value)?;
+                self.collect = filled("the directory to collect into")?;
+            }
             Own::Json => self.json = true,
             Own::Verbose => self.verbose = true,
             Own::Ignored | Own::SlurmJob | Own::Help | Own::HelpAll | Own::Version => {}

@@ -28,7 +28,7 @@ pub fn pids(list: &[u8]) -> Usage<Vec<Pid>> {
 pub fn ranks(list: &[u8]) -> Usage<Vec<RangeInclusive<u64>>> {
     let range = |item| {
         let (first, last) = split_once(item, b'-').unwrap_or((item, item));
-        Some(decimal(first)?..=decimal(last)?).filter(|range| !range.is_empty())
+        Some(decimal(first.trim_ascii())?..=decimal(last.trim_ascii())?).filter(|range| !range.is_empty())
     };
     let ranges: Option<_> = list.split(|&byte| byte == b',').map(range).collect();
     ranges.ok_or_else(|| bad("ranks", list, "numbers and ranges, such as 0,4-7"))
@@ -50,6 +50,14 @@ pub fn duration(milliseconds: &[u8]) -> Usage<Time> {
 pub fn timeout(text: &[u8]) -> Usage<Time> {
     let timeout = crate::time::seconds(text).filter(|&timeout| timeout > Time::ZERO && timeout <= LONGEST);
     timeout.ok_or_else(|| bad("timeout", text, "seconds, above zero and up to ten years"))
+}
+
+/// A shell leaves the `~` in `--option=~/path` alone, and a directory of that name is never what was meant.
+pub fn check_tilde(option: &str, path: &[u8]) -> Usage<()> {
+    if path == b"~" || path.starts_with(b"~/") {
+        return Err(format!("--{option} starts with a ~ that the shell did not expand; write $HOME"));
+    }
+    Ok(())
 }
 
 /// `rocprof-attach`'s rule: four words mean false, and anything else true.
@@ -74,7 +82,7 @@ pub fn slurm_job(text: &[u8]) -> Usage<SlurmJob> {
     let (job, step) = split_once(text, b'.').map_or((text, None), |(job, step)| (job, Some(step)));
     let is_step = |step: &[u8]| decimal(step).is_some() || is_one_of(step, "batch extern interactive");
     if (job.is_empty() || decimal(job).is_some()) && step.is_none_or(is_step) {
-        Ok(SlurmJob { job: decimal(job), step: step.map(<[u8]>::to_vec) })
+        Ok(SlurmJob { job: decimal(job), step: step.map(<[u8]>::to_ascii_lowercase) })
     } else {
         Err(bad("Slurm job", text, "JOB, JOB.STEP or .STEP"))
     }

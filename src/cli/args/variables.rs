@@ -13,7 +13,7 @@ use rocinject_core::sys::file;
 use rustix::fs::CWD;
 
 use super::options::{self, Effect, Opt};
-use super::values::{Usage, bad};
+use super::values::{Usage, bad, check_tilde};
 
 pub const FORMAT: &str = "ROCPROF_OUTPUT_FORMAT";
 
@@ -22,6 +22,8 @@ pub const FORMAT: &str = "ROCPROF_OUTPUT_FORMAT";
 pub struct Variables {
     entries: Vec<(String, Option<Vec<u8>>)>,
     switches: Vec<(&'static Opt, bool)>,
+    /// The names given to `--env`, which no switch overrides.
+    assigned: Vec<String>,
 }
 
 impl Variables {
@@ -42,7 +44,12 @@ impl Variables {
             return Err(format!("--{} is empty", option.long));
         }
         match option.effect {
-            Effect::Value(name) => self.set(name, first),
+            Effect::Value(name) => {
+                if name.starts_with("OUTPUT_") {
+                    check_tilde(option.long, &first)?;
+                }
+                self.set(name, first);
+            }
             Effect::List(name, separator) => {
                 values.splice(0..0, self.get(name).map(<[u8]>::to_vec));
                 self.set(name, values.join(separator.as_bytes()));
@@ -83,6 +90,7 @@ impl Variables {
             }
             Some((name, value)) if !name.is_empty() => {
                 self.put(name.to_owned(), Some(value.to_vec()));
+                self.assigned.push(name.to_owned());
                 Ok(())
             }
             _ => Err(bad("--env", text, "NAME=VALUE")),
@@ -101,7 +109,7 @@ impl Variables {
         let sampling =
             ["PC_SAMPLING_METHOD", "PC_SAMPLING_UNIT", "PC_SAMPLING_INTERVAL"].map(|name| self.get(name).is_some());
         match sampling {
-            [true, true, true] => self.put("ROCPROFILER_PC_SAMPLING_BETA_ENABLED".into(), Some(b"1".into())),
+            [true, true, true] => self.imply("ROCPROFILER_PC_SAMPLING_BETA_ENABLED".into(), Some(b"1".into())),
             [false, false, false] => {}
             _ => {
                 return Err(
@@ -137,13 +145,18 @@ impl Variables {
         Ok(variables)
     }
 
+    /// The switches that were turned off.
+    pub fn turned_off(&self) -> impl Iterator<Item = &str> {
+        self.entries.iter().filter(|(_, value)| value.is_none()).map(|(name, _)| name.as_str())
+    }
+
     fn apply(&mut self, option: &Opt, is_on: bool) {
         match option.effect {
             Effect::Group(members) => members_of(members).for_each(|member| self.apply(member, is_on)),
             Effect::Switch(names) => {
-                names.split(' ').for_each(|name| self.put(format!("ROCPROF_{name}"), is_on.then(|| b"1".into())))
+                names.split(' ').for_each(|name| self.imply(format!("ROCPROF_{name}"), is_on.then(|| b"1".into())))
             }
-            Effect::Clear(name) => self.set(name, if is_on { b"0" } else { b"1" }.into()),
+            Effect::Clear(name) => self.imply(format!("ROCPROF_{name}"), Some(if is_on { b"0" } else { b"1" }.into())),
             _ => {}
         }
     }
@@ -154,6 +167,12 @@ impl Variables {
 
     fn set(&mut self, short_name: &str, value: Vec<u8>) {
         self.put(format!("ROCPROF_{short_name}"), Some(value));
+    }
+
+    fn imply(&mut self, name: String, value: Option<Vec<u8>>) {
+        if !self.assigned.contains(&name) {
+            self.put(name, value);
+        }
     }
 
     fn put(&mut self, name: String, value: Option<Vec<u8>>) {

@@ -16,6 +16,7 @@ use super::location::Location;
 use super::naming::Naming;
 use super::request::Wish;
 use super::reserve::{self, Reservation, Reserved};
+use super::workers;
 use crate::report::console::Console;
 use crate::report::outcome::{Outcome, Row};
 
@@ -27,7 +28,7 @@ pub struct Checked<'w> {
 }
 
 pub fn attaches<'w>(rows: Vec<Row<Target>>, wish: &'w Wish, console: &Console) -> Result<Vec<Row<Checked<'w>>>> {
-    let checked = each(rows, "attach to", console, |target| {
+    let checked = each(rows, Purpose::Attach, console, |target| {
         let helper = target.ready_for(Purpose::Attach)?;
         let context = Context::of(target, console)?;
         let (request, naming) = wish.request(&context)?;
@@ -43,7 +44,7 @@ pub fn attaches<'w>(rows: Vec<Row<Target>>, wish: &'w Wish, console: &Console) -
 
 /// A detach takes over whatever the attach reserved.
 pub fn detaches(rows: Vec<Row<Target>>, console: &Console) -> Result<Vec<Row<Reserved<'static>>>> {
-    let checked = each(rows, "detach from", console, |target| {
+    let checked = each(rows, Purpose::Detach, console, |target| {
         let plan = Plan::detach(target, console)?;
         plan.describe(console);
         let location = Context::of(target, console).ok().and_then(|context| Location::of_earlier_attach(&context));
@@ -52,15 +53,19 @@ pub fn detaches(rows: Vec<Row<Target>>, console: &Console) -> Result<Vec<Row<Res
     Ok(reserve::hold(checked.into_iter().map(|row| row.then(|_, (_, reserved)| Ok(reserved))).collect()))
 }
 
-/// Checks the rows that are still in, and tells of those that drop out. `action` is "attach to" or "detach from".
+/// Checks the rows that are still in, and tells of those that drop out.
 fn each<T>(
     rows: Vec<Row<Target>>,
-    action: &str,
+    purpose: Purpose,
     console: &Console,
     check: impl FnMut(&Inspection) -> Result<T>,
 ) -> Result<Vec<Row<(Target, T)>>> {
     let targets: Vec<_> = rows.iter().filter_map(|row| row.state.as_ref().ok().copied()).collect();
     let verdicts = check_all(&targets, console, check)?;
+    let (action, workers) = match purpose {
+        Purpose::Detach => ("detach from", Vec::new()),
+        _ => ("attach to", workers::among_skipped(&targets, &verdicts)),
+    };
     // With nothing else to go on, the user needs the remedy for a skip too.
     let is_all_skipped = targets.iter().zip(verdicts.iter()).all(|(target, verdict)| match verdict {
         Verdict::Ready(_) => false,
@@ -70,12 +75,12 @@ fn each<T>(
     let mut verdicts = verdicts.into_each();
     let mut judge = |pid, target| match verdicts.next().expect("there is one for each target") {
         Verdict::Ready(ready) => Ok((target, ready)),
-        Verdict::Skipped(error) => {
+        Verdict::Skipped(error) if !workers.contains(&pid) => {
             let reason: &dyn core::fmt::Display = if is_all_skipped { &error } else { &error.detail() };
             console.err(format_args!("skipping PID {pid}: {reason}"));
             Err(Box::new(Outcome::Skipped(error)))
         }
-        Verdict::Failed(error) => {
+        Verdict::Skipped(error) | Verdict::Failed(error) => {
             console.err(format_args!("error: cannot {action} PID {pid}: {error}"));
             Err(Outcome::refused(error))
         }

@@ -33,7 +33,7 @@ pub fn gather(rows: Vec<Row<Ended>>, collector: Option<&Collector>, console: &Co
             End::Failed(error) => return Ok(Outcome::Failed(error, capture)),
             End::Detached => gatherer.list(pid, location, false, &mut capture),
             End::Exited { is_cut } => gatherer.list(pid, location, true, &mut capture).and_then(|()| match is_cut {
-                true => bail!(TargetExited, "it ended before its tool had finished, so files may be cut or missing"),
+                true => bail!(Incomplete, "it ended before its tool had finished, so files may be cut or missing"),
                 false => Ok(()),
             }),
         };

@@ -18,3 +18,4 @@ pub mod run;
 mod session;
 mod watch;
 mod whole;
+mod workers;

@@ -57,7 +57,14 @@ impl Naming {
             Location::at(context, &prefix, settings.get(FORMAT))
         };
         let given = settings.get_filled(FILE_NAME);
-        let stem = given.map(|name| [name, b"-"].concat()).unwrap_or_default();
+        // A directory takes the files, under the default name.
+        let is_directory = |name: &[u8]| matches!(split_last(name, b'/').1, b"" | b"." | b"..");
+        let stem = match given {
+            Some(name @ [.., b'/']) => name.to_vec(),
+            Some(name) => [name, if is_directory(name) { b"/" } else { b"-" }].concat(),
+            None => Vec::new(),
+        };
+        let given = given.filter(|name| !is_directory(name));
         let unique = [stem, unique_name(description::rank(&context.environment))].concat();
         let otherwise = locate(&unique).map(|location| (unique, location));
         if let Some(name) = given.filter(|name| policy.is_alone && !has_keys(name) && !has_keys(&directory)) {

@@ -7,7 +7,7 @@ use rocinject_core::rocm::agent::{Care, Window};
 use rocinject_core::rocm::attach::Request;
 use rocinject_core::rocm::settings::output::{FILE_NAME, PATH};
 use rocinject_core::rocm::settings::reattach::{follow_older_rocprofv3, traces_something, warn_of_late_changes};
-use rocinject_core::rocm::settings::{Effective, values};
+use rocinject_core::rocm::settings::{Effective, is_true, values};
 use rocinject_core::rocm::tool::delivery::Parcel;
 use rocinject_core::rocm::tool::{Context, Tool};
 use rocinject_core::sys::clock::{self, Time};
@@ -16,7 +16,7 @@ use super::definitions;
 use super::naming::{Naming, Policy};
 use crate::args::Arguments;
 use crate::args::commands::Command;
-use crate::args::variables::FORMAT;
+use crate::args::variables::{FORMAT, Variables};
 use crate::time::Utc;
 
 /// While we stay, the target's timer is a little late: only a detach of our own can tell how it went wrong.
@@ -27,6 +27,7 @@ pub struct Wish<'a> {
     tool: Option<&'a [u8]>,
     parcel: Option<Parcel<'a>>,
     settings: Environment,
+    variables: &'a Variables,
     /// A bare `doctor` asks about the process, not about some particular capture.
     is_bare: bool,
     policy: Policy,
@@ -49,6 +50,7 @@ impl<'a> Wish<'a> {
             tool,
             parcel,
             settings: arguments.variables.over(ours)?,
+            variables: &arguments.variables,
             is_bare,
             policy,
             care: care(arguments, ours)?,
@@ -62,6 +64,10 @@ impl<'a> Wish<'a> {
             None => Tool::choose(context, self.tool)?,
         };
         let mut settings = self.settings.try_clone()?;
+        // Leaving a switch out is not enough where the target has it on.
+        for name in self.variables.turned_off().filter(|name| context.environment.get(name).is_some_and(is_true)) {
+            settings.set(name, b"0")?;
+        }
         if tool.is_stock && context.was_attached() {
             follow_older_rocprofv3(context, &mut settings)?;
             warn_of_late_changes(context, &settings);

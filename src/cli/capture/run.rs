@@ -11,7 +11,7 @@ use rocinject_core::sys::signal::{SignalName, SignalSet};
 
 use super::reserve::Reserved;
 use super::session::{Ended, Phase, Session};
-use super::watch::{Alarm, Watched};
+use super::watch::{Alarm, Input, Watched};
 use crate::args::Arguments;
 use crate::args::commands::Command;
 use crate::report::console::Console;
@@ -21,6 +21,8 @@ use crate::report::outcome::Row;
 const SUSPENSION: SignalSet = SignalSet::of(&[SIGTSTP, SIGTTOU]);
 /// How long the prompt waits for attaches that are slower than the first.
 const STRAGGLERS: Time = Time::from_secs(2);
+/// Input that ends this soon after the prompt was never open to anybody.
+const AT_ONCE: Time = Time::from_secs(1);
 
 struct Run<'a> {
     arguments: &'a Arguments,
@@ -82,7 +84,7 @@ impl<'a> Run<'a> {
     /// Does what is due, or else waits for it. Returns false when there is nothing left to do.
     fn turn(&mut self) -> Result<bool> {
         let start = self.arguments.start_at.map(Deadline::Wall).filter(|start| !start.has_passed());
-        self.batch.holds_attaches = start.is_some() && self.console.caught().is_none();
+        self.batch.hold_attaches(start.is_some() && self.console.caught().is_none());
         let keeps_windows = self.arguments.command == Command::Run;
         if keeps_windows {
             self.prompt();
@@ -148,7 +150,8 @@ impl<'a> Run<'a> {
             if !is_due {
                 window.watched.get_or_insert_with(|| Watched::new(ticket.identity));
             }
-            if window.watched.as_mut().is_some_and(Watched::has_exited) {
+            if let Some(ending) = window.watched.as_mut().and_then(Watched::ending) {
+                session.capture.ending = ending;
                 session.conclude(Ok(Done::Exited), None, self.console);
             } else if is_due {
                 session.phase = Phase::Detaching;
@@ -177,9 +180,16 @@ impl<'a> Run<'a> {
         let waited = alarm.wait(may_sleep, self.console);
         let _ = may_sleep.then(|| SUSPENSION.set_blocked(true));
         // Whatever goes wrong in the wait, what was attached is detached.
-        self.is_ending |= waited.unwrap_or_else(|error| {
+        let input = waited.unwrap_or_else(|error| {
             self.console.err(format_args!("warning: {error}"));
-            true
+            Some(Input::Line)
         });
+        if input == Some(Input::End) && self.opened.is_some_and(|opened| clock::since(opened) < STRAGGLERS + AT_ONCE) {
+            self.console.err(format_args!(
+                "warning: standard input is at its end, as under srun or kubectl exec, so the capture ends at once; \
+                give its length with -d"
+            ));
+        }
+        self.is_ending |= input.is_some();
     }
 }

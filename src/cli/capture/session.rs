@@ -1,15 +1,20 @@
 //! One process during the run: attaching, in its window, detaching, and what we say at each change.
 
+use alloc::format;
+
+use linux_raw_sys::general::SIGKILL;
 use rocinject_core::buffer::text::Shown;
 use rocinject_core::error::{Cause, Error, Result};
+use rocinject_core::process::ending::Ending;
 use rocinject_core::rocm::attach::{Done, Ticket};
-use rocinject_core::sys::clock::Deadline;
+use rocinject_core::sys::clock::{self, Age, Deadline};
 use rustix::process::Pid;
 
 use super::reserve::Reservation;
 use super::watch::Watched;
 use crate::report::console::Console;
 use crate::report::outcome::Capture;
+use crate::time::Utc;
 
 /// What stands for the attach library in the lines that scripts expect of `rocprof-attach`.
 const LIBRARY: &str = "rocinject";
@@ -17,7 +22,7 @@ const LIBRARY: &str = "rocinject";
 pub struct Session {
     pid: Pid,
     pub phase: Phase,
-    capture: Capture,
+    pub capture: Capture,
     reservation: Option<Reservation>,
     has_agent: bool,
 }
@@ -89,14 +94,28 @@ impl Session {
                 Phase::Over(End::Detached)
             }
             Ok(Done::Exited) => {
-                console.err(format_args!("PID {pid} exited while attached"));
+                self.report_exit(console);
                 let is_marked =
                     || self.reservation.as_ref().is_some_and(|reservation| reservation.location.is_marked());
-                Phase::Over(End::Exited { is_cut: self.has_agent && is_marked() })
+                // With no agent to say more, only a kill is sure to have given the tool no chance.
+                let is_cut =
+                    if self.has_agent { is_marked() } else { self.capture.ending == Some(Ending::Killed(SIGKILL)) };
+                Phase::Over(End::Exited { is_cut: is_cut && self.reservation.is_some() })
             }
             Err(error) => return self.fail(error, console),
         };
         self.set_capturing(matches!(self.phase, Phase::Open(_)));
+    }
+
+    fn report_exit(&mut self, console: &Console) {
+        let now = *self.capture.exited_at.insert(clock::wall());
+        let age = Age(now - self.capture.attached_at.unwrap_or(now));
+        let how = self.capture.ending.map(|ending| format!(", {ending}")).unwrap_or_default();
+        console.err(format_args!(
+            "PID {} exited while attached{how}, at {}, {age} after its attach",
+            self.pid,
+            Utc(now)
+        ));
     }
 
     fn follow_files(&mut self, console: &Console) {

@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 
 use rocinject_core::error::{Attempt, Cause, Result};
+use rocinject_core::process::ending::Ending;
 use rocinject_core::process::{Identity, Process};
 use rocinject_core::sys::clock::{self, Deadline, Time};
 use rocinject_core::sys::file;
@@ -30,16 +31,26 @@ pub struct Watched {
 
 impl Watched {
     pub fn new(identity: Identity) -> Self {
-        // Targets beyond the limit on descriptors get no handle, and are looked at instead.
-        let handle = file::spare_descriptors().and_then(|_spare| pidfd_open(identity.pid, PidfdFlags::empty())).ok();
+        // The calls need the other descriptors. Targets that get no handle are looked at instead.
+        let handle =
+            pidfd_open(identity.pid, PidfdFlags::empty()).ok().filter(|handle| file::is_within_share(handle, 2));
         // The handle could be to a later process with the same PID, hence one look in any case.
         Self { identity, handle, is_suspect: true }
     }
 
-    pub fn has_exited(&mut self) -> bool {
-        core::mem::take(&mut self.is_suspect)
-            && Process::reopen(self.identity).is_err_and(|error| error.cause() == Cause::TargetExited)
+    /// `Some` once it has exited, with how if that can still be told.
+    pub fn ending(&mut self) -> Option<Option<Ending>> {
+        let has_exited = core::mem::take(&mut self.is_suspect)
+            && Process::reopen(self.identity).is_err_and(|error| error.cause() == Cause::TargetExited);
+        has_exited.then(|| Ending::of(self.identity, self.handle.as_ref()))
     }
+}
+
+/// What ends a window that has no deadline.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Input {
+    Line,
+    End,
 }
 
 /// What a sleep waits for, besides a signal.
@@ -50,8 +61,8 @@ pub struct Alarm<'a> {
 }
 
 impl Alarm<'_> {
-    /// Sleeps, or with `may_sleep` false only looks. Returns true at the end of a line or of the input.
-    pub fn wait(mut self, may_sleep: bool, console: &Console) -> Result<bool> {
+    /// Sleeps, or with `may_sleep` false only looks.
+    pub fn wait(mut self, may_sleep: bool, console: &Console) -> Result<Option<Input>> {
         let timer = self.deadline.filter(|_| may_sleep).map(timer).transpose()?;
         let handles = self.targets.iter().filter_map(|target| target.handle.as_ref());
         let sources = self.reads_input.then_some(STDIN).into_iter().chain(handles.chain(&timer).map(AsFd::as_fd));
@@ -64,7 +75,7 @@ impl Alarm<'_> {
         for target in &mut self.targets {
             target.is_suspect |= if target.handle.is_some() { fired.next() == Some(true) } else { may_sleep };
         }
-        Ok(has_input && ends_line())
+        Ok(has_input.then(read_input).flatten())
     }
 }
 
@@ -83,11 +94,11 @@ fn timer(deadline: Deadline) -> Result<OwnedFd> {
 }
 
 /// One byte at a time, to leave the next line for whoever runs after us.
-fn ends_line() -> bool {
+fn read_input() -> Option<Input> {
     let mut byte = [0];
     match rustix::io::read(STDIN, &mut byte) {
-        Ok(1) => byte == *b"\n",
-        Err(Errno::AGAIN | Errno::INTR) => false,
-        Ok(_) | Err(_) => true,
+        Ok(1) => (byte == *b"\n").then_some(Input::Line),
+        Err(Errno::AGAIN | Errno::INTR) => None,
+        Ok(_) | Err(_) => Some(Input::End),
     }
 }

@@ -9,12 +9,13 @@ use rocinject_core::rocm::attach::targets::Target;
 use rocinject_core::sys::clock::{self, Age, Time};
 
 use crate::args::Arguments;
+use crate::capture::check::Checked;
 use crate::capture::collect::Collector;
 use crate::capture::request::Wish;
 use crate::capture::{check, files, reserve, run};
 use crate::report::console::Console;
 use crate::report::exit::Exit;
-use crate::report::outcome::Row;
+use crate::report::outcome::{Outcome, Row};
 use crate::time::Utc;
 use crate::{report, select};
 
@@ -44,12 +45,19 @@ fn approach(start: Time, selected: Vec<Row<Target>>, wish: &Wish, console: &Cons
         return Ok(selected);
     }
     let checked = check::attaches(selected, wish, console)?;
-    let passed: Vec<_> = checked.into_iter().map(|row| row.then(|_, checked| Ok(checked.target))).collect();
-    if passed.iter().any(|row| row.state.is_ok()) {
+    if checked.iter().any(|row| row.state.is_ok()) {
         console.out(format_args!("Waiting until {}", Utc(start)));
         while clock::wall() < start - LEAD && console.interrupts() == 0 {
             console.sleep(&mut Vec::new(), Some(start - LEAD - clock::wall())).to("wait")?;
         }
     }
-    Ok(passed)
+    // It was a candidate, so whatever has become of it since is no reason to skip it.
+    let still_there = |pid, checked: Checked| match checked.plan.reopen() {
+        Ok(_) => Ok(Target { pid, root: pid, is_named: true }),
+        Err(error) => {
+            console.err(format_args!("error: cannot attach to PID {pid}: {error}"));
+            Err(Outcome::refused(error))
+        }
+    };
+    Ok(checked.into_iter().map(|row| row.then(still_there)).collect())
 }

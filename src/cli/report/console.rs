@@ -7,7 +7,7 @@ use core::cell::{Cell, OnceCell, RefCell};
 use core::fmt;
 
 use linux_raw_sys::general::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGXFSZ};
-use rocinject_core::error::{Attempt, Result};
+use rocinject_core::error::{Attempt, Reason, Result};
 use rocinject_core::frontend::{Frontend, Level};
 use rocinject_core::sys::clock::{self, Age, Time};
 use rocinject_core::sys::file;
@@ -24,6 +24,7 @@ use super::outbox::Outbox;
 
 /// How long a reader may hold us up once a signal has asked us to finish.
 const READER_GRACE: Time = Time::from_secs(2);
+const LOST: &str = "cannot write to standard output";
 
 pub struct Console {
     verbose: bool,
@@ -40,6 +41,8 @@ pub struct Console {
     /// The seconds that the progress line shows, or 0 if there is none.
     progress: Cell<u64>,
     is_terminal: OnceCell<bool>,
+    /// Whether something was asked for that no process stands for.
+    has_shortfall: Cell<bool>,
 }
 
 /// Otherwise the next file that we open, a target's memory perhaps, would receive our messages.
@@ -50,7 +53,9 @@ pub fn fill_standard_descriptors() {
 }
 
 pub fn print_text(text: &str) -> Exit {
-    if file::write_all(STDOUT, text.as_bytes()).is_ok() { Exit::Success } else { Exit::Failure }
+    let Err(errno) = file::write_all(STDOUT, text.as_bytes()) else { return Exit::Success };
+    let _ = file::write_all(STDERR, format!("rocinject: error: {LOST}: {}\n", Reason(errno)).as_bytes());
+    Exit::Failure
 }
 
 pub fn print_usage_error(message: &str) -> Exit {
@@ -71,6 +76,7 @@ impl Console {
             caught: Cell::default(),
             progress: Cell::new(0),
             is_terminal: OnceCell::new(),
+            has_shortfall: Cell::new(false),
         }
     }
 
@@ -81,6 +87,26 @@ impl Console {
         let descriptor = signals.descriptor().to("watch for signals")?;
         self.signals.get_or_init(|| descriptor);
         signals.set_blocked(true).to("block signals")
+    }
+
+    /// Keeps the exit status from being 0.
+    pub fn note_shortfall(&self) {
+        self.has_shortfall.set(true);
+    }
+
+    /// The exit status, given what the command made of its work. `is_answer` if it printed what was
+    /// asked for, and not just its progress.
+    pub fn settle(&self, exit: Exit, is_answer: bool) -> Exit {
+        let exit = if exit == Exit::Success && self.has_shortfall.get() { Exit::Partial } else { exit };
+        let (failure, is_stalled) = (self.out.borrow().failure, !self.out.borrow().is_empty());
+        let reason: &dyn fmt::Display = match failure {
+            Some(errno) => &Reason(errno),
+            None if is_stalled => &"its reader has stalled",
+            None => return exit,
+        };
+        let (level, exit) = if is_answer || self.json { ("error", Exit::Failure) } else { ("warning", exit) };
+        self.err(format_args!("{level}: {LOST}: {reason}"));
+        exit
     }
 
     /// The last signal that asked us to finish.

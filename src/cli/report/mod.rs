@@ -11,6 +11,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use rocinject_core::error::Error;
+use rocinject_core::process::ending::Ending;
 use rustix::process::Pid;
 
 use self::console::Console;
@@ -38,6 +39,15 @@ pub fn fatal(console: &Console, error: &Error) -> Exit {
         console.object(object(None, None, "failed").error(Some(error)).finish());
     }
     Exit::Failure
+}
+
+/// Reports that something was asked for, and no process answers to it.
+pub fn missing(console: &Console, rank: Option<u64>, error: &Error) {
+    console.note_shortfall();
+    console.err(format_args!("error: {error}"));
+    if console.json {
+        console.object(with_capture(object(None, rank, "failed").error(Some(error)), &Capture::default()).finish());
+    }
 }
 
 pub fn finish(rows: impl IntoIterator<Item = Row<Outcome>>, console: &Console) -> Exit {
@@ -94,6 +104,9 @@ fn with_capture(object: Object, capture: &Capture) -> Object {
         .seconds("attached_at", capture.attached_at)
         .seconds("attach_seconds", capture.attach_took)
         .seconds("detach_seconds", capture.detach_took)
+        .seconds("exited_at", capture.exited_at)
+        .number("exit_status", if let Some(Ending::Exited(status)) = capture.ending { Some(status) } else { None })
+        .number("signal", if let Some(Ending::Killed(signal)) = capture.ending { Some(signal) } else { None })
         .text("output_directory", capture.directory.as_ref())
         .array("files", capture.files.as_ref().map(|files| files.iter().map(file)))
 }

@@ -4,6 +4,7 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use rocinject_core::error::Error;
+use rocinject_core::process::ending::Ending;
 use rocinject_core::process::environment::Environment;
 use rocinject_core::sys::clock::Time;
 use rustix::process::Pid;
@@ -42,6 +43,9 @@ pub struct Capture {
     pub attached_at: Option<Time>,
     pub attach_took: Option<Time>,
     pub detach_took: Option<Time>,
+    /// When we found that the process had exited, and how it did if that is known.
+    pub exited_at: Option<Time>,
+    pub ending: Option<Ending>,
     pub directory: Option<Vec<u8>>,
     pub files: Option<Vec<File>>,
 }

@@ -6,17 +6,31 @@ use core::fmt;
 use rocinject_core::buffer::text::{Shown, decimal, pieces, split_once};
 use rocinject_core::process::Process;
 use rocinject_core::process::environment::Environment;
+use rocinject_core::process::tree::for_each_process;
 use rocinject_core::symbols::LinkMap;
 use rustix::process::Pid;
 
 /// The innermost launcher first: under `srun torchrun`, every worker of a node shares Slurm's rank.
-const RANK_VARIABLES: [&str; 5] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
-const MAX_ANCESTORS: usize = 64;
+/// Beside each is the variable that says how many ranks there are.
+const RANK_VARIABLES: [[&str; 2]; 9] = [
+    ["RANK", "WORLD_SIZE"],
+    ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"],
+    ["MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"],
+    ["PMIX_RANK", "SLURM_STEP_NUM_TASKS"],
+    ["PMI_RANK", "PMI_SIZE"],
+    ["PALS_RANKID", "PMI_SIZE"],
+    ["ALPS_APP_PE", "PMI_SIZE"],
+    ["FLUX_TASK_RANK", "FLUX_JOB_SIZE"],
+    ["SLURM_PROCID", "SLURM_STEP_NUM_TASKS"],
+];
+pub const MAX_ANCESTORS: usize = 64;
 
 #[derive(Default)]
 pub struct Description {
     pub title: Vec<u8>,
     pub rank: Option<u64>,
+    /// How many ranks there are on all nodes together.
+    pub world: Option<u64>,
     pub job: Option<u64>,
     pub step: Option<Vec<u8>>,
     pub job_nodes: Option<u64>,
@@ -29,11 +43,12 @@ impl Description {
         let is_opaque = !process.is_traceable();
         let environment = environment_of(process);
         let number = |name| decimal(environment.get(name)?);
-        let place =
-            from_environment(&environment).or_else(|| from_cgroup(process)).or_else(|| from_step_daemon(process));
+        let place = from_environment(&environment).or_else(|| from_cgroup(process));
+        let place = place.or_else(|| from_step_daemon(process)).or_else(|| from_daemon_beside(process));
         let (job, step) = place.map_or((None, None), |(job, step)| (Some(job), step));
         let rank = rank(&environment);
-        Self { title: title(process), rank, job, step, job_nodes: number("SLURM_JOB_NUM_NODES"), is_opaque }
+        let world = RANK_VARIABLES.iter().find(|[rank, _]| number(rank).is_some()).and_then(|[_, size]| number(size));
+        Self { title: title(process), rank, world, job, step, job_nodes: number("SLURM_JOB_NUM_NODES"), is_opaque }
     }
 
     pub fn of_pid(pid: Pid) -> Self {
@@ -62,11 +77,11 @@ pub fn rank_of(pid: Pid) -> Option<u64> {
 }
 
 pub fn rank(environment: &Environment) -> Option<u64> {
-    RANK_VARIABLES.into_iter().find_map(|name| decimal(environment.get(name)?))
+    RANK_VARIABLES.into_iter().find_map(|[name, _]| decimal(environment.get(name)?))
 }
 
 /// The whole command line: `comm` is cut to 15 bytes, which loses a worker's rank.
-fn title(process: &Process) -> Vec<u8> {
+pub fn title(process: &Process) -> Vec<u8> {
     let joined =
         |name| process.file(name).map(|text| pieces(&text, b"\0").collect::<Vec<_>>().join(&b' ')).unwrap_or_default();
     let title = Some(joined("cmdline")).filter(|title| !title.is_empty()).unwrap_or_else(|| joined("comm"));
@@ -91,9 +106,34 @@ fn from_cgroup(process: &Process) -> Option<Place> {
 /// Each task descends from a process with the title `slurmstepd: [JOB.STEP]`.
 fn from_step_daemon(process: &Process) -> Option<Place> {
     let parent = |process: &Process| Process::open(process.stat.parent?).ok();
-    core::iter::successors(parent(process), |ancestor| parent(ancestor)).take(MAX_ANCESTORS).find_map(|ancestor| {
-        let title = title(&ancestor);
-        let (job, step) = split_once(pieces(title.strip_prefix(b"slurmstepd: [")?, b"] ").next()?, b'.')?;
-        Some((decimal(job)?, Some(step.to_vec())))
-    })
+    let mut ancestors = core::iter::successors(parent(process), |ancestor| parent(ancestor)).take(MAX_ANCESTORS);
+    ancestors.find_map(|ancestor| of_step_daemon(&ancestor))
+}
+
+fn of_step_daemon(daemon: &Process) -> Option<Place> {
+    let title = title(daemon);
+    let (job, step) = split_once(pieces(title.strip_prefix(b"slurmstepd: [")?, b"] ").next()?, b'.')?;
+    Some((decimal(job)?, Some(step.to_vec())))
+}
+
+/// From Slurm 26.05, a job's cgroup has an opaque name. The step's daemon is in the same one, and has the number.
+fn from_daemon_beside(process: &Process) -> Option<Place> {
+    let (group, mut place) = (step_group(process)?, None);
+    let _ = for_each_process(&mut |other| {
+        if place.is_none()
+            && other.thread_is_named(other.view, "slurmstepd")
+            && step_group(other).as_ref() == Some(&group)
+        {
+            place = of_step_daemon(other);
+        }
+        Ok(())
+    });
+    place
+}
+
+/// The two names that follow `slurmstepd.scope` in its cgroup: those of the job and the step.
+fn step_group(process: &Process) -> Option<[Vec<u8>; 2]> {
+    let groups = process.file("cgroup").ok()?;
+    let mut names = pieces(&groups, b"/\n").skip_while(|name| !name.ends_with(b"slurmstepd.scope")).skip(1);
+    Some([names.next()?.to_vec(), names.next().filter(|name| name.starts_with(b"step_"))?.to_vec()])
 }

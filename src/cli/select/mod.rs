@@ -1,14 +1,17 @@
 //! The first stage: from selectors to processes. Selectors narrow one another.
 
 pub mod description;
+mod newborn;
+mod titles;
 
 use alloc::vec::Vec;
 use core::ops::RangeInclusive;
 
 use rocinject_core::buffer::pages::PageVec;
-use rocinject_core::buffer::text::{contains, decimal};
+use rocinject_core::buffer::text::{Shown, decimal};
 use rocinject_core::error;
-use rocinject_core::error::{Error, Result};
+use rocinject_core::error::{Cause, Error, Result};
+use rocinject_core::frontend::{GRACE, Patience};
 use rocinject_core::process::environment::Environment;
 use rocinject_core::process::tree::for_each_process;
 use rocinject_core::rocm::attach::targets::{Target, add_tree};
@@ -16,7 +19,9 @@ use rocinject_core::rocm::target::detect::is_rocm;
 use rustix::process::Pid;
 
 use self::description::Description;
+use self::titles::Titles;
 use crate::args::values::SlurmJob;
+use crate::report;
 use crate::report::console::Console;
 use crate::report::outcome::Row;
 
@@ -26,7 +31,8 @@ const MAX_NAMED: usize = 16;
 #[derive(Default)]
 pub struct Selectors {
     pub pids: Vec<Pid>,
-    pub text: Option<Vec<u8>>,
+    /// A process that any of these selects is in.
+    pub texts: Vec<Vec<u8>>,
     pub all: bool,
     pub job: Option<SlurmJob>,
     pub ranks: Vec<RangeInclusive<u64>>,
@@ -40,7 +46,14 @@ pub fn rows(selectors: &Selectors, ours: &Environment, console: &Console) -> Res
         let rank = console.json.then(|| description::rank_of(target.pid)).flatten();
         Row { pid: target.pid, rank, state: Ok(target) }
     };
-    Ok(selectors.select(ours, console)?.iter().map(row).collect())
+    newborn::await_named(selectors, console);
+    let patience = Patience::new(console, GRACE);
+    loop {
+        match selectors.select(ours, console) {
+            Err(error) if error.cause() == Cause::NoMatch && newborn::is_expected(selectors) && patience.wait() => {}
+            selected => return Ok(selected?.iter().map(row).collect()),
+        }
+    }
 }
 
 impl Selectors {
@@ -49,7 +62,7 @@ impl Selectors {
     }
 
     fn narrows(&self) -> bool {
-        self.text.is_some() || self.job.is_some() || !self.ranks.is_empty()
+        !self.texts.is_empty() || self.job.is_some() || !self.ranks.is_empty()
     }
 
     /// Empty only if nothing was asked for, or if this node has none of the wanted ranks of a job.
@@ -71,15 +84,8 @@ impl Selectors {
                 Ok(())
             })?;
         }
-        // Workers often take a title that no longer holds the name of their program.
-        let mut titled = PageVec::new();
-        for (pid, _) in seen
-            .iter()
-            .filter(|(_, description)| self.text.as_ref().is_some_and(|text| contains(&description.title, text)))
-        {
-            add_tree(&mut titled, *pid, false, with_children)?;
-        }
-        let is_titled = |pid| self.text.is_none() || titled.iter().any(|target| target.pid == pid);
+        let titled = self.titled(&seen);
+        let is_titled = |pid| self.texts.is_empty() || titled.iter().any(|pids| pids.contains(&pid));
         let in_job: Vec<_> =
             seen.iter().filter(|(pid, description)| is_titled(*pid) && self.has_job(description)).collect();
         self.check_coverage(in_job.iter().filter_map(|(_, description)| description.job_nodes).max(), ours, console);
@@ -94,7 +100,50 @@ impl Selectors {
             }
             console.err(format_args!("none of the wanted ranks is on this node"));
         }
+        // What is not here may be on another node of a Slurm job, where another of us looks for it.
+        let has_other_nodes =
+            self.job.is_some() && in_job.iter().all(|(_, description)| description.job_nodes != Some(1));
+        for (text, pids) in self.texts.iter().zip(&titled).filter(|_| !has_other_nodes) {
+            if !in_job.iter().any(|(pid, _)| pids.contains(pid)) {
+                report::missing(console, None, &error!(NoMatch, "nothing matches \"{}\"", Shown(text)));
+            }
+        }
+        self.report_missing_ranks(in_job.iter().map(|(_, description)| description), has_other_nodes, console);
         Ok(chosen)
+    }
+
+    /// For each text, the processes that it selects.
+    fn titled(&self, seen: &[(Pid, Description)]) -> Vec<Vec<Pid>> {
+        if self.texts.is_empty() {
+            return Vec::new();
+        }
+        let (mut titles, pids) = (Titles::new(), seen.iter().map(|(pid, _)| *pid).collect::<Vec<_>>());
+        self.texts.iter().map(|text| titles.select(text, &pids, self.children.unwrap_or(true))).collect()
+    }
+
+    fn report_missing_ranks<'a>(
+        &self,
+        here: impl Iterator<Item = &'a Description>,
+        has_other_nodes: bool,
+        console: &Console,
+    ) {
+        let here: Vec<_> = here.filter(|description| description.rank.is_some() || description.is_opaque).collect();
+        // One that we may not read could be any rank, and is reported itself.
+        let Some(mut ranks) = here.iter().map(|description| description.rank).collect::<Option<Vec<_>>>() else {
+            return;
+        };
+        ranks.sort_unstable();
+        let worlds = here.iter().map(|description| description.world.unwrap_or(u64::MAX));
+        let first_unseen = if has_other_nodes { worlds.max().unwrap_or(u64::MAX) } else { 0 };
+        for wanted in &self.ranks {
+            for gap in gaps(first_unseen.max(*wanted.start())..=*wanted.end(), &ranks) {
+                let error = match (*gap.start(), *gap.end()) {
+                    (first, last) if first == last => error!(NoMatch, "there is no rank {first}"),
+                    (first, last) => error!(NoMatch, "there are no ranks {first}-{last}"),
+                };
+                report::missing(console, Some(*gap.start()), &error);
+            }
+        }
     }
 
     fn has_job(&self, description: &Description) -> bool {
@@ -116,7 +165,7 @@ impl Selectors {
         let Some(wanted) = self.job.as_ref().filter(|_| !self.ranks.is_empty()) else { return false };
         // A step need not use every node of its job.
         let is_unused_node = in_job.len() == 0
-            && self.text.is_none()
+            && self.texts.is_empty()
             && wanted.job == ours.get("SLURM_JOB_ID").and_then(decimal)
             && ours.get("SLURM_JOB_NUM_NODES").and_then(decimal) > Some(1);
         is_unused_node || in_job.any(|description| description.rank.is_some())
@@ -133,6 +182,17 @@ impl Selectors {
             ));
         }
     }
+}
+
+/// The parts of `range` that are not in the sorted `present`.
+fn gaps(range: RangeInclusive<u64>, present: &[u64]) -> Vec<RangeInclusive<u64>> {
+    let (mut gaps, mut next) = (Vec::new(), Some(*range.start()));
+    for &rank in present.iter().filter(|rank| range.contains(rank)) {
+        gaps.extend(next.filter(|&next| next < rank).map(|next| next..=rank - 1));
+        next = rank.checked_add(1);
+    }
+    gaps.extend(next.filter(|next| next <= range.end()).map(|next| next..=*range.end()));
+    gaps
 }
 
 fn nothing_matches(seen: &[(Pid, Description)]) -> Error {

@@ -71,6 +71,7 @@ causes! {
     ShadowStack "shadow_stack" "Start it without shadow stacks (GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK)"
     StrictSeccomp "strict_seccomp" "Start it without strict seccomp"
     NoSafeThread "no_safe_thread" "Try again when the process is less busy"
+    Starved "starved" "Give it more CPU, or a longer --timeout; look at its cgroup's quota and at real-time threads"
     MalformedTarget "malformed_target" "Try again; if it is loading libraries, let it finish"
     NewerFormat "newer_format" "Use the newest rocinject that has been used on this process"
 

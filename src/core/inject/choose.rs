@@ -2,41 +2,74 @@
 
 use rustix::process::Pid;
 
-use super::idle::Wait;
+use super::Site;
+use super::idle::{Wait, is_lock};
 use crate::buffer::text::{contains, decimal, number, words};
 use crate::error;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::process::Process;
-use crate::process::stat::Stat;
+
+/// What a thread is doing.
+#[derive(Clone, Copy)]
+enum Doing {
+    Idling(Wait),
+    Running,
+    AwaitingLock,
+    /// It is stuck in the kernel, or in a call that an interruption would cut short.
+    Blocked,
+}
 
 /// The thread whose wait an interruption harms least, other than those in `tried`.
-pub fn idle_thread(process: &Process, tried: &[Pid]) -> Result<Pid> {
+pub fn idle_thread(process: &Process, site: &Site, tried: &[Pid]) -> Result<Pid> {
     let mut best: Option<(Wait, Pid)> = None;
+    let (mut running, mut locked, mut blocked) = (0, 0, 0);
     process.any_thread(&mut |tid| {
-        let wait = if tried.contains(&tid) { None } else { wait_of(process, tid) };
-        if let Some(wait) = wait.filter(|&wait| best.is_none_or(|(best, _)| wait < best)) {
-            best = Some((wait, tid));
+        match if tried.contains(&tid) { Some(Doing::Running) } else { doing(process, tid, site.is_musl) } {
+            Some(Doing::Idling(wait)) if best.is_none_or(|(best, _)| wait < best) => best = Some((wait, tid)),
+            Some(Doing::Running) => running += 1,
+            Some(Doing::AwaitingLock) => locked += 1,
+            Some(Doing::Blocked) => blocked += 1,
+            Some(Doing::Idling(_)) | None => {}
         }
-        wait == Some(Wait::Repeatable)
+        matches!(best, Some((Wait::Repeatable, _)))
     });
-    let none = || error!(NoSafeThread, "none of its threads is idle enough to be borrowed");
-    best.map(|(_, tid)| tid).ok_or_else(none)
+    best.map(|(_, tid)| tid).ok_or_else(|| none_idle(running, locked, blocked))
 }
 
-fn wait_of(process: &Process, tid: Pid) -> Option<Wait> {
-    Stat::parse(&process.thread_file(tid, "stat").ok()?).filter(|stat| stat.state == b'S')?;
-    match process.thread_file(tid, "syscall") {
-        Ok(line) => from_syscall(&line),
-        // A sidecar may not read that file.
-        Err(_) => from_wchan(process.thread_file(tid, "wchan").as_deref().unwrap_or(b"0")),
+fn none_idle(running: u32, locked: u32, blocked: u32) -> Error {
+    let mut error = error!(NoSafeThread, "none of its threads is idle enough to be borrowed");
+    if running > 0 || locked + blocked == 0 {
+        return error;
     }
+    if blocked == 0 {
+        error.add(format_args!(": each waits for a lock, so it looks deadlocked"));
+    } else {
+        error.add(format_args!(": none runs; {blocked} are blocked in the kernel, and {locked} wait for a lock"));
+    }
+    error.with_remedy("Look at what they wait for with gdb or py-spy; no profiler can be loaded until one gets on")
 }
 
-fn from_syscall(line: &[u8]) -> Option<Wait> {
+/// `None` if it has exited.
+fn doing(process: &Process, tid: Pid, is_musl: bool) -> Option<Doing> {
+    Some(match process.thread_stat(tid).filter(|stat| !stat.is_dead)?.state {
+        b'S' => match process.thread_file(tid, "syscall") {
+            Ok(line) => from_syscall(&line, is_musl).unwrap_or(Doing::Running),
+            // A sidecar may not read that file.
+            Err(_) => from_wchan(process.thread_file(tid, "wchan").as_deref().unwrap_or(b"0"))
+                .map_or(Doing::Blocked, Doing::Idling),
+        },
+        b'D' => Doing::Blocked,
+        _ => Doing::Running,
+    })
+}
+
+fn from_syscall(line: &[u8], is_musl: bool) -> Option<Doing> {
     let mut words = words(line);
     let call = decimal(words.next()?)?;
     let mut argument = || number(words.next()?.strip_prefix(b"0x")?, 16);
-    Wait::of(call, [argument()?, argument()?, argument()?, argument()?])
+    let arguments = [argument()?, argument()?, argument()?, argument()?];
+    let otherwise = if is_lock(call, arguments, is_musl) { Doing::AwaitingLock } else { Doing::Blocked };
+    Some(Wait::of(call, arguments, is_musl).map_or(otherwise, Doing::Idling))
 }
 
 /// A guess from the kernel function in which the thread sleeps. Its registers have the last word,

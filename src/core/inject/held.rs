@@ -53,8 +53,10 @@ impl<'t> Stopping<'t> {
     pub fn begin(process: &Process, site: &Site, tid: Pid, tracer: &'t Tracer) -> Result<Self> {
         let status = process.thread_status(tid).ok_or_else(|| not_idle(tid))?;
         Held::check(&status)?;
-        if status.state != b'S' {
-            return Err(not_idle(tid));
+        match status.state {
+            b'S' => {}
+            b'D' => bail!(NoSafeThread, "its thread {tid} is stuck in the kernel"),
+            _ => return Err(not_idle(tid)),
         }
         let saved = ThreadState::new().to("make room for its registers")?;
         let tracee = tracer.seize(process, tid).map_err(|errno| match errno {
@@ -65,12 +67,14 @@ impl<'t> Stopping<'t> {
     }
 
     /// Whether the thread has stopped, so that [`Self::hold`] can follow.
-    pub fn poll(&mut self) -> Result<bool> {
+    pub fn poll(&mut self, process: &Process) -> Result<bool> {
         match self.tracee.poll_stop() {
             Some(Event::Interrupted) => Ok(true),
             Some(Event::GroupStop) => Err(stopped()),
             Some(_) => Err(not_idle(self.tracee.tid)),
-            None if self.tracee.is_stuck() => bail!(Frozen, "it does not stop: it is frozen, or stuck in the kernel"),
+            None if self.tracee.is_stuck() && !process.is_runnable(self.tracee.tid) => {
+                bail!(Frozen, "it does not stop: it is frozen, or stuck in the kernel")
+            }
             None => Ok(false),
         }
     }
@@ -80,7 +84,7 @@ impl<'t> Stopping<'t> {
         let Self { tracee, site, mut saved, signals_in_use } = self;
         let tid = tracee.tid;
         let registers = tracee.settle().to("read its registers")?.general;
-        let wait = Wait::interrupted(&registers).ok_or_else(|| not_idle(tid))?;
+        let wait = Wait::interrupted(&registers, site.is_musl).ok_or_else(|| not_idle(tid))?;
         // Ids are reused, and the process may have run another program since we looked.
         if !process.has_thread(tid)
             || !site.is_current(process)

@@ -36,16 +36,13 @@ pub enum Wait {
 impl Wait {
     /// `None` unless the call is one in which a thread idles, rather than one that libc makes
     /// while it holds a lock, or one that an interruption would cut short.
-    pub fn of(number: u64, [first, second, third, fourth]: [u64; 4]) -> Option<Self> {
+    pub fn of(number: u64, [first, second, third, fourth]: [u64; 4], is_musl: bool) -> Option<Self> {
         let timed = |is_timed| if is_timed { Self::Timed } else { Self::Repeatable };
         let fragile = |is_timed| if is_timed { Self::FragileTimed } else { Self::Fragile };
         #[allow(non_upper_case_globals, reason = "the kernel's names")]
         Some(match u32::try_from(number).ok()? {
             __NR_futex => match (second as i32 & FUTEX_CMD_MASK) as u32 {
-                // A contended lock holds 2 in glibc, and in musl the sign bit with a count or an
-                // owner. The thread may hold other locks as it waits, as `fork` holds all of
-                // malloc's. The sign bit alone is a C++ future, or a semaphore in musl.
-                FUTEX_WAIT if matches!(third as u32, 2 | 0x8000_0001..=0xffff_fffe) => return None,
+                _ if is_lock(number, [first, second, third, fourth], is_musl) => return None,
                 FUTEX_WAIT => timed(fourth != 0),
                 FUTEX_WAIT_BITSET => Self::Repeatable,
                 _ => return None,
@@ -72,14 +69,22 @@ impl Wait {
     }
 
     /// The wait that our stop interrupted. `None` also if the call had already returned.
-    pub fn interrupted(registers: &pt_regs) -> Option<Self> {
+    pub fn interrupted(registers: &pt_regs, is_musl: bool) -> Option<Self> {
         let arguments = [registers.rdi, registers.rsi, registers.rdx, registers.r10];
-        Self::of(registers.orig_rax, arguments).filter(|_| wants_restart(registers))
+        Self::of(registers.orig_rax, arguments, is_musl).filter(|_| wants_restart(registers))
     }
 
     pub fn needs_restart_block(self) -> bool {
         matches!(self, Self::Timed | Self::Restarted)
     }
+}
+
+/// Whether the call waits for a lock. The thread may hold others meanwhile, as `fork` holds all of malloc's.
+pub fn is_lock(number: u64, [_, operation, value, _]: [u64; 4], is_musl: bool) -> bool {
+    // A contended lock holds 2 in glibc, which in musl is a condition variable. musl's locks hold the sign
+    // bit with a count or an owner. The sign bit alone is a C++ future, or a semaphore in musl.
+    let is_contended = matches!(value as u32, 0x8000_0001..=0xffff_fffe) || (value as u32 == 2 && !is_musl);
+    number == __NR_futex.into() && (operation as i32 & FUTEX_CMD_MASK) as u32 == FUTEX_WAIT && is_contended
 }
 
 fn wants_restart(registers: &pt_regs) -> bool {
@@ -169,9 +174,11 @@ mod tests {
             (__NR_mmap, [0; 4], None),
         ];
         for (number, arguments, expected) in cases {
-            assert_eq!(Wait::of(number.into(), arguments), expected, "{number} {arguments:?}");
+            assert_eq!(Wait::of(number.into(), arguments, false), expected, "{number} {arguments:?}");
         }
-        assert_eq!(Wait::interrupted(&stopped_in(__NR_read, 1)), None);
+        assert_eq!(Wait::interrupted(&stopped_in(__NR_read, 1), false), None);
+        let in_musl = |value| Wait::of(__NR_futex.into(), [0, private, value, 0], true);
+        assert_eq!([in_musl(2), in_musl(0x8000_0010)], [Some(Wait::Repeatable), None]);
     }
 
     #[test]

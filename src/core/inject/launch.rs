@@ -42,9 +42,9 @@ impl<'t> Launch<'t> {
     }
 
     /// The mapping, once the stub has made it.
-    pub fn poll(&mut self) -> Result<Option<Address>> {
+    pub fn poll(&mut self, process: &Process) -> Result<Option<Address>> {
         let mapping = self.call.poll_mapping()?;
-        if mapping.is_none() && clock::since(self.call.started) > STOP_LIMIT {
+        if mapping.is_none() && clock::since(self.call.started) > STOP_LIMIT && !process.is_runnable(self.call.tid()) {
             bail!(Stopped, "it was stopped or frozen before the call could start");
         }
         Ok(mapping)

@@ -24,6 +24,7 @@ pub struct Site {
     pub owner: u32,
     /// Signals that its libc sends to every thread and waits for, as in `setuid`.
     pub(super) libc_signals: SignalSet,
+    pub(super) is_musl: bool,
     /// That of the slot, or of the one that will be written.
     pub(super) magic: u64,
     random: Address,
@@ -39,17 +40,15 @@ impl Site {
         let images = libraries.modules().filter_map(|module| module.image(memory));
         let slot = images.filter(|image| !image.holds(auxv.vdso)).find_map(|image| padding(&image));
         let slot = slot.ok_or_else(|| error!(MalformedTarget, "none of its libraries has room for the stub"))?;
+        let is_musl = libc.is_some_and(|libc| libc.is_musl());
         let is_first_format = memory.words(slot + stub::RECORD_AT + 8) == Ok([record::FIRST_MAGIC]);
         Ok(Self {
             slot,
             magic: if is_first_format { record::FIRST_MAGIC } else { record::MAGIC },
             errno_location: errno_location.ok_or_else(|| error!(MalformedTarget, "its C library cannot be found"))?,
             owner: status.inner_pid,
-            libc_signals: SignalSet::of(if libc.is_some_and(|libc| libc.is_musl()) {
-                &[32, 33, 34]
-            } else {
-                &[32, 33]
-            }),
+            libc_signals: SignalSet::of(if is_musl { &[32, 33, 34] } else { &[32, 33] }),
+            is_musl,
             random: auxv.random,
             fingerprint: process.live_words(auxv.random).to("read its stack")?,
         })

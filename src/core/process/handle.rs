@@ -120,6 +120,15 @@ impl Process {
         Status::parse(&self.thread_file(tid, "status").ok()?)
     }
 
+    pub fn thread_stat(&self, tid: Pid) -> Option<Stat> {
+        Stat::parse(&self.thread_file(tid, "stat").ok()?)
+    }
+
+    /// Whether the thread has a CPU, or lacks nothing else.
+    pub fn is_runnable(&self, tid: Pid) -> bool {
+        self.thread_stat(tid).is_some_and(|stat| stat.state == b'R')
+    }
+
     pub fn has_thread(&self, tid: Pid) -> bool {
         file::open(self.dir(), file::name(format_args!("task/{}", tid)).as_bytes(), OFlags::PATH).is_ok()
     }

@@ -4,6 +4,7 @@ pub mod access;
 pub mod auxv;
 mod cache;
 mod denial;
+pub mod ending;
 pub mod environment;
 pub mod freezer;
 mod handle;

@@ -16,6 +16,8 @@ pub struct Stat {
     pub is_kernel_thread: bool,
     /// Whether it has exited, or is on its way out.
     pub is_dead: bool,
+    /// The clock ticks for which it has had a CPU.
+    pub ran: u64,
     pub threads: u64,
     /// Clock ticks since boot.
     pub started: u64,
@@ -44,11 +46,17 @@ impl Stat {
             is_fork_only: flags & PF_FORKNOEXEC != 0,
             is_kernel_thread: flags & PF_KTHREAD != 0,
             is_dead: flags & PF_EXITING != 0,
+            ran: values[14].unwrap_or(0).saturating_add(values[15].unwrap_or(0)),
             threads: values[20]?,
             started: values[22]?,
             stack: Address(values[28]?),
         })
     }
+}
+
+/// The status that `wait` would give for a process that has exited, or 0 if we may not trace it.
+pub fn exit_status(text: &[u8]) -> Option<u32> {
+    decimal(words(split_last(text, b')').1).nth(52 - 3)?)?.try_into().ok()
 }
 
 #[cfg(test)]
@@ -71,6 +79,7 @@ mod tests {
             is_fork_only: true,
             is_kernel_thread: false,
             is_dead: false,
+            ran: 0,
             threads: 3,
             started: 555,
             stack: Address(4096),

@@ -5,7 +5,7 @@
 use core::fmt;
 use core::ops::{Add, Sub};
 
-use linux_raw_sys::general::{__NR_clock_gettime, CLOCK_MONOTONIC, CLOCK_REALTIME};
+use linux_raw_sys::general::{__NR_clock_gettime, CLOCK_BOOTTIME, CLOCK_MONOTONIC, CLOCK_REALTIME};
 use rustix::time::Timespec;
 
 use super::syscall::syscall;
@@ -91,6 +91,11 @@ impl fmt::Display for Age {
 /// Time since an arbitrary moment, for measuring.
 pub fn monotonic() -> Time {
     read(CLOCK_MONOTONIC)
+}
+
+/// Time since the boot, by which the start of a process is given.
+pub fn boot() -> Time {
+    read(CLOCK_BOOTTIME)
 }
 
 /// Time since 1970, which every container and node agrees on.

@@ -3,6 +3,7 @@
 pub mod clock;
 pub mod file;
 pub mod lock;
+pub mod pidfd;
 pub mod privilege;
 pub mod ptrace;
 pub mod signal;

@@ -15,7 +15,20 @@ use super::{DEADLINE, Outcome, poll};
 /// A command with all three streams piped and none of the caller's ROCm, Slurm or rank variables.
 /// It starts with no signal ignored or blocked, even if the tests run under `nohup`.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
-    const PREFIXES: [&str; 8] = ["ROCP", "ROCATTACH_", "STANDIN_", "SLURM_", "OMPI_", "PMI", "RANK", "LOCAL_RANK"];
+    const PREFIXES: [&str; 12] = [
+        "ROCP",
+        "ROCATTACH_",
+        "STANDIN_",
+        "SLURM_",
+        "OMPI_",
+        "MV2_",
+        "PMI",
+        "PALS_",
+        "ALPS_",
+        "FLUX_",
+        "RANK",
+        "LOCAL_RANK",
+    ];
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
         if PREFIXES.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {

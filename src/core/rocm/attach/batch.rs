@@ -23,8 +23,8 @@ pub struct Batch<'t, 'p> {
     /// When the oldest of the present jobs was added.
     began: Time,
     patience: Patience<'t>,
-    /// While this is set, attaches wait at their last step.
-    pub holds_attaches: bool,
+    /// While this is set, no attach takes a step, so that its target is still untouched.
+    holds_attaches: bool,
 }
 
 impl<'t, 'p> Batch<'t, 'p> {
@@ -41,13 +41,19 @@ impl<'t, 'p> Batch<'t, 'p> {
         Ok(self.jobs.push((key, Job::new(work, self.tracer.frontend.interrupts())))?)
     }
 
+    pub fn hold_attaches(&mut self, holds: bool) {
+        if core::mem::replace(&mut self.holds_attaches, holds) {
+            self.began = clock::monotonic();
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.jobs.is_empty()
     }
 
     /// Whether a turn would do nothing.
     pub fn is_idle(&self) -> bool {
-        self.jobs.iter().all(|(_, job)| self.holds_attaches && job.purposes()[0] == Purpose::Attach)
+        self.jobs.iter().all(|(_, job)| self.holds_attaches && job.purposes()[1] == Purpose::Attach)
     }
 
     /// Takes turns until every job has finished.
@@ -61,16 +67,21 @@ impl<'t, 'p> Batch<'t, 'p> {
     pub fn turn(&mut self, finished: &mut dyn FnMut(usize, Result<Done>)) {
         let Self { tracer, timeout, .. } = *self;
         let interrupts = tracer.frontend.interrupts();
-        let holds_attaches = self.holds_attaches || self.is_preparing();
+        let (holds_attaches, is_preparing) = (self.holds_attaches, self.is_preparing());
         let mut running = self.jobs.iter().filter(|(_, job)| job.is_running()).count();
-        let (mut has_room, mut has_moved) = (true, false);
+        // Attaches that hang must leave room for the detaches of other targets.
+        let (mut has_room, mut has_moved) = ([true; 2], false);
         self.jobs.retain_mut(|(key, job)| {
             if !job.is_running() {
-                if holds_attaches && interrupts == 0 && job.purposes()[0] == Purpose::Attach {
+                let [step, goal] = job.purposes();
+                let is_detach = goal == Purpose::Detach;
+                let is_held = holds_attaches || (is_preparing && step == Purpose::Attach);
+                if !is_detach && is_held && interrupts == 0 {
                     return true;
                 }
-                has_room = has_room && running < MAX_AT_ONCE && (running == 0 || file::spare_descriptors().is_ok());
-                if !has_room {
+                let has_room = &mut has_room[usize::from(is_detach)];
+                *has_room = *has_room && has_room_for(is_detach, running);
+                if !*has_room {
                     return true;
                 }
             }
@@ -98,12 +109,23 @@ impl<'t, 'p> Batch<'t, 'p> {
     }
 }
 
+fn has_room_for(is_detach: bool, running: usize) -> bool {
+    let spare = || {
+        let for_this = file::spare_descriptors();
+        for_this.is_ok() && (is_detach || file::spare_descriptors().is_ok())
+    };
+    running == 0 || (running < if is_detach { 2 * MAX_AT_ONCE } else { MAX_AT_ONCE } && spare())
+}
+
 fn advance<'t>(job: &mut Job<'t, '_>, tracer: &'t Tracer, timeout: Time, interrupts: u32) -> Progress {
     let was_borrowing = job.is_borrowing();
     let mut progress = job.advance(tracer, timeout, interrupts);
     if !was_borrowing && job.is_borrowing() {
-        let patience = Patience::new(tracer.frontend, BORROWED_FIRST);
-        while job.is_borrowing() && (matches!(progress, Progress::Moved) || patience.wait()) {
+        let (patience, began) = (Patience::new(tracer.frontend, BORROWED_FIRST), clock::monotonic());
+        while job.is_borrowing() && clock::since(began) < BORROWED_FIRST {
+            if !matches!(progress, Progress::Moved) {
+                patience.wait();
+            }
             progress = job.advance(tracer, timeout, interrupts);
         }
     }

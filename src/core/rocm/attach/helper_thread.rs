@@ -32,8 +32,9 @@ pub fn find(process: &Process, site: &Site, tried: &mut Tried) -> Result<Found> 
     if let Some(helper) = started(process, site)? {
         return Ok(Found::Helper(helper));
     }
-    let tid =
-        choose::idle_thread(process, tried).inspect_err(|_| tried.clear()).map_err(readiness::for_lack_of_helper)?;
+    let tid = choose::idle_thread(process, site, tried)
+        .inspect_err(|_| tried.clear())
+        .map_err(readiness::for_lack_of_helper)?;
     if tried.push(tid).is_err() {
         tried.clear();
     }

@@ -4,6 +4,7 @@ use rustix::fd::OwnedFd;
 use rustix::process::Pid;
 
 use super::helper_thread::{self, Found, Tried};
+use super::starvation::Starvation;
 use super::{Plan, Ticket};
 use crate::buffer::pages::PageBox;
 use crate::error::{Cause, Error, Result};
@@ -59,6 +60,7 @@ pub struct Job<'t, 'p> {
     first_try: Option<Time>,
     not_before: Time,
     tried: Tried,
+    starvation: Option<Starvation>,
     /// How many interrupts it ignores: a detach is often the answer to one.
     ignored_interrupts: u32,
 }
@@ -66,13 +68,14 @@ pub struct Job<'t, 'p> {
 /// One try at one step.
 struct Attempt<'t> {
     process: PageBox<Process>,
+    tid: Pid,
     phase: Phase<'t>,
     /// When the thread was seized, by the monotonic clock.
     began: Time,
     /// When the call was admitted, by the wall clock, as in the record.
     admitted: Time,
-    /// The application's thread, if that is where the call runs, and the lock for using it.
-    borrowed: Option<(Pid, OwnedFd)>,
+    /// The lock for using the thread, if it is the application's.
+    borrowed: Option<OwnedFd>,
 }
 
 enum Phase<'t> {
@@ -84,7 +87,15 @@ enum Phase<'t> {
 impl<'t, 'p> Job<'t, 'p> {
     pub fn new(work: Work<'p>, interrupts_so_far: u32) -> Self {
         let ignored_interrupts = if matches!(work, Work::End(_)) { interrupts_so_far } else { 0 };
-        Self { work, attempt: None, first_try: None, not_before: Time::ZERO, tried: Tried::new(), ignored_interrupts }
+        Self {
+            work,
+            attempt: None,
+            first_try: None,
+            not_before: Time::ZERO,
+            tried: Tried::new(),
+            starvation: None,
+            ignored_interrupts,
+        }
     }
 
     /// Whether it has a thread of the target, and descriptors for it.
@@ -113,7 +124,7 @@ impl<'t, 'p> Job<'t, 'p> {
             // A detach is started whatever happens, since it finishes alone.
             None if is_interrupted && self.purposes()[1] != Purpose::Detach => Err(never_started()),
             None if clock::monotonic() < self.not_before => Ok(Progress::Waiting),
-            None => self.begin(tracer),
+            None => self.begin(tracer, timeout),
         };
         match result {
             Ok(progress) => progress,
@@ -134,7 +145,7 @@ impl<'t, 'p> Job<'t, 'p> {
     }
 
     /// Seizes the thread for the next step.
-    fn begin(&mut self, tracer: &'t Tracer) -> Result<Progress> {
+    fn begin(&mut self, tracer: &'t Tracer, timeout: Time) -> Result<Progress> {
         self.first_try.get_or_insert_with(clock::monotonic);
         let plan = match &mut self.work {
             Work::Planned(plan) => plan,
@@ -147,19 +158,15 @@ impl<'t, 'p> Job<'t, 'p> {
                 };
                 plan.describe(tracer.frontend);
                 self.work = Work::Planned(plan);
-                return self.begin(tracer);
+                return self.begin(tracer, timeout);
             }
         };
-        let process = Process::reopen(plan.identity)?;
         // This also opens its memory, so that the batch sees the descriptor in use.
-        if !plan.site.is_current(&process) {
-            Process::reopen(plan.identity)?;
-            bail!(TargetExeced, "the process has run another program (exec) since the checks");
-        }
+        let process = plan.reopen()?;
         let (tid, borrowed) = match plan.helper {
             Helper::Running { tid, .. } => (tid, None),
             Helper::Missing { .. } => match helper_thread::find(&process, &plan.site, &mut self.tried)? {
-                Found::Lender(tid, lock) => (tid, Some((tid, lock))),
+                Found::Lender(tid, lock) => (tid, Some(lock)),
                 Found::Helper(helper) => {
                     (plan.helper, self.first_try) = (helper, None);
                     plan.advance();
@@ -167,13 +174,17 @@ impl<'t, 'p> Job<'t, 'p> {
                 }
             },
         };
+        if borrowed.is_none() && Starvation::watch(&mut self.starvation, &process, tid, timeout, tracer.frontend)? {
+            self.first_try = None;
+            return Ok(Progress::Waiting);
+        }
         if plan.step().purpose() == plan.goal {
             plan.encode()?;
         }
         let stopping =
             Stopping::begin(&process, &plan.site, tid, tracer).map_err(|error| explain(plan, &process, error))?;
         let (phase, began) = (Phase::Stopping(stopping), clock::monotonic());
-        self.attempt = Some(Attempt { process, phase, began, admitted: Time::ZERO, borrowed });
+        self.attempt = Some(Attempt { process, tid, phase, began, admitted: Time::ZERO, borrowed });
         Ok(Progress::Moved)
     }
 
@@ -188,9 +199,12 @@ impl<'t, 'p> Job<'t, 'p> {
         let Work::Planned(plan) = &mut self.work else { unreachable!("only a plan has attempts") };
         let process = &attempt.process;
         let gives_up = |since| is_interrupted && clock::since(since) > YOUNG;
+        if !matches!(attempt.phase, Phase::Running(_)) && clock::since(attempt.began) > GRACE {
+            Starvation::watch(&mut self.starvation, process, attempt.tid, timeout, tracer.frontend)?;
+        }
         let (phase, has_moved) = match attempt.phase {
             Phase::Stopping(mut stopping) => {
-                if stopping.poll().map_err(|error| explain(plan, process, error))? {
+                if stopping.poll(process).map_err(|error| explain(plan, process, error))? {
                     let held = stopping.hold(process).map_err(|error| explain(plan, process, error))?;
                     attempt.admitted = clock::wall();
                     let notes = plan.admit(process, attempt.admitted)?;
@@ -201,7 +215,7 @@ impl<'t, 'p> Job<'t, 'p> {
                     (Phase::Stopping(stopping), false)
                 }
             }
-            Phase::Launching(mut launch, notes) => match launch.poll()? {
+            Phase::Launching(mut launch, notes) => match launch.poll(process)? {
                 Some(mapping) => (Phase::Running(launch.submit(process, mapping, &plan.task(), &notes)?), true),
                 None if gives_up(attempt.began) => return Err(never_started()),
                 None => (Phase::Launching(launch, notes), false),
@@ -212,8 +226,8 @@ impl<'t, 'p> Job<'t, 'p> {
                 Some(result) => {
                     let (ticket, took) =
                         (Ticket { identity: plan.identity, since: attempt.admitted }, clock::since(call.started));
-                    if let Some((tid, _)) = attempt.borrowed {
-                        let micros = clock::since(attempt.began).as_micros();
+                    if attempt.borrowed.is_some() {
+                        let (tid, micros) = (attempt.tid, clock::since(attempt.began).as_micros());
                         let message = format_args!("borrowed thread {tid} for {micros} us to start {HELPER_THREAD}");
                         tracer.frontend.say(Level::Step, process.pid, message);
                     }
@@ -225,7 +239,7 @@ impl<'t, 'p> Job<'t, 'p> {
                         };
                         return Ok(Progress::Finished(Ok(done)));
                     }
-                    self.first_try = None;
+                    (self.first_try, self.starvation) = (None, None);
                     return Ok(Progress::Moved);
                 }
                 None if gives_up(call.started) => {

@@ -11,6 +11,7 @@ mod helper_thread;
 mod job;
 mod plan;
 mod route;
+mod starvation;
 mod step;
 pub mod targets;
 pub mod verdict;

@@ -162,6 +162,16 @@ impl<'p> Plan<'p> {
         })?)
     }
 
+    /// Opens the target again, and fails unless it still runs the program that was checked.
+    pub fn reopen(&self) -> Result<PageBox<Process>> {
+        let process = Process::reopen(self.identity)?;
+        if !self.site.is_current(&process) {
+            Process::reopen(self.identity)?;
+            bail!(TargetExeced, "the process has run another program (exec) since the checks");
+        }
+        Ok(process)
+    }
+
     /// The step that is next. The last one stays, since the plan ends with it.
     pub(super) fn step(&self) -> Step<'p> {
         self.steps[self.taken]

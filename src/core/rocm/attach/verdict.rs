@@ -8,6 +8,7 @@ use crate::error::{Cause, Error, Result};
 use crate::frontend::{Frontend, GRACE, Patience};
 use crate::process::Process;
 use crate::rocm::target::{Inspection, detect};
+use crate::{bail, error};
 
 pub enum Verdict<T> {
     Ready(T),
@@ -24,7 +25,18 @@ pub fn check_all<T>(
     mut check: impl FnMut(&Inspection) -> Result<T>,
 ) -> Result<PageVec<Verdict<T>>> {
     let patience = Patience::new(frontend, GRACE);
-    let mut check = |target: &Target| check(&Inspection::of(Process::open(target.pid)?)?);
+    let mut check = |target: &Target| {
+        if frontend.interrupts() > 0 {
+            bail!(Interrupted, "interrupted before the call, which was not made");
+        }
+        let process = Process::open(target.pid)?;
+        let identity = process.identity();
+        // Whatever failed in a process that has gone since failed for that reason.
+        Inspection::of(process).and_then(|target| check(&target)).map_err(|error| match Process::reopen(identity) {
+            Err(gone) if gone.cause() == Cause::TargetExited => error!(NoSuchProcess, "it has just exited"),
+            _ => error,
+        })
+    };
     let mut results = PageVec::new();
     targets.iter().try_for_each(|target| results.push(check(target)))?;
     let mut is_last_try = false;

@@ -28,6 +28,11 @@ pub fn is_rocm(process: &Process) -> bool {
         })
 }
 
+/// Whether it has a GPU runtime of its own. The driver keeps its mappings out of a child.
+pub fn holds_gpu(process: &Process) -> bool {
+    process.any_mapping(&mut |mapping| mapping.path == b"/dev/kfd") == Ok(true)
+}
+
 /// The directory of its register library.
 pub fn location(process: &Process) -> Option<Bytes> {
     let mut directory = None;

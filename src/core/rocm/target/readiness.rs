@@ -3,6 +3,7 @@
 use elf::abi::PF_W;
 use rustix::process::Pid;
 
+use super::detect::holds_gpu;
 use crate::buffer::pages::PageBox;
 use crate::buffer::text::{Shown, contains};
 use crate::error::{Error, Result};
@@ -83,6 +84,7 @@ pub fn check_sdk_unused(process: &Process, libraries: &LinkMap) -> Result<()> {
 /// Adds to an error from borrowing a thread why one had to be borrowed.
 pub fn for_lack_of_helper(error: Error) -> Error {
     Error::new(error.cause(), format_args!("it needs a helper thread (ROCm 7.1 or 7.2), and {}", error.detail()))
+        .with_remedy(error.remedy())
 }
 
 /// Whether the library came with a fork, rather than with a runtime that this process started.
@@ -93,9 +95,7 @@ fn inherited(process: &Process, site: &Site, library: Module) -> bool {
     // A child that has started one may have a parent without the library. An orphan cannot tell.
     let parent = process.stat.parent.and_then(|parent| Process::open(parent).ok());
     let parent = parent.filter(|parent| site.is_current(parent));
-    parent.is_none_or(|parent| library.image(parent.memory()).is_some())
-        // The driver keeps its mappings out of a child, so only a runtime of its own has them.
-        && process.any_mapping(&mut |mapping| mapping.path == b"/dev/kfd") != Ok(true)
+    parent.is_none_or(|parent| library.image(parent.memory()).is_some()) && !holds_gpu(process)
 }
 
 fn mentions(memory: &dyn Source, image: &Image, word: &[u8]) -> bool {
