@@ -5,7 +5,6 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,7 +18,10 @@
 static pthread_t thread;
 static pid_t owner;
 static _Atomic pid_t thread_id;
-static sem_t stop;
+// As in ROCm. musl's condition variables wait in the way that glibc's locks do.
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static bool must_stop;
 
 static void *park(UNUSED void *argument) {
     prctl(PR_SET_NAME, "rocp-bg-attach");
@@ -27,8 +29,10 @@ static void *park(UNUSED void *argument) {
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, NULL);
     thread_id = (pid_t)syscall(SYS_gettid);
-    while (sem_wait(&stop) != 0) {
-    }
+    pthread_mutex_lock(&lock);
+    while (!must_stop)
+        pthread_cond_wait(&changed, &lock);
+    pthread_mutex_unlock(&lock);
     return NULL;
 }
 
@@ -49,7 +53,10 @@ static bool is_asleep(pid_t id) {
 // As in ROCm, a normal exit waits for a call that is running on the thread.
 static void join_thread(void) {
     if (getpid() == owner && !pthread_equal(pthread_self(), thread)) {
-        sem_post(&stop);
+        pthread_mutex_lock(&lock);
+        must_stop = true;
+        pthread_mutex_unlock(&lock);
+        pthread_cond_signal(&changed);
         pthread_join(thread, NULL);
     }
 }
@@ -58,7 +65,6 @@ static void start_thread(void) {
     if (owner)
         return;
     owner = getpid();
-    sem_init(&stop, 0, 0);
     if (pthread_create(&thread, NULL, park, NULL) != 0)
         fatal("cannot start the helper thread");
     atexit(join_thread);

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <inttypes.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -72,6 +73,15 @@ static void fork_and_wait(UNUSED const char *argument) {
     say("forked status=%d", status);
 }
 
+// A thread does not stop, and takes no signal, until its vfork child has gone.
+static void get_stuck(const char *fifo) {
+    if (vfork() == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        wait_at_fifo(fifo);
+        _exit(0);
+    }
+}
+
 static void crash(UNUSED const char *argument) {
     volatile int *volatile nowhere = NULL;
     *nowhere = 1;
@@ -90,6 +100,7 @@ static const struct {
     {"stack", use_stack},      {"exit", exit_now},
     {"exec", exec_host},       {"fork", fork_and_wait},
     {"crash", crash},          {"abort", abort_now},
+    {"stuck", get_stuck},
 };
 
 // A script is a comma list of ACTION or ACTION:ARGUMENT.

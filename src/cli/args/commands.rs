@@ -30,6 +30,6 @@ pub const EXAMPLES: &str = "  rocinject list
   rocinject --match vllm --kernel-trace --hip-trace -d 5000 --output-directory /data/prof
   rocinject -p 1234 -t /path/tool.so -d 5000
   rocinject attach -p 1234 --kernel-trace; rocinject detach -p 1234 --collect .
-  srun --jobid=42 --overlap -N2 --ntasks-per-node=1 rocinject --ranks 0,4-7 -r -d 5000";
+  srun --jobid=42 --overlap -N2 -n2 --ntasks-per-node=1 rocinject --ranks 0,4-7 -r -d 5000";
 
 pub const EXIT_STATUS: &str = "0 success, 1 failure, 2 bad usage, 3 some processes failed and others worked.";

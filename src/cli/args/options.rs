@@ -91,7 +91,7 @@ const fn own(id: Own) -> Effect {
 pub const SECTIONS: &[Section] = &[
     Section { title: "Which processes", shown: 5, options: &[
         opt('p', "pid", "PID,...", own(Pid), "these processes and their descendants"),
-        opt(' ', "match", "TEXT", own(Match), "ROCm processes with TEXT in their title or a launcher's; can repeat"),
+        opt(' ', "match", "TEXT", own(Match), "ROCm processes with TEXT in their title or their launcher's"),
         opt(' ', "all", "", own(All), "every visible ROCm process"),
         opt(' ', "slurm-job", "[JOB][.STEP]", own(SlurmJob), "those of a Slurm job; inside one, ours by default"),
         opt(' ', "ranks", "0,4-7", own(Ranks), "only these ranks (Slurm, MPI, Flux, torchrun)"),

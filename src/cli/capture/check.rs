@@ -58,10 +58,10 @@ fn each<T>(
     rows: Vec<Row<Target>>,
     purpose: Purpose,
     console: &Console,
-    check: impl FnMut(&Inspection) -> Result<T>,
+    mut check: impl FnMut(&Inspection) -> Result<T>,
 ) -> Result<Vec<Row<(Target, T)>>> {
     let targets: Vec<_> = rows.iter().filter_map(|row| row.state.as_ref().ok().copied()).collect();
-    let verdicts = check_all(&targets, console, check)?;
+    let verdicts = check_all(&targets, console, |target| console.killably(|| check(target)))?;
     let (action, workers) = match purpose {
         Purpose::Detach => ("detach from", Vec::new()),
         _ => ("attach to", workers::among_skipped(&targets, &verdicts)),

@@ -58,7 +58,7 @@ impl Gatherer<'_> {
             return Ok(());
         };
         let shown = Shown(&location.ours);
-        let found = match location.files() {
+        let found = match self.console.killably(|| location.files()) {
             Ok(found) => found,
             Err(errno) => return self.unlisted(pid, location, errno),
         };

@@ -16,7 +16,7 @@ use rocinject_core::sys::stdio::{STDERR, STDIN, STDOUT};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fd::OwnedFd;
 use rustix::fs::{CWD, OFlags};
-use rustix::process::Pid;
+use rustix::process::{Pid, getpid};
 use rustix::termios::isatty;
 
 use super::exit::Exit;
@@ -36,6 +36,8 @@ pub struct Console {
     /// How long a message may wait for its reader; for ever until a signal has asked us to finish.
     reader_limit: Cell<Option<Time>>,
     signals: OnceCell<OwnedFd>,
+    /// Those of them that would end us if they were not blocked.
+    fatal: Cell<SignalSet>,
     /// How many such signals have come, and the last of them.
     caught: Cell<(u32, u32)>,
     /// The seconds that the progress line shows, or 0 if there is none.
@@ -73,6 +75,7 @@ impl Console {
             may_wait: Cell::new(true),
             reader_limit: Cell::new(None),
             signals: OnceCell::new(),
+            fatal: Cell::default(),
             caught: Cell::default(),
             progress: Cell::new(0),
             is_terminal: OnceCell::new(),
@@ -86,7 +89,22 @@ impl Console {
         let signals = SignalSet::of(&[SIGINT, SIGTERM, hangup, SIGCHLD, SIGPIPE, SIGXFSZ]);
         let descriptor = signals.descriptor().to("watch for signals")?;
         self.signals.get_or_init(|| descriptor);
+        // The first process of a container, like one that ignores them, would only lose them.
+        let fatal = [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !is_ignored(signal) && !getpid().is_init());
+        self.fatal.set(SignalSet::of(&fatal.collect::<Vec<_>>()));
         signals.set_blocked(true).to("block signals")
+    }
+
+    /// Runs `work`, which changes nothing and may hang on a file system, with signals ending us as they would any
+    /// program. Nothing less ends such a wait.
+    pub fn killably<T>(&self, work: impl FnOnce() -> T) -> T {
+        let fatal = self.fatal.get();
+        // One that has come already is taken in first.
+        self.interrupts();
+        let _ = fatal.set_blocked(false);
+        let result = work();
+        let _ = fatal.set_blocked(true);
+        result
     }
 
     /// Keeps the exit status from being 0.

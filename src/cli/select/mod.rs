@@ -178,7 +178,7 @@ impl Selectors {
             && step < job
         {
             console.err(format_args!(
-                "warning: this step runs on {step} of the job's {job} nodes; give srun -N{job} --ntasks-per-node=1 to reach every rank"
+                "warning: this step runs on {step} of the job's {job} nodes; give srun -N{job} -n{job} --ntasks-per-node=1 to reach every rank"
             ));
         }
     }

@@ -6,6 +6,7 @@ mod copies;
 mod fatal;
 mod files;
 mod front_ends;
+mod meaning;
 mod naming;
 mod options;
 mod refusals;

@@ -59,7 +59,11 @@ fn a_database_must_have_all_its_pages_and_no_journal() {
 #[test]
 fn a_target_that_is_killed_while_it_writes_at_its_exit_is_a_failure() {
     // The tool waits at the FIFO, with the files before it written.
-    for (options, next) in [("-f csv json", "x_results.json"), ("-f csv rocpd", "x_results.db")] {
+    for (options, next) in [
+        ("-f csv json", "x_results.json"),
+        ("-f csv --stats", "x_domain_stats.csv"),
+        ("-f csv --stats --no-agent", "x_domain_stats.csv"),
+    ] {
         let mut host = Host::with(&[]);
         let mut capturing = on(&host, &format!("--json --kernel-trace -o x {options}")).start();
         capturing.expect_stderr("Press Enter");

@@ -5,9 +5,11 @@ mod ending;
 mod failures;
 mod limits;
 mod options;
+mod passing;
 mod sending;
 mod threads;
 mod trees;
+mod windows;
 
 use std::process::Command;
 

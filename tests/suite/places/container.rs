@@ -17,7 +17,7 @@ pub const TOOL: &str = "/opt/rocm/lib/standin/libtest-tool.so";
 #[derive(Clone)]
 pub struct Container {
     pub root: String,
-    config: Value,
+    pub config: Value,
 }
 
 impl Container {
@@ -122,7 +122,7 @@ pub struct App {
     pub host: Host,
     pub outer_pid: u32,
     pub root: String,
-    name: String,
+    pub name: String,
 }
 
 impl App {

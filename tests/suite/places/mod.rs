@@ -4,6 +4,7 @@
 //! files. So every user can reach them, file capabilities count, and nothing outlives the test.
 
 mod container;
+mod how_to;
 mod old_kernel;
 mod pod;
 mod privilege;

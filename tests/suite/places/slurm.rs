@@ -14,20 +14,20 @@ const CONFIGURATION: &str = "/run/slurm/slurm.conf";
 const NOBODY: u32 = 65534;
 const EVERY_NODE: &str = "-N2 --ntasks-per-node=1";
 
-struct Cluster(Process);
+pub struct Cluster(Process);
 
 impl Cluster {
-    fn start() -> Self {
+    pub fn start(first_job: u32) -> Self {
         sh("mkdir /run/slurm /run/local && mkdir -m 1777 /run/out", &[]);
         let mut script = command("unshare");
         script.args(["--net", "--uts", "sh", &format!("{FIXTURES}/cluster.sh")]).env("SLURM_CONF", CONFIGURATION);
-        let mut daemons = script.start();
+        let mut daemons = script.env("FIRST_JOB", first_job.to_string()).start();
         daemons.expect("ready");
         Self(daemons)
     }
 
     /// A command of the job's owner, on the login node.
-    fn login(&self, words: &str) -> Command {
+    pub fn login(&self, words: &str) -> Command {
         let mut command = line(&format!("nsenter --target {} --net --uts {} {words}", self.0.pid(), user(NOBODY)));
         command.env("SLURM_CONF", CONFIGURATION).current_dir("/run/out");
         command
@@ -76,7 +76,7 @@ fn expect_capture(job: &mut Process, ranks: &[u64]) {
 fn four_ranks_on_two_nodes() {
     staged(&["slurmctld", "slurmd", "srun", "munged", "ip", "setpriv"], || {
         install(&Rocm::current());
-        let cluster = Cluster::start();
+        let cluster = Cluster::start(1);
         let mut launch = cluster.login("srun -N2 -n4 --label /run/rocm/bin/host --title worker --no-stdin");
         let mut job = launch.env("ROCP_TOOL_ATTACH", "1").start();
         expect_each(&mut job, &ALL, "ready");

@@ -171,3 +171,9 @@ fn a_runtime_that_has_yet_to_start_is_waited_for() {
     injector.wait().succeeds();
     host.expect("attached");
 }
+
+#[test]
+fn a_deadlocked_process_is_not_called_busy() {
+    let outcome = fails_with(Canary::start("lock", "").attach().run(), "no_safe_thread").stderr_has("looks deadlocked");
+    assert!(!outcome.stderr.contains("less busy"), "{outcome}");
+}

@@ -4,7 +4,9 @@ mod doctor;
 mod hostile;
 mod json;
 mod list;
+mod matching;
 mod selectors;
+mod shortfall;
 mod start;
 
 use std::process::Command;

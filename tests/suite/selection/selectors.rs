@@ -24,7 +24,7 @@ fn on_every_command(selector: &str, environment: &str) -> [(Outcome, &'static st
 }
 
 #[track_caller]
-fn selects(selector: &str, environment: &str, expected: &[u32]) {
+pub fn selects(selector: &str, environment: &str, expected: &[u32]) {
     for (outcome, word) in on_every_command(selector, environment) {
         let outcome = outcome.succeeds();
         let objects = outcome.json().into_iter().filter(|object| object["outcome"] == word);

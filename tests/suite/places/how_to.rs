@@ -1,0 +1,119 @@
+//! The commands in the README and the how-to pages, run from the pages' own text.
+//!
+//! `srun` is Slurm's. `docker` and `kubectl` are played by `engine.py`, with real containers.
+
+use std::fs;
+use std::process::Command;
+
+use super::container::App;
+use super::slurm::Cluster;
+use super::{FIXTURES, install, line, sh, staged};
+use crate::support::{Host, Launch, Rocm};
+
+const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
+const PAGES: [&str; 5] = ["README.md", "docs/capture.md", "docs/containers.md", "docs/kubernetes.md", "docs/slurm.md"];
+/// All that is changed in the text: times are shorter, and one directory is not at the top.
+const EDITS: [(&str, &str); 3] = [("-d 5000", "-d 500"), ("+ 10))", "+ 5))"), (" /data/", " /run/data/")];
+
+#[derive(PartialEq)]
+enum Place {
+    Local,
+    Container,
+    Cluster,
+}
+
+/// The blocks of code, fenced or indented, that run rocinject in `place`.
+fn blocks(place: Place) -> Vec<String> {
+    let mut blocks = Vec::new();
+    for page in PAGES.map(|page| fs::read_to_string(format!("{CHECKOUT}/{page}")).unwrap()) {
+        for (index, part) in page.split("\n```").enumerate() {
+            match index % 2 {
+                0 => blocks.extend(part.split("\n\n").filter(|text| text.starts_with("    ")).map(String::from)),
+                _ => blocks.extend(part.strip_prefix("sh\n").map(String::from)),
+            }
+        }
+    }
+    let place_of = |block: &String| {
+        let runs = |program: &str| block.split([' ', '\n', '"']).any(|word| word == program);
+        match () {
+            () if runs("srun") => Some(Place::Cluster),
+            () if runs("docker") || runs("kubectl") => Some(Place::Container),
+            () => block.lines().any(|line| line.trim().starts_with("rocinject ")).then_some(Place::Local),
+        }
+    };
+    blocks.retain(|block| place_of(block).as_ref() == Some(&place));
+    assert!(blocks.len() >= 2, "{blocks:?}");
+    blocks.iter().map(|block| EDITS.iter().fold(block.clone(), |text, (old, new)| text.replace(old, new))).collect()
+}
+
+/// Runs `block` in a new directory that looks like a checkout. Returns what it printed or put in `*.jsonl`.
+#[track_caller]
+fn run(block: &str, shell: &mut Command) -> String {
+    let directory = sh(
+        r#"cd "$(mktemp -d -p /run)"; chmod 777 .; mkdir -p target/release bin; cp -r "$1/deploy" .
+        cp /run/rocinject .; cp rocinject bin; cp rocinject target/release; ln -s /bin/true bin/cargo
+        ln -s "$2/engine.py" bin/docker; ln -s docker bin/kubectl; printf %s "$PWD""#,
+        &[CHECKOUT, FIXTURES],
+    );
+    let path = format!("{directory}/bin:{}", std::env::var("PATH").unwrap());
+    let ran = shell.args(["-euc", block]).current_dir(&directory).env("PATH", path).run().succeeds();
+    ran.stdout + &sh(r#"cat "$1"/*.jsonl 2>/dev/null || true"#, &[&directory])
+}
+
+#[track_caller]
+fn assert_captured(block: &str, output: &str) {
+    let captures = ["-trace", " -r "].iter().any(|option| block.contains(option));
+    assert!(!captures || output.contains("_results.db") || output.contains("_trace.csv"), "{block}\n{output}");
+}
+
+#[test]
+fn beside_a_server() {
+    staged(&[], || {
+        for block in blocks(Place::Local) {
+            let workers =
+                ["--worker", "RANK=0 --title VLLM::Worker_TP0", "--worker", "RANK=1 --title VLLM::Worker_TP1"];
+            let mut server = Host::with(&[&["--no-rocm", "--title", "vllm serve"][..], &workers].concat());
+            let output = run(&block.replace("4121", &server.child().to_string()), &mut line("sh"));
+            assert_captured(&block, &output);
+            server.finish().succeeds();
+        }
+    });
+}
+
+#[test]
+fn in_and_beside_a_container() {
+    staged(&["crun", "python3"], || {
+        for (index, block) in blocks(Place::Container).iter().enumerate() {
+            let app = App::container(&Rocm::current()).volume(&format!("tmp{index}"), "/tmp");
+            let mut app = app.volume(&format!("traces{index}"), "/traces").start();
+            let mut shell = line("sh");
+            shell.env("APP", &app.name).env("APP_PID", app.outer_pid.to_string());
+            assert_captured(block, &run(block, shell.env("SIDECAR", app.neighbour(0).config.to_string())));
+            app.host.ping();
+        }
+    });
+}
+
+#[test]
+fn on_a_cluster_from_outside_and_inside_the_allocation() {
+    staged(&["slurmctld", "slurmd", "srun", "munged", "ip", "setpriv"], || {
+        install(&Rocm::current());
+        let cluster = Cluster::start(42);
+        let mut job = cluster.login("salloc -N2 -n8 --overcommit sh").env("ROCP_TOOL_ATTACH", "1").start();
+        job.send("env | sed -n 's/^SLURM_/variable &/p'; echo listed");
+        job.expect("listed");
+        let variables: Vec<String> = job.lines("variable").iter().map(|line| line.value()).collect();
+        for block in blocks(Place::Cluster) {
+            // Each block has its own trace options, and so needs new processes.
+            job.send("srun /run/rocm/bin/host --no-stdin </dev/null & step=$!");
+            (0..8).for_each(|_| drop(job.expect("ready")));
+            for variables in [&[], &variables[..]] {
+                let mut shell = cluster.login("sh");
+                shell.env("USER", "nobody").envs(variables.iter().map(|variable| variable.split_once('=').unwrap()));
+                assert_captured(&block, &run(&block, &mut shell));
+            }
+            job.send("kill $step; wait; echo ended");
+            job.expect("ended");
+        }
+    });
+}
