@@ -72,38 +72,46 @@ pub fn mark(marker: &CStr) {
 pub struct Spill<'a>(pub &'a CStr);
 
 impl Spill<'_> {
-    fn inner(&self, name: &[u8]) -> CString {
-        path(&[self.0.to_bytes(), b"/.rocprofv3", name])
+    fn inner(&self) -> CString {
+        path(&[self.0.to_bytes(), b"/.rocprofv3"])
     }
 
     pub fn try_writing(&self, needs: Needs) -> Result<()> {
-        try_writing(&self.inner(b""), needs)
+        try_writing(&self.inner(), needs)
     }
 
     /// The size of the records so far.
     pub fn bytes(&self) -> u64 {
-        let Ok(directory) = File::open(&self.inner(b""), sys::READ) else { return 0 };
-        // There is one file for each kind of record, so one read has them all.
-        let mut buffer = [0; 4096];
-        let length = directory.read_entries(&mut buffer).unwrap_or(0);
-        let (mut rest, mut total) = (buffer.get(..length).unwrap_or_default(), 0);
-        while let Some(&[low, high, _, ref name @ ..]) = rest.get(16..) {
-            let name = CStr::from_bytes_until_nul(name).unwrap_or_default().to_bytes();
-            if name.ends_with(b".dat") {
-                total += sys::file_size(&self.inner(&[b"/", name].concat())).unwrap_or(0);
-            }
-            rest = rest.get(usize::from(u16::from_ne_bytes([low, high]))..).unwrap_or_default();
-        }
-        total
+        let files = entries(&self.inner()).into_iter().filter(|file| file.to_bytes().ends_with(b".dat"));
+        files.map(|file| sys::file_size(&file).unwrap_or(0)).sum()
     }
 
-    /// The tool removes its files, and makes the directories again when it needs them.
+    /// The tool makes the directories again when it needs them.
     pub fn remove(&self) {
-        if !self.0.is_empty() {
-            let _ = sys::remove_directory(&self.inner(b""));
-            let _ = sys::remove_directory(self.0);
+        for directory in [&self.inner(), self.0].into_iter().filter(|_| !self.0.is_empty()) {
+            if sys::remove_directory(directory).is_err() {
+                for file in entries(directory) {
+                    let _ = sys::remove_file(&file);
+                }
+                let _ = sys::remove_directory(directory);
+            }
         }
     }
+}
+
+/// The paths of what is in `directory`.
+fn entries(directory: &CStr) -> Vec<CString> {
+    let (mut paths, mut buffer) = (Vec::new(), [0; 4096]);
+    let Ok(file) = File::open(directory, sys::READ) else { return paths };
+    while let Ok(length @ 1..) = file.read_entries(&mut buffer) {
+        let mut rest = buffer.get(..length).unwrap_or_default();
+        while let Some(&[low, high, _, ref name @ ..]) = rest.get(16..) {
+            let name = CStr::from_bytes_until_nul(name).unwrap_or_default();
+            paths.push(path(&[directory.to_bytes(), b"/", name.to_bytes()]));
+            rest = rest.get(usize::from(u16::from_ne_bytes([low, high]))..).unwrap_or_default();
+        }
+    }
+    paths
 }
 
 /// The file in which the tool counts a process's captures, to number their names. It would

@@ -9,7 +9,7 @@ use crate::capture::Agent;
 use crate::interface::{Field, Obstacle, Order, Path, Post};
 use crate::lock::Lock;
 use crate::rocm::Functions;
-use crate::{board, environment, libc, sys};
+use crate::{board, environment, libc, sys, timer};
 
 static AGENT: Lock<Agent> = Lock::new(Agent::new());
 
@@ -82,11 +82,15 @@ unsafe extern "C" fn rocinject_agent_call(
             libc::in_forked_child(environment::undo_in_child);
         }
         board::clear();
+        timer::THREAD.forget();
         // SAFETY: until it has an owner, no other thread gets as far as the lock.
         unsafe { AGENT.reset(Agent::new()) };
         board::post(Post::Owner, sys::process_id().into());
     }
-    with_agent(|agent| agent.serve(&request)).unwrap_or(Obstacle::Exiting.code(0))
+    timer::reap();
+    let result = with_agent(|agent| agent.serve(&request));
+    timer::reap();
+    result.unwrap_or(Obstacle::Exiting.code(0))
 }
 
 /// The register library hands a runtime to the SDK only while it sees a tool, by this name or in

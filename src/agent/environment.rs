@@ -69,6 +69,8 @@ pub struct Additions<'a> {
     pub defaults: &'a [Entry],
     /// For this call alone.
     pub overrides: &'a [Entry],
+    /// If set, only the kept variables whose names it accepts are shown.
+    pub only: Option<fn(&[u8]) -> bool>,
 }
 
 /// How to put the environment back. Names are copies, since musl frees an entry that it replaces.
@@ -100,19 +102,20 @@ impl Variables {
         let own = |name: &[u8]| theirs.iter().find(|entry| entry.name() == name);
         let (mut our_names, mut ours) = (BTreeSet::new(), Vec::new());
         let defaults = additions.defaults.iter().filter(|entry| own(entry.name()).is_none());
-        for entry in additions.overrides.iter().chain(&self.kept).chain(defaults) {
+        let is_overridden = |entry: &Entry| additions.overrides.iter().any(|other| other.name() == entry.name());
+        let is_shown = |kept: &Entry| additions.only.is_none_or(|only| only(kept.name())) && !is_overridden(kept);
+        let kept: Vec<_> = self.kept.extract_if(.., |kept| is_shown(kept)).collect();
+        for entry in additions.overrides.iter().chain(&kept).chain(defaults) {
             ours.extend(our_names.insert(entry.name().to_vec()).then_some(*entry));
         }
-        let mut passing = additions.overrides.to_vec();
+        let mut places = Vec::new();
         for name in additions.names.iter().filter(|name| our_names.insert(name.to_vec())) {
             let place = Entry::new(name, own(name).map_or(b"", |own| own.split().1));
-            ours.push(*passing.push_mut(place));
+            ours.push(*places.push_mut(place));
         }
         let (hidden, visible): (Vec<_>, Vec<_>) = theirs.iter().partition(|entry| our_names.contains(entry.name()));
         let their_names = visible.iter().map(Entry::name).filter(|name| is_rocm(name)).map(Vec::from).collect();
         let shown = fill(&mut self.shown, &[&visible[..], &ours].concat());
-        // What an override hides cannot be replaced, and so stays as it is.
-        self.kept.retain(|kept| additions.overrides.iter().any(|entry| entry.name() == kept.name()));
 
         let swap = Swap { original, shown, our_names, visible, hidden, their_names };
         ACTIVE.store((&raw const swap).cast_mut(), SeqCst);
@@ -121,7 +124,7 @@ impl Variables {
         let left = swap.undo();
         ACTIVE.store(null_mut(), SeqCst);
 
-        self.kept.extend(left.into_iter().filter(|entry| !passing.contains(entry)));
+        self.kept.extend(left.into_iter().filter(|entry| !places.contains(entry) && !is_overridden(entry)));
         fill(&mut self.posted, &self.kept);
         result
     }

@@ -33,15 +33,17 @@ pub enum Field {
 }
 
 /// Functions that the loader might not let the agent find by name.
-pub const LINKS: [&str; 8] = [
+pub const LINKS: [&str; 10] = [
     "dlopen",
     "pthread_create",
+    "pthread_join",
     "pthread_attr_setstacksize",
     // glibc exports it as `__register_atfork`, with a fourth argument that may be null.
     "pthread_atfork",
     "hsa_executable_create_alt",
     "hsa_executable_freeze",
     "hsa_executable_destroy",
+    "hsa_system_get_major_extension_table",
     "rocprofiler_context_is_active",
 ];
 
@@ -67,6 +69,10 @@ pub mod flag {
     pub const READY: u64 = 1 << 5;
     /// Another attacher has been here, and may have left a capture running.
     pub const FOREIGN: u64 = 1 << 6;
+    /// The tool decodes instructions, so that zeros will not do for an image that has gone.
+    pub const DECODES: u64 = 1 << 7;
+    /// Go on in spite of [`super::Obstacle::ImageGone`].
+    pub const FORCE: u64 = 1 << 8;
 }
 
 /// The strings of the last argument, each ended by a NUL. Any but the first may be empty.
@@ -133,12 +139,16 @@ pub enum Obstacle {
     /// The disk was full once the files had been written, so they may be cut.
     Filled,
     Exiting,
+    /// Its working directory has been deleted.
+    Homeless,
+    /// The SDK would read the image of a code object where there is none any more.
+    ImageGone,
 }
 
 impl Obstacle {
     const MARK: i32 = 0x7200_0000;
-    const ALL: [Self; 7] =
-        [Self::Attached, Self::NotAttached, Self::NoTimer, Self::Output, Self::Spill, Self::Filled, Self::Exiting];
+    const ALL: [Self; 9] =
+        [Self::Attached, Self::NotAttached, Self::NoTimer, Self::Output, Self::Spill, Self::Filled, Self::Exiting, Self::Homeless, Self::ImageGone];
 
     pub const fn code(self, errno: u16) -> i32 {
         Self::MARK | (self as i32) << 16 | errno as i32

@@ -13,6 +13,7 @@ mod capture;
 mod disk;
 mod entry;
 mod environment;
+mod images;
 pub mod interface;
 mod libc;
 mod loader;

@@ -21,7 +21,6 @@ unsafe extern "C" {
     safe fn abort() -> !;
     safe fn __cxa_atexit(handler: extern "C" fn(usize), argument: usize, library: usize) -> c_int;
     safe fn pthread_attr_init(attributes: &mut Attributes) -> c_int;
-    fn pthread_attr_setdetachstate(attributes: &mut Attributes, state: c_int) -> c_int;
 }
 
 /// In the order of [`LINKS`].
@@ -29,11 +28,13 @@ unsafe extern "C" {
 pub enum Link {
     Dlopen,
     CreateThread,
+    JoinThread,
     SetStackSize,
     AtFork,
     CreateExecutable,
     FreezeExecutable,
     DestroyExecutable,
+    GetExtension,
     IsContextActive,
 }
 
@@ -78,23 +79,46 @@ pub fn in_forked_child(handler: extern "C" fn()) {
     }
 }
 
-/// Starts a thread that frees itself, with the caller's signal mask. The error is an errno.
-pub fn spawn(start: Start, argument: usize) -> Result<(), u16> {
-    const DETACHED: c_int = 1;
-    const ENOSYS: u16 = 38;
-    /// The tool writes its files on this stack, and musl's default is 128 KiB.
-    const STACK: usize = 8 << 20;
-    let mut attributes = Attributes::default();
-    pthread_attr_init(&mut attributes);
-    // SAFETY: those are their types, and the attributes have been initialised.
-    let result = unsafe {
-        let create = Link::CreateThread.get::<extern "C" fn(&mut usize, &Attributes, Start, usize) -> c_int>();
-        let set_stack_size = Link::SetStackSize.get::<extern "C" fn(&mut Attributes, usize) -> c_int>();
-        pthread_attr_setdetachstate(&mut attributes, DETACHED);
+/// A place for one thread that has been started and not yet joined.
+pub struct Thread(AtomicUsize);
+
+impl Thread {
+    pub const fn none() -> Self {
+        Self(AtomicUsize::new(0))
+    }
+
+    /// The thread has the caller's signal mask. The error is an errno.
+    pub fn spawn(&self, start: Start, argument: usize) -> Result<(), u16> {
+        const ENOSYS: u16 = 38;
+        /// The tool writes its files on this stack, and musl's default is 128 KiB.
+        const STACK: usize = 8 << 20;
+        // SAFETY: those are their types.
+        let (create, set_stack_size) = unsafe {
+            (
+                Link::CreateThread.get::<extern "C" fn(&mut usize, &Attributes, Start, usize) -> c_int>(),
+                Link::SetStackSize.get::<extern "C" fn(&mut Attributes, usize) -> c_int>(),
+            )
+        };
+        let (mut attributes, mut handle) = (Attributes::default(), 0);
+        pthread_attr_init(&mut attributes);
         set_stack_size.ok_or(ENOSYS)?(&mut attributes, STACK);
-        create.ok_or(ENOSYS)?(&mut 0, &attributes, start, argument)
-    };
-    if result == 0 { Ok(()) } else { Err(result as u16) }
+        let result = create.ok_or(ENOSYS)?(&mut handle, &attributes, start, argument);
+        self.0.store(if result == 0 { handle } else { 0 }, Relaxed);
+        if result == 0 { Ok(()) } else { Err(result as u16) }
+    }
+
+    pub fn join(&self) {
+        // SAFETY: that is its type, and each handle is given to it once.
+        let join = unsafe { Link::JoinThread.get::<extern "C" fn(usize, usize) -> c_int>() };
+        if let (Some(join), handle @ 1..) = (join, self.0.swap(0, Relaxed)) {
+            join(handle, 0);
+        }
+    }
+
+    /// For a forked child, which does not have it.
+    pub fn forget(&self) {
+        self.0.store(0, Relaxed);
+    }
 }
 
 struct Malloc;

@@ -5,7 +5,8 @@ use core::ffi::CStr;
 
 use crate::entry::Request;
 use crate::environment::{Additions, Entry, Variables};
-use crate::interface::{Path, Post, flag};
+use crate::images::Patches;
+use crate::interface::{Obstacle, Path, Post, flag};
 use crate::signals::Dispositions;
 use crate::{board, libc};
 
@@ -28,35 +29,50 @@ pub struct Loader {
     variables: Variables,
     /// Whether the register library can see the agent's `rocprofiler_configure`.
     is_global: bool,
+    has_loaded: bool,
 }
 
 impl Loader {
     pub const fn new() -> Self {
-        Self { variables: Variables::new(), is_global: false }
+        Self { variables: Variables::new(), is_global: false, has_loaded: false }
     }
 
     /// Runs `call`, which may load the SDK and the tool of `request`.
     pub fn load(&mut self, request: &Request, call: impl FnOnce() -> i32) -> i32 {
+        // Only the call that loads the SDK reads the images.
+        let patches = (!self.has_loaded && !request.has(flag::FOREIGN)).then(Patches::apply);
+        let is_fatal = |patches: &Patches| !patches.is_complete || (patches.were_needed() && request.has(flag::DECODES));
+        if patches.as_ref().is_some_and(is_fatal) && !request.has(flag::FORCE) {
+            return Obstacle::ImageGone.code(0);
+        }
         // Were the call to fail early, a runtime that registers next would load the SDK with no tool.
         self.show_symbol_if(request.has(flag::READY), request.path(Path::Agent));
         let dispositions = (!request.has(flag::KEEP_HANDLERS)).then(Dispositions::save);
         let names: Vec<_> = request.variables.iter().map(|(name, _)| name.to_bytes()).chain(ROCM_SETS).collect();
         let overrides = self.inert();
-        let result = self.variables.during(&Additions { names: &names, defaults: &DEFAULTS, overrides }, || {
+        let result = self.show(&Additions { names: &names, defaults: &DEFAULTS, overrides, only: None }, || {
             let result = call();
             dispositions.inspect(|dispositions| dispositions.restore(request.tool));
             result
         });
+        self.has_loaded |= result == 0;
         self.show_symbol_if(result == 0, request.path(Path::Agent));
-        board::post(Post::Variables, self.variables.address());
         result
     }
 
     /// Runs `call` with the variables of the earlier calls, and `overrides` in place of some.
     pub fn again(&mut self, overrides: &[Entry], call: impl FnOnce() -> i32) -> i32 {
         let overrides = &[overrides, self.inert()].concat();
-        let result =
-            self.variables.during(&Additions { names: &ROCM_SETS[..2], overrides, ..Additions::default() }, call);
+        self.show(&Additions { overrides, ..Additions::default() }, call)
+    }
+
+    /// The same, with only those whose names `only` accepts.
+    pub fn again_with_only(&mut self, only: fn(&[u8]) -> bool, call: impl FnOnce() -> i32) -> i32 {
+        self.show(&Additions { only: Some(only), ..Additions::default() }, call)
+    }
+
+    fn show(&mut self, additions: &Additions, call: impl FnOnce() -> i32) -> i32 {
+        let result = self.variables.during(additions, call);
         board::post(Post::Variables, self.variables.address());
         result
     }

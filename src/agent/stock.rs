@@ -2,6 +2,8 @@
 
 use alloc::ffi::CString;
 use core::ffi::CStr;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
 
 use crate::disk::{self, Counter, Needs, Spill};
 use crate::entry::Request;
@@ -22,18 +24,29 @@ const QUIET: [Entry; 7] = [
     Entry::fixed(c"ROCPROF_STATS_SUMMARY_PER_DOMAIN=0"),
 ];
 
+/// ROCm sets these at each attach. Given a place for the one call, they are not kept.
+const SET_AGAIN: [Entry; 2] =
+    [Entry::fixed(c"ROCP_TOOL_LIBRARIES="), Entry::fixed(c"ROCPROFILER_REGISTER_TOOL_ATTACHED=1")];
+
+/// Whether a thread has been given a working directory of its own, which must then follow the job's.
+static HAS_MOVED: AtomicBool = AtomicBool::new(false);
+
 /// The places of one capture. An empty path is one that is not known.
 pub struct Places {
     marker: CString,
     spill: CString,
     refuge: CString,
     needs: Needs,
+    /// Where a tool that ignores [`QUIET`] writes, so that its files go with the spill directory.
+    quiet_directory: Option<Entry>,
 }
 
 impl Places {
     pub fn of(request: &Request) -> Self {
         let [marker, spill, refuge] = [Path::Marker, Path::Spill, Path::Refuge].map(|path| request.path(path).into());
         Self {
+            quiet_directory: (!request.path(Path::Spill).is_empty())
+                .then(|| Entry::new(b"ROCPROF_OUTPUT_PATH", request.path(Path::Spill).to_bytes())),
             marker,
             spill,
             refuge,
@@ -47,6 +60,9 @@ impl Places {
 
     /// Tries both directories, and leaves the marker. The error is an obstacle's code.
     pub fn prepare(&self) -> Result<(), i32> {
+        if HAS_MOVED.load(Relaxed) {
+            let _ = sys::move_thread_to(c"/proc/self/cwd");
+        }
         self.try_spill()?;
         self.try_output(self.needs)?;
         disk::mark(&self.marker);
@@ -72,12 +88,13 @@ impl Places {
     /// Ends the capture. If its files can go nowhere it goes on, unless it `must_end`.
     pub fn detach(&self, loader: &mut Loader, functions: Functions, tool: &CStr, must_end: bool) -> i32 {
         // An attach in mid-capture only makes the tool read its settings again.
-        let mut retune = |settings: &[Entry]| {
-            let result = loader.again(settings, || functions.attach(NO_SETTINGS, tool));
+        let retune = |loader: &mut Loader, settings: &[Entry]| {
+            let result = loader.again(&[settings, &SET_AGAIN].concat(), || functions.attach(NO_SETTINGS, tool));
             Counter::take();
             result
         };
-        if let Err(code) = self.try_spill() {
+        let quiet = &[&QUIET, self.quiet_directory.as_slice()].concat();
+        if let Err(code) = find_working_directory().and_then(|()| self.try_spill()) {
             return code;
         }
         // No format was seen to take more than twice the room of the spilled records.
@@ -85,20 +102,20 @@ impl Places {
         let obstacle = self.try_output(needs).err();
         if let Some(code) = obstacle {
             if let Some(settings) = self.divert(needs) {
-                retune(&settings);
+                retune(loader, &settings);
             } else if must_end {
-                retune(&QUIET);
+                retune(loader, quiet);
             } else {
                 return code;
             }
         }
-        let result = functions.detach();
+        let result = loader.again_with_only(is_read_late, || functions.detach());
         if result != 0 {
             return result;
         }
         // A call that was in progress leaves a record after this, which the tool would write at the
         // job's exit, over the capture or into an abort. A capture of nothing resets it.
-        if retune(&QUIET) == 0 {
+        if retune(loader, quiet) == 0 {
             functions.detach();
         }
         let filled =
@@ -120,4 +137,20 @@ impl Places {
             Entry::new(b"ROCPROF_OUTPUT_FILE_NAME", REFUGE_NAME.as_bytes()),
         ])
     }
+}
+
+/// The tool has read its settings by the detach, which may take minutes. It still reads these, and
+/// any that its file names refer to.
+fn is_read_late(name: &[u8]) -> bool {
+    let is_setting = name.starts_with(b"ROCPROF") || name.starts_with(b"ROCP_") || name.starts_with(b"HSA_TOOLS_");
+    !is_setting || name.starts_with(b"ROCPROF_MPI_") || matches!(name, b"ROCPROF_TIME_FORMAT" | b"ROCPROF_DATE_FORMAT")
+}
+
+/// The tool asks for it with every path that it makes, and aborts if there is none.
+fn find_working_directory() -> Result<(), i32> {
+    if sys::check_working_directory() != Err(sys::ENOENT) {
+        return Ok(());
+    }
+    HAS_MOVED.store(true, Relaxed);
+    sys::move_thread_to(c"/").map_err(|errno| Obstacle::Homeless.code(errno))
 }

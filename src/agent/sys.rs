@@ -115,6 +115,34 @@ impl Disposition {
     }
 }
 
+pub const PAGE: usize = 4096;
+
+pub fn is_readable(address: usize) -> bool {
+    const EFAULT: u16 = 14;
+    // SAFETY: `rt_sigprocmask` reads the mask first, and then does nothing for want of a valid action.
+    unsafe { syscall(14, [usize::MAX, address, 0, 8]) != Err(EFAULT) }
+}
+
+/// A page of zeros where nothing was mapped.
+pub struct ZeroPage(usize);
+
+impl ZeroPage {
+    pub fn at(address: usize) -> Option<Self> {
+        const READ_ONLY: usize = 0x1;
+        const PRIVATE_ANONYMOUS: usize = 0x22;
+        // SAFETY: without `MAP_FIXED`, `mmap` replaces nothing.
+        let page = unsafe { syscall(9, [address, PAGE, READ_ONLY, PRIVATE_ANONYMOUS, usize::MAX]) }.ok().map(Self)?;
+        (page.0 == address).then_some(page)
+    }
+}
+
+impl Drop for ZeroPage {
+    fn drop(&mut self) {
+        // SAFETY: the page is ours.
+        let _ = unsafe { syscall(11, [self.0, PAGE]) };
+    }
+}
+
 /// The largest file that the process may write.
 pub fn file_size_limit() -> u64 {
     let mut limits = [u64::MAX; 2];
@@ -126,6 +154,20 @@ pub fn file_size_limit() -> u64 {
 pub fn make_directory(path: &CStr) -> Result<()> {
     // SAFETY: `mkdir` only reads the path.
     unsafe { syscall(83, [address(path), 0o777]) }.map(drop)
+}
+
+/// Fails if the calling thread's working directory has been deleted.
+pub fn check_working_directory() -> Result<()> {
+    let mut path = [0u8; 4096];
+    // SAFETY: `getcwd` stays within the buffer.
+    unsafe { syscall(79, [address_mut(&mut path), path.len()]) }.map(drop)
+}
+
+/// Changes the working directory of the calling thread, and of no other.
+pub fn move_thread_to(path: &CStr) -> Result<()> {
+    const CLONE_FS: usize = 0x200;
+    // SAFETY: `unshare` touches no memory, and `chdir` only reads the path.
+    unsafe { syscall(272, [CLONE_FS]).and_then(|_| syscall(80, [address(path)])) }.map(drop)
 }
 
 /// Fails unless it is empty.

@@ -4,16 +4,29 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::SeqCst;
 
 use crate::sys::{self, Clock};
-use crate::{capture, libc};
+use crate::capture;
+use crate::libc::Thread;
 
 pub type Deadline = (Clock, u64);
 
 /// Counts the windows that have ended. A thread serves the one that was next when it started.
 static ENDED: AtomicU32 = AtomicU32::new(0);
 
+/// The latest thread, and the window that it serves.
+pub static THREAD: Thread = Thread::none();
+static SERVED: AtomicU32 = AtomicU32::new(0);
+
 /// The thread inherits the call's signal mask, which blocks all but faults.
 pub fn start() -> sys::Result<()> {
-    libc::spawn(run, ENDED.load(SeqCst) as usize)
+    SERVED.store(ENDED.load(SeqCst), SeqCst);
+    THREAD.spawn(run, SERVED.load(SeqCst) as usize)
+}
+
+/// Waits for a thread whose window has ended, and frees it. It may need the lock to get there.
+pub fn reap() {
+    if SERVED.load(SeqCst) != ENDED.load(SeqCst) {
+        THREAD.join();
+    }
 }
 
 pub fn cancel() {

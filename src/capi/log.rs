@@ -49,6 +49,7 @@ impl Frontend for Log {
     fn say(&self, level: Level, pid: Pid, message: fmt::Arguments) {
         match level {
             Level::Step => self.write(Self::Steps, format_args!("PID {}: {message}", pid)),
+            Level::Note => self.write(Self::Warnings, format_args!("note: PID {}: {message}", pid)),
             Level::Warning => self.write(Self::Warnings, format_args!("warning: PID {}: {message}", pid)),
         }
     }

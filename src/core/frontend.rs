@@ -10,6 +10,8 @@ use crate::sys::clock::{self, Time};
 pub enum Level {
     /// One step of the work.
     Step,
+    /// Something to know that is the same for every process.
+    Note,
     /// Something that is likely, but not sure, to go wrong.
     Warning,
 }

@@ -68,6 +68,14 @@ static void force_configure(UNUSED char *unused) {
         fatal("cannot start the SDK");
 }
 
+// As RCCL does at its first call.
+static void announce(char *name) {
+    static void *tables[1];
+    uint64_t id;
+    register_table_fn *add = entry_point("rocprofiler_register_library_api_table");
+    say("code %d", add(strdup(name), NULL, 1, tables, 1, &id));
+}
+
 static void ping(UNUSED char *unused) {
     say("pong");
 }
@@ -95,15 +103,30 @@ static const struct command {
     bool has_argument;
     void (*run)(char *argument);
 } commands[] = {
-    {"threads", true, add_idle_threads}, {"busy", true, add_busy_threads},
-    {"mappings", true, add_mappings},    {"map", true, map_as_data},
-    {"load", true, load_library},        {"setenv", true, set_variable},
-    {"title", true, set_title},          {"fork", false, fork_only},
-    {"worker", true, start_worker},      {"register", true, load_register},
-    {"start", false, start_runtime},     {"attach", true, call_attach},
-    {"detach", false, call_detach},      {"ping", false, ping},
-    {"release", false, release},         {"quit", true, quit},
-    {"sleep", true, sleep_for},          {"traceable", false, allow_tracers},
+    {"threads", true, add_idle_threads},
+    {"busy", true, add_busy_threads},
+    {"mappings", true, add_mappings},
+    {"map", true, map_as_data},
+    {"load", true, load_library},
+    {"setenv", true, set_variable},
+    {"title", true, set_title},
+    {"fork", false, fork_only},
+    {"worker", true, start_worker},
+    {"register", true, load_register},
+    {"start", false, start_runtime},
+    {"attach", true, call_attach},
+    {"detach", false, call_detach},
+    {"ping", false, ping},
+    {"release", false, release},
+    {"quit", true, quit},
+    {"sleep", true, sleep_for},
+    {"traceable", false, allow_tracers},
+    {"gpu", true, use_gpu},
+    {"handle", true, handle_signal},
+    {"variables", false, print_variables},
+    {"run", true, run_command},
+    {"watch", true, watch_variable},
+    {"announce", true, announce},
     {"force", false, force_configure},
 };
 

@@ -18,3 +18,9 @@ void start_worker(char *words);
 
 // The path of this program.
 const char *own_path(void);
+
+void use_gpu(char *action);
+void handle_signal(char *number);
+void print_variables(char *unused);
+void run_command(char *command);
+void watch_variable(char *name);

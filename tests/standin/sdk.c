@@ -15,6 +15,7 @@ static struct tool {
 } tools[16];
 static size_t tool_count;
 static bool is_forced;
+static bool is_attached;
 
 static void load_tool(const char *path) {
     void *library = dlopen(path, RTLD_LOCAL | RTLD_LAZY);
@@ -85,6 +86,7 @@ EXPORT int rocprofiler_force_configure(void) {
 
 // Neither this nor the detach reports a tool's failure or minds being called twice.
 EXPORT int rocprofiler_attach(void) {
+    is_attached = true;
     for (struct tool *tool = tools; tool < tools + tool_count; tool++)
         if (tool->session)
             tool->session->attach(NULL, NULL, 0, tool->session->data);
@@ -92,10 +94,18 @@ EXPORT int rocprofiler_attach(void) {
 }
 
 EXPORT int rocprofiler_detach(void) {
+    is_attached = false;
     for (struct tool *tool = tools; tool < tools + tool_count; tool++)
         if (tool->session)
             tool->session->detach(tool->session->data);
     return 0;
+}
+
+// The tools' one context has a number that, as in ROCm, cannot be known from outside.
+EXPORT int rocprofiler_context_is_active(uint64_t context, int *status) {
+    bool exists = context == 255 + (uint64_t)getpid() % 65000;
+    *status = exists && is_attached;
+    return exists ? 0 : 2;
 }
 
 EXPORT int rocprofiler_get_timestamp(uint64_t *now) {

@@ -17,6 +17,8 @@ struct config {
     size_t domain_count;
     unsigned formats;
     bool stats, sync;
+    // Whether it asks for more data than the stand-in ever has.
+    bool is_below_minimum;
     char *output_path, *output_name, *tmp_path;
     // Everything that must not change between attaches, spelled out so that it can be compared.
     char *invariants;
@@ -30,3 +32,16 @@ void free_config(struct config *config);
 
 // Writes one record for each domain, spanning `start` to `end`.
 void write_output(const struct config *config, uint64_t start, uint64_t end);
+
+// Makes the temporary files of a capture, in the directory of the first; write_output removes them.
+void open_spill_files(const struct config *config);
+
+// At the first attach: takes over the fatal signals, and reads the code objects again.
+void settle_in(void);
+void listen_to_gpu(bool is_listening);
+// Whether the kernels have left records. Aborts if one ran from code that it was not told of.
+bool sees_kernels(void);
+// The first use builds them, so that a normal exit destroys them before it finalizes the tool.
+void use_database_statics(void);
+// The number of this attach, from 0, by a file in /tmp.
+unsigned count_session(void);

@@ -23,11 +23,22 @@ static FILE *create(char *path) {
 }
 
 // Records pass through a temporary file for each domain on their way to the results.
-static void spill(const struct config *config, const char *domain) {
-    char *path = text("%s/.rocprofv3/%d-%d-%s.dat", config->tmp_path, getppid(), getpid(), domain);
-    fclose(create(path));
-    unlink(path);
-    free(path);
+static void spill(const struct config *config, bool stays) {
+    static char *directory;
+    if (!directory)
+        directory = text("%s/.rocprofv3", config->tmp_path);
+    for (size_t i = 0; i < config->domain_count; i++) {
+        char *path =
+            text("%s/%d-%d-%s.dat", directory, getppid(), getpid(), config->domains[i].trace);
+        fclose(create(path));
+        if (!stays)
+            unlink(path);
+        free(path);
+    }
+}
+
+void open_spill_files(const struct config *config) {
+    spill(config, true);
 }
 
 static void write_result(const struct config *config, const char *kind, const char *extension,
@@ -72,12 +83,15 @@ void write_output(const struct config *config, uint64_t start, uint64_t end) {
     } single_files[] = {{JSON, "json"}, {PFTRACE, "pftrace"}, {OTF2, "otf2"}, {ROCPD, "db"}};
 
     const char *gate = getenv("STANDIN_OUTPUT_FIFO");
-    if (gate)
+    if (gate && !config->is_below_minimum)
         wait_at_fifo(gate);
     if (config->domain_count == 0 || env_flag("STANDIN_IDLE_GPU", false))
         return;
-    for (size_t i = 0; i < config->domain_count; i++)
-        spill(config, config->domains[i].trace);
+    spill(config, false);
+    if (config->is_below_minimum || !sees_kernels())
+        return;
+    if (config->formats & ROCPD)
+        use_database_statics();
     if (config->formats & CSV)
         write_csv(config, start, end);
     char *summary =

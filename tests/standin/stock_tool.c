@@ -27,8 +27,12 @@ static void join_writer(void) {
 }
 
 static void start_recording(void) {
-    rocprofiler_get_timestamp(&start);
+    if (!recording)
+        rocprofiler_get_timestamp(&start);
     recording = true;
+    listen_to_gpu(true);
+    if (env_flag("STANDIN_BUSY_GPU", false))
+        open_spill_files(&config);
 }
 
 static void stop_recording(bool sync) {
@@ -36,6 +40,7 @@ static void stop_recording(bool sync) {
     if (!recording)
         return;
     recording = false;
+    listen_to_gpu(false);
     rocprofiler_get_timestamp(&end);
     writing = !sync && pthread_create(&writer, NULL, write_records, NULL) == 0;
     if (!writing)
@@ -45,16 +50,19 @@ static void stop_recording(bool sync) {
 static int initialize(UNUSED void *finalizer, UNUSED void *data) {
     check_log_level("ROCPROF_LOG_LEVEL");
     config = read_config();
+    settle_in();
     start_recording();
     return 0;
 }
 
 static void finalize(UNUSED void *data) {
+    // A busy job is in a call at the detach, and the record of that comes afterwards.
+    if (!recording && env_flag("STANDIN_BUSY_GPU", false))
+        start_recording();
     stop_recording(true);
 }
 
 static int attach(ATTACH_PARAMETERS) {
-    static unsigned session;
     join_writer();
     struct config fresh = read_config();
     if (strcmp(fresh.invariants, config.invariants) != 0)
@@ -62,11 +70,11 @@ static int attach(ATTACH_PARAMETERS) {
               fresh.invariants);
     free_config(&config);
     config = fresh;
-    if (session > 0 && env_flag("STANDIN_SESSION_SUFFIX", false)) {
+    unsigned session = env_flag("STANDIN_SESSION_SUFFIX", false) ? count_session() : 0;
+    if (session > 0) {
         config.output_name = text("%s_%u", fresh.output_name, session);
         free(fresh.output_name);
     }
-    session++;
     start_recording();
     return 0;
 }

@@ -2,6 +2,7 @@
 
 pub mod support;
 
+mod agent;
 mod artifacts;
 mod capture;
 mod command;

@@ -36,6 +36,7 @@ pub struct Arguments {
     pub send_tool: bool,
     pub keep_handlers: bool,
     pub no_agent: bool,
+    pub force: bool,
     pub variables: Variables,
     pub collect: Option<Vec<u8>>,
     pub dry_run: bool,
@@ -157,6 +158,7 @@ impl Arguments {
             Own::SendTool => self.send_tool = true,
             Own::KeepHandlers => self.keep_handlers = true,
             Own::NoAgent => self.no_agent = true,
+            Own::Force => self.force = true,
             Own::Env => self.variables.assignment(&value)?,
             Own::DryRun => self.dry_run = true,
             Own::Collect => {

@@ -95,6 +95,7 @@ fn care(arguments: &Arguments, ours: &Environment) -> Result<Care> {
         keeps_handlers: arguments.keep_handlers || inherited.keeps_handlers,
         has_new_name: true,
         forbids_agent: arguments.no_agent || inherited.forbids_agent,
+        is_forced: arguments.force || inherited.is_forced,
     };
     if care.needs_timer && care.forbids_agent {
         bail!(NoAgent, "`attach -d` needs the agent, which has been turned off");

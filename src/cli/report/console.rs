@@ -45,6 +45,8 @@ pub struct Console {
     is_terminal: OnceCell<bool>,
     /// Whether something was asked for that no process stands for.
     has_shortfall: Cell<bool>,
+    /// Those that have been printed.
+    notes: RefCell<Vec<String>>,
 }
 
 /// Otherwise the next file that we open, a target's memory perhaps, would receive our messages.
@@ -80,6 +82,7 @@ impl Console {
             progress: Cell::new(0),
             is_terminal: OnceCell::new(),
             has_shortfall: Cell::new(false),
+            notes: RefCell::default(),
         }
     }
 
@@ -217,6 +220,13 @@ impl Frontend for Console {
     fn say(&self, level: Level, pid: Pid, message: fmt::Arguments) {
         match level {
             Level::Warning => self.err(format_args!("warning: PID {pid}: {message}")),
+            Level::Note => {
+                let note = format!("note: {message}");
+                if !self.notes.borrow().contains(&note) {
+                    self.err(format_args!("{note}"));
+                    self.notes.borrow_mut().push(note);
+                }
+            }
             Level::Step if self.verbose => self.err(format_args!("PID {pid}: {message}")),
             Level::Step => {}
         }

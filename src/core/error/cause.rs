@@ -110,6 +110,8 @@ causes! {
     NothingToTrace "nothing_to_trace" "Add an option such as --kernel-trace, --hip-trace or --pmc"
     BadOutput "bad_output" "Give an --output-directory that the target's user can write; the tool would abort \
         the target"
+    CodeUnmapped "code_unmapped" "Have it keep what it gives to hipModuleLoadData. --force attaches all the same, \
+        and is likely to crash it"
     BadSpill "bad_spill" "Make room in its working directory, or name another in ROCPROF_TMPDIR before its first \
         capture; the tool would abort the target"
     NoDescriptors "no_descriptors" "Raise its limit (prlimit --pid PID --nofile=N:); the tool would abort the target"

@@ -4,7 +4,7 @@ use rustix::io::Errno;
 use rustix::process::Pid;
 
 use super::Site;
-use super::idle::Wait;
+use super::idle::{self, Wait};
 use super::tracee::Event;
 use super::tracer::{Seized, Tracer};
 use crate::error::{Attempt, Error, Result};
@@ -35,6 +35,15 @@ pub struct Held<'t> {
 }
 
 impl Held<'_> {
+    /// Has a wait with a relative timeout start over afterwards, for a thread that will get another call.
+    /// Left to go on, it would fail with `EINTR` if that call slept.
+    pub fn start_wait_over(&mut self) {
+        if self.wait == Wait::Timed {
+            idle::forget_restart_block(&mut self.saved.registers.general);
+            self.wait = Wait::Repeatable;
+        }
+    }
+
     /// The refusals that can be made without touching the thread.
     pub fn check(status: &Status) -> Result<()> {
         access::check_untraced(status)?;

@@ -68,6 +68,7 @@ fn an_output_directory_that_becomes_a_link_is_not_followed() {
     let (host, ours, outside) = (Host::with(&[]), TempDir::shared(), TempDir::shared());
     let mut capturing = on(&host, "--json --kernel-trace --output-directory out --collect").arg(&*ours).start();
     capturing.expect_stderr("Press Enter");
+    fs::remove_dir_all(host.directory.join("out")).unwrap();
     symlink(&outside, host.directory.join("out")).unwrap();
     assert_eq!(only(&capturing.finish().exits(1))["cause"], "collect_failed");
     assert_eq!((outside.files().len(), ours.files().len()), (1, 0));

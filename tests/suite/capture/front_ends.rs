@@ -12,7 +12,7 @@ const LEGACY: &str = "lib/rocprofiler-sdk/librocprofv3-attach.so";
 const SYNC: &str = "ROCPROF_ATTACH_OUTPUT_GENERATION_SYNC=1";
 
 /// The fixture, with blank-separated `steps`.
-fn front_end(steps: &str) -> Command {
+pub fn front_end(steps: &str) -> Command {
     let mut front_end = command(fixture("cc", "capture/front_end.c", &[]));
     front_end.args(steps.split_whitespace());
     front_end
@@ -121,8 +121,8 @@ fn rocprof_compute_7_2_preloads_the_attach_library() {
          ROCPROF_OUTPUT_FILE_NAME=pmc load {attacher} call attach {pid} call detach {pid}",
         rocm.stock_tool()
     );
-    let outcome = front_end(&steps).env("LD_PRELOAD", &attacher).run();
-    assert_eq!((&*outcome.stdout, &*outcome.stderr), ("attach 0\ndetach 0\n", ""));
+    let outcome = front_end(&steps).env("LD_PRELOAD", &attacher).run().stderr_has("first trace options");
+    assert_eq!((&*outcome.stdout, outcome.stderr.lines().count()), ("attach 0\ndetach 0\n", 1));
     host.finish().succeeds();
     assert_eq!(author(&host.directory.path("pmc_results.db")), pid);
 }

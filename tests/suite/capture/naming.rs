@@ -100,9 +100,9 @@ fn two_targets_that_are_both_pid_1() {
 }
 
 #[test]
-fn a_program_that_the_target_starts_later_has_files_of_its_own() {
+fn without_the_agent_a_program_that_the_target_starts_later_has_files_of_its_own() {
     let mut host = Host::with(&[]);
-    let [file] = files_of(&mut capture(&host, "")).try_into().unwrap();
+    let [file] = files_of(&mut capture(&host, "--no-agent")).try_into().unwrap();
     // It inherits the tool and the name, and writes as it follows its parent out.
     host.ask("worker");
     let child = host.child();

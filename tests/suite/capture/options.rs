@@ -211,7 +211,11 @@ fn a_dry_run_prints_what_is_then_sent_and_changes_nothing() {
         let mut received = received(&mut host);
         // ROCm sets these itself.
         received.retain(|name, _| !name.starts_with("ROCP_TOOL_") && !name.starts_with("ROCPROFILER_REGISTER_"));
-        assert_eq!(variables(printed.lines().filter_map(|line| line.strip_prefix("  "))), received);
+        let mut printed = variables(printed.lines().filter_map(|line| line.strip_prefix("  ")));
+        // Each run draws its own spill directory.
+        let spills = [&mut printed, &mut received].map(|all| all.remove("ROCPROF_TMPDIR").unwrap());
+        assert!(spills.iter().all(|spill| spill.starts_with(&host.directory.path(".rocinject-"))), "{spills:?}");
+        assert_eq!(printed, received);
         assert_eq!(host.lines("attached").len(), 1);
     }
 }
@@ -225,6 +229,8 @@ fn the_stock_tool_gets_what_rocprofv3_always_sends() {
         "KERNEL_TRACE",
         "ROCPROFILER_LIBRARY_CTOR",
         "ATTACH_OUTPUT_GENERATION_SYNC",
+        "ROCPROFILER_QUEUE_INTERPOSITION=0",
+        &format!("TMPDIR={}", report["variables"]["ROCPROF_TMPDIR"].as_str().unwrap()),
         "OUTPUT_FORMAT=rocpd",
         "OUTPUT_FILE_NAME=name",
         &format!("OUTPUT_PATH={}", host.directory.display()),

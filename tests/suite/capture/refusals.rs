@@ -154,9 +154,9 @@ fn temporary_files_are_moved(script: &str) {
     let start = || contained(&format!("export TMPDIR=$1; {script}"), &[scratch.to_str().unwrap()]);
     let variable = format!("ROCPROF_OUTPUT_PATH={}", output.display());
     let host = start();
-    let mut capture = capture(&host, "--env");
-    assert_eq!(author(&files_of(capture.arg(&variable).current_dir("/"))[0]), host.pid());
-    assert!(scratch.join(".rocprofv3").is_dir());
+    on(&host, "attach --kernel-trace --env").arg(&variable).current_dir("/").run().succeeds();
+    assert!(fs::read_dir(&scratch).unwrap().any(|entry| entry.unwrap().path().join(".rocprofv3").is_dir()));
+    assert_eq!(author(&files_of(&mut on(&host, "detach --json"))[0]), host.pid());
 
     let host = start();
     through_library(&host, &BASE).stdout_has("rocattach_attach 2");

@@ -1,4 +1,4 @@
-//! Format version 1, as found in a target. Processes outlive an upgrade of rocinject, so a test
+//! Format version 2, as found in a target. Processes outlive an upgrade of rocinject, so a test
 //! here that fails calls for a new version, not for a new expected value.
 
 use std::fs::{self, File};
@@ -9,7 +9,7 @@ use super::canary::Canary;
 use super::{attach, blocked_attach, capture, detach, fails_with, helpers};
 use crate::support::{Host, Launch, Rocm, Snapshot, wait_until};
 
-const MAGIC: u64 = u64::from_le_bytes(*b"rocinje\x01");
+const MAGIC: u64 = u64::from_le_bytes(*b"rocinje\x02");
 const SLOT: u64 = 512;
 const CODE: usize = 496;
 
@@ -62,7 +62,7 @@ fn the_stub_is_that_of_version_1() {
 }
 
 #[test]
-fn the_record_is_that_of_version_1() {
+fn the_record_is_that_of_version_2() {
     let mut host = Host::start(&mut Rocm::v7_2().host());
     let (pid, began) = (host.pid(), now());
     let mut injector = blocked_attach(&mut host, &[]);
@@ -74,18 +74,29 @@ fn the_record_is_that_of_version_1() {
     assert!((began..now()).contains(&attached_at));
     assert_eq!(record[..2], [MAGIC, pid.into()]);
     assert_eq!([record[5], record[10], record[11]], [mapping + (8 << 20), mapping + (8 << 20), libc::SIGURG as u64]);
-    assert_eq!(record[15..], [1, attached_at, 0, 0, helper, 0, 0, 0]);
+    let board = record[21];
+    assert_eq!(record[15..], [1, attached_at, 0, 0, helper, 0, board, 0]);
+    assert_eq!(memory.words(board), [pid.into(), 0, 0, 0, 0, 0, 0, 0]);
     host.ask("release");
     injector.wait().succeeds();
     assert_eq!(memory.record()[2..4], [0, 0]);
+    let [owner, phase, since, until, variables, rest @ ..]: [u64; 8] = memory.words(board);
+    assert_eq!(([owner, phase, since, until], rest), ([pid.into(), 1, attached_at, 0], [0; 3]));
+    assert_eq!(memory.words::<1>(memory.words::<1>(variables)[0])[0].to_le_bytes()[..3], *b"HSA");
 
     host.ask("setenv ROCP_TEST_DETACH_CODE=-3");
     fails_with(detach(pid).run(), "rocm_error");
     let record = memory.record();
     assert!((attached_at..now()).contains(&record[16]));
     assert_eq!(record[2..4], [0, -3i64 as u64]);
-    assert_eq!(record[15..], [2, record[16], attached_at, 1, helper, 0, 0, 0]);
+    assert_eq!(record[15..], [2, record[16], attached_at, 1, helper, 0, board, 0]);
     assert_eq!(helpers(pid), [helper as u32]);
+
+    host.ask("setenv ROCP_TEST_DETACH_CODE=0");
+    detach(pid).run().succeeds();
+    let [_, phase, since, until, _, trouble, refuge, reported] = memory.words(board);
+    assert_eq!([phase, since, trouble, refuge, reported], [3, attached_at, 0, 0, attached_at]);
+    assert!((record[16]..now()).contains(&until));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 mod borrowing;
 mod canary;
-mod confined;
+pub mod confined;
 mod faults;
 mod format;
 mod killed;

@@ -101,7 +101,8 @@ fn a_call_that_fails_changes_no_state() {
     let pid = host.pid();
     fails_with(attach(pid, "").env("ROCP_TEST_ATTACH_CODE", "6").run(), "rocm_error");
     assert_eq!(listed(pid), "attachable");
-    attach(pid, "").env("ROCP_TEST_ATTACH_CODE", "0").env("ROCP_TEST_DETACH_CODE", "6").run().succeeds();
+    attach(pid, "").env("ROCP_TEST_ATTACH_CODE", "0").run().succeeds();
+    host.ask("setenv ROCP_TEST_DETACH_CODE=6");
     fails_with(detach(pid).run(), "rocm_error");
     assert_eq!(listed(pid), "attached");
     host.ask("setenv ROCP_TEST_DETACH_CODE=0");

@@ -44,6 +44,7 @@ fn every_column_in_text_and_json() {
         let expected = json!({
             "pid": ranked.pid(), "inner_pid": ranked.pid(), "host": hostname(), "uid": 0, "user": "root", "rank": 3,
             "job": 42, "step": "7", "title": title, "rocm": lib, "outcome": "attachable", "attached_at": null,
+            "ends_at": null, "files": null,
             "cause": null, "message": null, "remedy": null,
         });
         assert_eq!(about(&outcome, ranked.pid()), expected);

@@ -22,6 +22,8 @@ pub struct Care {
     /// Whether the file name is known to be new, so that the stock tool need not number it.
     pub has_new_name: bool,
     pub forbids_agent: bool,
+    /// Whether to go on where the attach is likely to crash the target.
+    pub is_forced: bool,
 }
 
 impl Care {
@@ -31,6 +33,7 @@ impl Care {
         Self {
             keeps_handlers: is_on("ROCINJECT_KEEP_HANDLERS"),
             forbids_agent: is_on("ROCINJECT_NO_AGENT"),
+            is_forced: is_on("ROCINJECT_FORCE"),
             ..Self::default()
         }
     }
@@ -68,6 +71,7 @@ impl Order {
     pub fn take_care(&mut self, care: Care) {
         self.add_flag(flag::KEEP_HANDLERS, care.keeps_handlers);
         self.add_flag(flag::NUMBERED, !care.has_new_name);
+        self.add_flag(flag::FORCE, care.is_forced);
         let (kind, time) = match care.window {
             Some(Window::For(length)) => (flag::TIMED, length),
             Some(Window::Until(end)) => (flag::UNTIL, end),
@@ -89,7 +93,7 @@ impl Order {
         self.words[field as usize] = value.to_ne_bytes();
     }
 
-    fn add_flag(&mut self, flag: u64, applies: bool) {
+    pub fn add_flag(&mut self, flag: u64, applies: bool) {
         let flags = u64::from_ne_bytes(self.words[Field::Flags as usize]);
         self.set(Field::Flags, if applies { flags | flag } else { flags });
     }
@@ -111,7 +115,7 @@ fn link(target: &Inspection, operation: Operation, name: &str) -> Option<Address
     let of_library = |stem| libraries.modules().find(|module| module.is_named(stem))?.image(memory)?.function(name);
     match name {
         "rocprofiler_context_is_active" => target.stranger.has_been_here().then(|| of_library(SDK_LIBRARY))?,
-        _ if name.starts_with("hsa_") => (operation == Operation::Attach).then(|| of_library("libhsa-runtime64"))?,
+        _ if name.starts_with("hsa_") => (operation != Operation::Detach).then(|| of_library("libhsa-runtime64"))?,
         _ if target.state.agent.is_some() => None,
         "pthread_atfork" => {
             let libc = libraries.libc()?.image(memory)?;

@@ -205,7 +205,10 @@ impl<'t, 'p> Job<'t, 'p> {
         let (phase, has_moved) = match attempt.phase {
             Phase::Stopping(mut stopping) => {
                 if stopping.poll(process).map_err(|error| explain(plan, process, error))? {
-                    let held = stopping.hold(process).map_err(|error| explain(plan, process, error))?;
+                    let mut held = stopping.hold(process).map_err(|error| explain(plan, process, error))?;
+                    if attempt.borrowed.is_none() {
+                        held.start_wait_over();
+                    }
                     attempt.admitted = clock::wall();
                     let notes = plan.admit(process, attempt.admitted)?;
                     (Phase::Launching(Launch::begin(held, process, &plan.task())?, notes), true)

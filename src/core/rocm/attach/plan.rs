@@ -9,7 +9,7 @@ use crate::frontend::{Frontend, Level};
 use crate::inject::Site;
 use crate::process::environment::Environment;
 use crate::process::{Identity, Process};
-use crate::rocm::agent::interface::Operation;
+use crate::rocm::agent::interface::{Operation, flag};
 use crate::rocm::agent::{Care, Order};
 use crate::rocm::settings::places::Places;
 use crate::rocm::settings::{self, ATTACH_TOOL, Effective, TOOL_LIBRARIES, output, reattach, values};
@@ -74,9 +74,7 @@ impl<'p> Plan<'p> {
         }
         tool.prepare(context, &mut settings)?;
         if tool.is_stock && !context.was_attached() {
-            let message = "the stock tool keeps these trace options for the life of the process: later captures can \
-                repeat them, but not change them";
-            context.warn(format_args!("{message}"));
+            reattach::prepare_first(context, &mut settings)?;
         }
         if tool.is_stock || settings.get(output::PATH).is_some() {
             output::prepare(&context.root, &mut settings, &context.environment, tool.is_stock)?;
@@ -88,6 +86,8 @@ impl<'p> Plan<'p> {
         let mut order = Order::new(target, Operation::Attach, target.register.attach);
         order.take_care(care);
         if tool.is_stock {
+            let sampling = Effective { sent: &settings, present: &context.environment }.get_filled("ROCPROF_PC_SAMPLING_METHOD");
+            order.add_flag(flag::DECODES, sampling.is_some_and(|method| method != b"none"));
             order.set_places(Places::choose(context, &mut settings)?);
         }
         let mut plan = Self::new(target, helper, Purpose::Attach)?;

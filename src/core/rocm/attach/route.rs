@@ -171,6 +171,11 @@ pub(super) fn refusal(obstacle: Obstacle, errno: Errno, goal: Purpose) -> Error 
         (Obstacle::Attached, _) => attached_by_stranger(),
         (Obstacle::NotAttached, _) => error!(NotAttached, "it is not attached"),
         (Obstacle::Exiting, _) => error!(TargetExited, "the process is exiting"),
+        (Obstacle::Homeless, _) => error!(BadOutput, "its working directory has been deleted{stays}")
+            .with_remedy("Have it change directory; the tool would abort the target"),
+        (Obstacle::ImageGone, _) => {
+            error!(CodeUnmapped, "it has freed the image of GPU code that it loaded from memory, which ROCm would read")
+        }
         (Obstacle::NoTimer, _) => Error::system("start a timer thread in it", errno),
         (_, Errno::MFILE | Errno::NFILE) => {
             error!(NoDescriptors, "it has too few free descriptors for the tool's files: {}{stays}", Reason(errno))

@@ -7,6 +7,7 @@ use super::{Effective, is_one_of, is_true};
 use crate::bail;
 use crate::buffer::text::{Shown, look_up};
 use crate::error::Result;
+use crate::frontend::Level;
 use crate::process::environment::Environment;
 use crate::rocm::tool::Context;
 
@@ -42,6 +43,20 @@ fn departs(first: &Environment, second: &Environment) -> bool {
     first
         .iter()
         .any(|(name, value)| is_fixed(name) && meaning(name, Some(value)) != meaning(name, second.value_of(name)))
+}
+
+/// Adds what only the first attach can settle, and says that the trace options are among it.
+pub(in crate::rocm) fn prepare_first(context: &Context, settings: &mut Environment) -> Result<()> {
+    const INTERPOSITION: &str = "ROCPROFILER_QUEUE_INTERPOSITION";
+    // Otherwise queues that are made later yield no kernel records.
+    if settings.get(INTERPOSITION).or(context.environment.get(INTERPOSITION)).is_none() {
+        settings.set(INTERPOSITION, b"0")?;
+    }
+    if traces_something(Effective { sent: settings, present: &context.environment }) {
+        let note = "the stock tool keeps a process's first trace options; later captures cannot change them";
+        context.frontend.say(Level::Note, context.target.process.pid, format_args!("{note}"));
+    }
+    Ok(())
 }
 
 /// Checks a later attach against the first. Returns both sets if the request leaves out some
