@@ -33,9 +33,8 @@ pub enum Field {
 }
 
 /// Functions that the loader might not let the agent find by name.
-pub const LINKS: [&str; 11] = [
+pub const LINKS: [&str; 10] = [
     "dlopen",
-    "dlsym",
     "pthread_create",
     "pthread_join",
     "pthread_attr_setstacksize",
@@ -148,17 +147,8 @@ pub enum Obstacle {
 
 impl Obstacle {
     const MARK: i32 = 0x7200_0000;
-    const ALL: [Self; 9] = [
-        Self::Attached,
-        Self::NotAttached,
-        Self::NoTimer,
-        Self::Output,
-        Self::Spill,
-        Self::Filled,
-        Self::Exiting,
-        Self::Homeless,
-        Self::ImageGone,
-    ];
+    const ALL: [Self; 9] =
+        [Self::Attached, Self::NotAttached, Self::NoTimer, Self::Output, Self::Spill, Self::Filled, Self::Exiting, Self::Homeless, Self::ImageGone];
 
     pub const fn code(self, errno: u16) -> i32 {
         Self::MARK | (self as i32) << 16 | errno as i32

@@ -41,8 +41,7 @@ impl Loader {
     pub fn load(&mut self, request: &Request, call: impl FnOnce() -> i32) -> i32 {
         // Only the call that loads the SDK reads the images.
         let patches = (!self.has_loaded && !request.has(flag::FOREIGN)).then(Patches::apply);
-        let is_fatal =
-            |patches: &Patches| !patches.is_complete || (patches.were_needed() && request.has(flag::DECODES));
+        let is_fatal = |patches: &Patches| !patches.is_complete || (patches.were_needed() && request.has(flag::DECODES));
         if patches.as_ref().is_some_and(is_fatal) && !request.has(flag::FORCE) {
             return Obstacle::ImageGone.code(0);
         }
@@ -62,7 +61,7 @@ impl Loader {
     }
 
     /// Runs `call` with the variables of the earlier calls, and `overrides` in place of some.
-    pub fn again<R>(&mut self, overrides: &[Entry], call: impl FnOnce() -> R) -> R {
+    pub fn again(&mut self, overrides: &[Entry], call: impl FnOnce() -> i32) -> i32 {
         let overrides = &[overrides, self.inert()].concat();
         self.show(&Additions { overrides, ..Additions::default() }, call)
     }
@@ -72,7 +71,7 @@ impl Loader {
         self.show(&Additions { only: Some(only), ..Additions::default() }, call)
     }
 
-    fn show<R>(&mut self, additions: &Additions, call: impl FnOnce() -> R) -> R {
+    fn show(&mut self, additions: &Additions, call: impl FnOnce() -> i32) -> i32 {
         let result = self.variables.during(additions, call);
         board::post(Post::Variables, self.variables.address());
         result

@@ -75,9 +75,7 @@ static int attach(ATTACH_PARAMETERS) {
         config.output_name = text("%s_%u", fresh.output_name, session);
         free(fresh.output_name);
     }
-    // Tracing starts with the contexts.
-    if (count > 0)
-        start_recording();
+    start_recording();
     return 0;
 }
 

@@ -60,7 +60,7 @@ impl Naming {
         // A directory takes the files, under the default name.
         let is_directory = |name: &[u8]| matches!(split_last(name, b'/').1, b"" | b"." | b"..");
         let stem = match given {
-            Some(name @ [.., b'/']) => name.to_vec(),
+            Some(name @ [.., b'/']) | Some([name @ .., b'.']) if name.ends_with(b"/") => name.to_vec(),
             Some(name) => [name, if is_directory(name) { b"/" } else { b"-" }].concat(),
             None => Vec::new(),
         };

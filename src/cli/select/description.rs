@@ -120,11 +120,8 @@ fn of_step_daemon(daemon: &Process) -> Option<Place> {
 fn from_daemon_beside(process: &Process) -> Option<Place> {
     let (group, mut place) = (step_group(process)?, None);
     let _ = for_each_process(&mut |other| {
-        if place.is_none()
-            && other.thread_is_named(other.view, "slurmstepd")
-            && step_group(other).as_ref() == Some(&group)
-        {
-            place = of_step_daemon(other);
+        if place.is_none() {
+            place = of_step_daemon(other).filter(|_| step_group(other).as_ref() == Some(&group));
         }
         Ok(())
     });

@@ -22,7 +22,6 @@ mod held;
 mod idle;
 mod launch;
 pub mod record;
-mod seccomp;
 mod site;
 mod stub;
 mod task;

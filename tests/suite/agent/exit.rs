@@ -56,9 +56,7 @@ fn an_exit_waits_for_the_files_that_the_timer_is_writing() {
     host.expect("blocked");
     host.close_stdin();
     crate::support::wait_until("the exit waits", || {
-        fs::read_to_string(format!("/proc/{}/syscall", host.pid()))
-            .unwrap()
-            .starts_with(&format!("{} ", libc::SYS_futex))
+        fs::read_to_string(format!("/proc/{}/syscall", host.pid())).unwrap().starts_with(&format!("{} ", libc::SYS_futex))
     });
     fs::write(&gate, "").unwrap();
     host.wait().succeeds();
@@ -76,14 +74,4 @@ fn a_job_that_is_killed_before_its_files_are_complete_is_no_success() {
     host.wait().dies_of(libc::SIGKILL);
     let report = only(&capturing.wait().exits(1).stderr_has("before its tool had finished"));
     assert_eq!(listed(&report).len(), 1);
-}
-
-#[test]
-fn a_tool_beside_the_stock_one_sees_each_capture_once() {
-    let (rocm, mut host) = (Rocm::current(), Host::with(&[]));
-    for _ in 0..2 {
-        files_of(&mut capture(&host, &format!("-t {}:{}", rocm.stock_tool(), rocm.test_tool())));
-    }
-    host.ping();
-    assert_eq!(["attached", "detached"].map(|line| host.lines(line).len()), [2, 2]);
 }

@@ -1,18 +1,23 @@
 //! Each target's window is its own: no other target, and no reader of ours, can hold it open.
 
 use std::fs::{self, File};
-use std::io;
-use std::os::fd::OwnedFd;
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::fs::OpenOptionsExt;
+use std::process::Command;
 use std::time::UNIX_EPOCH;
 
 use libc::{SIGINT, SIGKILL};
-use rustix::termios::{Action, tcflow};
 
 use super::{assert_profiled_once, at_prompt, attach, cycle, forest, through_shell};
 use crate::support::{Host, Launch, Rocm, Snapshot, TempDir, command, fixture, status_field, wait_until};
 
-/// The agent's own timer would end the window too.
-const ONLY_WE: [&str; 3] = ["--no-agent", "-d", "100"];
+/// A short window that only we can end: the agent's own timer would hide a late detach.
+fn briefly(pids: &str) -> Command {
+    let mut briefly = attach(pids);
+    briefly.args(["-d", "100"]).env("ROCINJECT_NO_AGENT", "1");
+    briefly
+}
 
 /// A host in which a call stops at each system call, and so gets on only while we serve it.
 fn stepped() -> Host {
@@ -22,7 +27,7 @@ fn stepped() -> Host {
 #[test]
 fn a_rank_that_hangs_in_its_attach_keeps_no_other_traced() {
     let (mut hung, mut healthy) = (Host::with(&["--setenv", "ROCP_TEST_ATTACH=block"]), Host::with(&[]));
-    let mut run = attach(&format!("{},{}", hung.pid(), healthy.pid())).args(ONLY_WE).start();
+    let mut run = briefly(&format!("{},{}", hung.pid(), healthy.pid())).start();
     hung.expect("blocked");
     healthy.expect("detached");
     hung.ask("release");
@@ -36,32 +41,39 @@ fn more_hung_attaches_than_descriptors_leave_room_for_a_detach() {
     let script = format!("block:{}", gate.fifo("gate"));
     let hung: Vec<_> = (0..40).map(|_| Host::start(Rocm::current().host().env("ROCP_TEST_ATTACH", &script))).collect();
     let pids: Vec<_> = [&healthy].into_iter().chain(&hung).map(Host::id).collect();
-    let mut run = through_shell(r#"ulimit -n 64; exec "$@""#, attach(&pids.join(",")).args(ONLY_WE)).start();
+    let mut run = through_shell(r#"ulimit -n 64; ROCINJECT_NO_AGENT=1 exec "$@""#, &briefly(&pids.join(","))).start();
     healthy.expect("detached");
     let _open = File::options().read(true).write(true).open(gate.join("gate")).unwrap();
     run.wait().succeeds();
 }
 
-/// A terminal on which Ctrl-S has been typed, and its other end.
-fn stopped_terminal() -> (File, OwnedFd) {
-    let master = File::options().read(true).write(true).open("/dev/ptmx").unwrap();
-    rustix::pty::unlockpt(&master).unwrap();
-    let flags = rustix::pty::OpenptFlags::RDWR | rustix::pty::OpenptFlags::NOCTTY | rustix::pty::OpenptFlags::CLOEXEC;
-    let terminal = rustix::pty::ioctl_tiocgptpeer(&master, flags).unwrap();
-    tcflow(&terminal, Action::OOff).unwrap();
-    (master, terminal)
+/// The two ends of a terminal: the keyboard, and what programs write to.
+#[allow(unsafe_code)]
+fn terminal() -> (File, OwnedFd) {
+    let keyboard = File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open("/dev/ptmx").unwrap();
+    // SAFETY: neither call touches memory, and the second returns a new descriptor.
+    let terminal = unsafe {
+        libc::unlockpt(keyboard.as_raw_fd());
+        let other =
+            libc::ioctl(keyboard.as_raw_fd(), libc::TIOCGPTPEER, libc::O_RDWR | libc::O_NOCTTY | libc::O_CLOEXEC);
+        assert!(other >= 0);
+        OwnedFd::from_raw_fd(other)
+    };
+    (keyboard, terminal)
 }
 
 #[test]
 fn a_stopped_terminal_holds_up_neither_a_stepped_call_nor_the_detach() {
-    let (mut host, (_master, terminal)) = (stepped(), stopped_terminal());
-    let mut run = attach(&host.id());
+    let (mut host, (mut keyboard, terminal)) = (stepped(), terminal());
+    keyboard.write_all(b"\x13").unwrap();
+    let mut run = briefly(&host.id());
     // Long enough for the progress line to be due.
-    run.args(["-d", "100"]).env("ROCP_TEST_ATTACH", "sleep:1200,syscalls:1000");
-    let mut run = run.stdout(terminal.try_clone().unwrap()).stderr(terminal.try_clone().unwrap()).start();
+    run.env("ROCP_TEST_ATTACH", "sleep:1200,syscalls:1000");
+    let mut run = run.stdout(terminal.try_clone().unwrap()).stderr(terminal).start();
     host.expect("attached");
     host.expect("detached");
-    tcflow(&terminal, Action::OOn).unwrap();
+    assert!(status_field(run.pid(), "State").is_some_and(|state| !state.starts_with('Z')), "nothing was stopped");
+    keyboard.write_all(b"\x11").unwrap();
     run.wait().succeeds();
 }
 
@@ -73,7 +85,7 @@ fn a_pipe_that_nobody_reads_does_not_hold_up_the_detach() {
         fs::read_to_string(format!("/proc/{}/wchan", filler.pid())).unwrap().contains("pipe_w")
     });
     drop(filler);
-    let mut run = attach(&host.id()).args(ONLY_WE).stdout(writer).start();
+    let mut run = briefly(&host.id()).stdout(writer).start();
     host.expect("detached");
     io::copy(&mut reader, &mut io::sink()).unwrap();
     run.wait().succeeds();
