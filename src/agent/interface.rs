@@ -147,8 +147,17 @@ pub enum Obstacle {
 
 impl Obstacle {
     const MARK: i32 = 0x7200_0000;
-    const ALL: [Self; 9] =
-        [Self::Attached, Self::NotAttached, Self::NoTimer, Self::Output, Self::Spill, Self::Filled, Self::Exiting, Self::Homeless, Self::ImageGone];
+    const ALL: [Self; 9] = [
+        Self::Attached,
+        Self::NotAttached,
+        Self::NoTimer,
+        Self::Output,
+        Self::Spill,
+        Self::Filled,
+        Self::Exiting,
+        Self::Homeless,
+        Self::ImageGone,
+    ];
 
     pub const fn code(self, errno: u16) -> i32 {
         Self::MARK | (self as i32) << 16 | errno as i32

@@ -41,7 +41,8 @@ impl Loader {
     pub fn load(&mut self, request: &Request, call: impl FnOnce() -> i32) -> i32 {
         // Only the call that loads the SDK reads the images.
         let patches = (!self.has_loaded && !request.has(flag::FOREIGN)).then(Patches::apply);
-        let is_fatal = |patches: &Patches| !patches.is_complete || (patches.were_needed() && request.has(flag::DECODES));
+        let is_fatal =
+            |patches: &Patches| !patches.is_complete || (patches.were_needed() && request.has(flag::DECODES));
         if patches.as_ref().is_some_and(is_fatal) && !request.has(flag::FORCE) {
             return Obstacle::ImageGone.code(0);
         }

@@ -3,9 +3,9 @@
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::SeqCst;
 
-use crate::sys::{self, Clock};
 use crate::capture;
 use crate::libc::Thread;
+use crate::sys::{self, Clock};
 
 pub type Deadline = (Clock, u64);
 

@@ -123,7 +123,10 @@ impl Arguments {
         match option.effect {
             Effect::Own(Own::SlurmJob) => {
                 let value = optional_value(parser, |next| matches!(next.first(), Some(b'0'..=b'9' | b'.')));
-                self.selectors.job = Some(values::slurm_job(&value.unwrap_or_default())?);
+                let job = values::slurm_job(&value.unwrap_or_default())?;
+                if self.selectors.job.replace(job.clone()).is_some_and(|earlier| earlier != job) {
+                    return Err("--slurm-job can name only one job or step".into());
+                }
             }
             Effect::Own(own) if option.value.is_empty() => self.set(own, Vec::new())?,
             Effect::Own(own) => self.set(own, parser.value().map_err(plain)?.into_vec())?,

@@ -145,7 +145,7 @@ pub const SECTIONS: &[Section] = &[
         opt(' ', "kernel-include-regex", "REGEX", Value("KERNEL_FILTER_INCLUDE_REGEX"), "count only kernels that match"),
         opt(' ', "kernel-exclude-regex", "REGEX", Value("KERNEL_FILTER_EXCLUDE_REGEX"), "leave out kernels that match"),
         opt(' ', "kernel-iteration-range", "RANGE...", List("KERNEL_FILTER_RANGE", ", "), "count only these launches of each kernel"),
-        opt(' ', "selected-regions", "", Switch("SELECTED_REGIONS"), "record only between ROCTx resume and pause"),
+        opt(' ', "selected-regions", "", Switch("SELECTED_REGIONS"), "accepted; ROCm ignores it on an attach"),
     ] },
     Section { title: "Output", shown: 5, options: &[
         opt(' ', "output-directory", "DIR", Value("OUTPUT_PATH"), "where the target writes (default .)"),
@@ -153,7 +153,7 @@ pub const SECTIONS: &[Section] = &[
         opt('f', "output-format", "FORMAT...", List("OUTPUT_FORMAT", ","), "csv, json, pftrace, otf2, rocpd (default)"),
         opt(' ', "collect", "DIR", own(Collect), "copy the files out to DIR on our side"),
         opt(' ', "stats", "", Switch("STATS"), "also write statistics"),
-        opt('S', "summary", "", Switch("STATS_SUMMARY"), "a summary, on the target's standard error"),
+        opt('S', "summary", "", Switch("STATS_SUMMARY"), "a summary, on the target's standard output"),
         opt('D', "summary-per-domain", "", Switch("STATS_SUMMARY_PER_DOMAIN"), "a summary for each kind of trace"),
         opt(' ', "summary-groups", "REGEX...", List("STATS_SUMMARY_GROUPS", "##@@##"), "a summary for each set of kinds"),
         opt('u', "summary-units", "UNIT", Value("STATS_SUMMARY_UNITS"), "sec, msec, usec or nsec"),

@@ -71,7 +71,7 @@ pub fn strict_bool(text: &[u8]) -> Option<bool> {
     (is_true || is_one_of(text, "0 n no f false off")).then_some(is_true)
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct SlurmJob {
     /// `None` for the job that we run in.
     pub job: Option<u64>,

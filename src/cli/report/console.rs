@@ -43,8 +43,8 @@ pub struct Console {
     /// The seconds that the progress line shows, or 0 if there is none.
     progress: Cell<u64>,
     is_terminal: OnceCell<bool>,
-    /// Whether something was asked for that no process stands for.
-    has_shortfall: Cell<bool>,
+    /// What stands for success, once something was asked for that no process answers to.
+    best_exit: Cell<Exit>,
     /// Those that have been printed.
     notes: RefCell<Vec<String>>,
 }
@@ -81,7 +81,7 @@ impl Console {
             caught: Cell::default(),
             progress: Cell::new(0),
             is_terminal: OnceCell::new(),
-            has_shortfall: Cell::new(false),
+            best_exit: Cell::new(Exit::Success),
             notes: RefCell::default(),
         }
     }
@@ -111,14 +111,14 @@ impl Console {
     }
 
     /// Keeps the exit status from being 0.
-    pub fn note_shortfall(&self) {
-        self.has_shortfall.set(true);
+    pub fn note_shortfall(&self, best_exit: Exit) {
+        self.best_exit.set(best_exit);
     }
 
     /// The exit status, given what the command made of its work. `is_answer` if it printed what was
     /// asked for, and not just its progress.
     pub fn settle(&self, exit: Exit, is_answer: bool) -> Exit {
-        let exit = if exit == Exit::Success && self.has_shortfall.get() { Exit::Partial } else { exit };
+        let exit = if exit == Exit::Success { self.best_exit.get() } else { exit };
         let (failure, is_stalled) = (self.out.borrow().failure, !self.out.borrow().is_empty());
         let reason: &dyn fmt::Display = match failure {
             Some(errno) => &Reason(errno),

@@ -43,7 +43,6 @@ pub fn fatal(console: &Console, error: &Error) -> Exit {
 
 /// Reports that something was asked for, and no process answers to it.
 pub fn missing(console: &Console, rank: Option<u64>, error: &Error) {
-    console.note_shortfall();
     console.err(format_args!("error: {error}"));
     if console.json {
         console.object(with_capture(object(None, rank, "failed").error(Some(error)), &Capture::default()).finish());

@@ -1,6 +1,7 @@
 //! The first stage: from selectors to processes. Selectors narrow one another.
 
 pub mod description;
+mod missing;
 mod newborn;
 mod titles;
 
@@ -8,7 +9,7 @@ use alloc::vec::Vec;
 use core::ops::RangeInclusive;
 
 use rocinject_core::buffer::pages::PageVec;
-use rocinject_core::buffer::text::{Shown, decimal};
+use rocinject_core::buffer::text::decimal;
 use rocinject_core::error;
 use rocinject_core::error::{Cause, Error, Result};
 use rocinject_core::frontend::{GRACE, Patience};
@@ -23,6 +24,7 @@ use self::titles::Titles;
 use crate::args::values::SlurmJob;
 use crate::report;
 use crate::report::console::Console;
+use crate::report::exit::Exit;
 use crate::report::outcome::Row;
 
 /// How many processes an error names before it only counts the rest.
@@ -100,15 +102,11 @@ impl Selectors {
             }
             console.err(format_args!("none of the wanted ranks is on this node"));
         }
-        // What is not here may be on another node of a Slurm job, where another of us looks for it.
-        let has_other_nodes =
-            self.job.is_some() && in_job.iter().all(|(_, description)| description.job_nodes != Some(1));
-        for (text, pids) in self.texts.iter().zip(&titled).filter(|_| !has_other_nodes) {
-            if !in_job.iter().any(|(pid, _)| pids.contains(pid)) {
-                report::missing(console, None, &error!(NoMatch, "nothing matches \"{}\"", Shown(text)));
-            }
+        let missing = missing::find(self, &in_job, &titled);
+        missing.iter().for_each(|(rank, error)| report::missing(console, *rank, error));
+        if !missing.is_empty() {
+            console.note_shortfall(if chosen.is_empty() { Exit::Failure } else { Exit::Partial });
         }
-        self.report_missing_ranks(in_job.iter().map(|(_, description)| description), has_other_nodes, console);
         Ok(chosen)
     }
 
@@ -119,31 +117,6 @@ impl Selectors {
         }
         let (mut titles, pids) = (Titles::new(), seen.iter().map(|(pid, _)| *pid).collect::<Vec<_>>());
         self.texts.iter().map(|text| titles.select(text, &pids, self.children.unwrap_or(true))).collect()
-    }
-
-    fn report_missing_ranks<'a>(
-        &self,
-        here: impl Iterator<Item = &'a Description>,
-        has_other_nodes: bool,
-        console: &Console,
-    ) {
-        let here: Vec<_> = here.filter(|description| description.rank.is_some() || description.is_opaque).collect();
-        // One that we may not read could be any rank, and is reported itself.
-        let Some(mut ranks) = here.iter().map(|description| description.rank).collect::<Option<Vec<_>>>() else {
-            return;
-        };
-        ranks.sort_unstable();
-        let worlds = here.iter().map(|description| description.world.unwrap_or(u64::MAX));
-        let first_unseen = if has_other_nodes { worlds.max().unwrap_or(u64::MAX) } else { 0 };
-        for wanted in &self.ranks {
-            for gap in gaps(first_unseen.max(*wanted.start())..=*wanted.end(), &ranks) {
-                let error = match (*gap.start(), *gap.end()) {
-                    (first, last) if first == last => error!(NoMatch, "there is no rank {first}"),
-                    (first, last) => error!(NoMatch, "there are no ranks {first}-{last}"),
-                };
-                report::missing(console, Some(*gap.start()), &error);
-            }
-        }
     }
 
     fn has_job(&self, description: &Description) -> bool {
@@ -182,17 +155,6 @@ impl Selectors {
             ));
         }
     }
-}
-
-/// The parts of `range` that are not in the sorted `present`.
-fn gaps(range: RangeInclusive<u64>, present: &[u64]) -> Vec<RangeInclusive<u64>> {
-    let (mut gaps, mut next) = (Vec::new(), Some(*range.start()));
-    for &rank in present.iter().filter(|rank| range.contains(rank)) {
-        gaps.extend(next.filter(|&next| next < rank).map(|next| next..=rank - 1));
-        next = rank.checked_add(1);
-    }
-    gaps.extend(next.filter(|next| next <= range.end()).map(|next| next..=*range.end()));
-    gaps
 }
 
 fn nothing_matches(seen: &[(Pid, Description)]) -> Error {

@@ -16,7 +16,8 @@ fn under(rule: &str) -> Option<Host> {
 fn works_without(host: &mut Host, reason: &str) {
     let descriptors = Snapshot::of(host.pid()).fds;
     for _ in 0..2 {
-        let outcome = capture(host, "").run().succeeds().stderr_has(reason).stderr_has("keeps the tool's signal handlers");
+        let outcome =
+            capture(host, "").run().succeeds().stderr_has(reason).stderr_has("keeps the tool's signal handlers");
         assert_eq!(outcome.stderr.matches("warning").count(), 1, "{outcome}");
         assert_eq!(author(&listed(&only(&outcome))[0]), host.pid());
     }

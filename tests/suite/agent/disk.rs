@@ -4,8 +4,8 @@ use std::fs;
 use std::path::Path;
 
 use super::{PLAIN, busy, ended, everything_in, session_file};
-use crate::capture::{capture, files_of, on};
 use crate::capture::front_ends::through_library;
+use crate::capture::{capture, files_of, on};
 use crate::support::{Launch, Rocm, TempDir};
 
 #[test]

@@ -2,9 +2,9 @@
 
 use std::process::Command;
 
-use super::{installs, PLAIN, row};
-use crate::capture::{author, capture, files_of, on, only};
+use super::{PLAIN, installs, row};
 use crate::capture::front_ends::through_library;
+use crate::capture::{author, capture, files_of, on, only};
 use crate::support::{Host, Launch, Process, Rocm, rocinject};
 
 fn variables(host: &mut Host) -> Vec<String> {
@@ -16,7 +16,8 @@ fn variables(host: &mut Host) -> Vec<String> {
 /// Starts a capture with both tools, and waits until it is blocked in the attach.
 fn blocked(host: &mut Host) -> Process {
     let rocm = Rocm::current();
-    let tools = format!("-t {}:{} --env ROCP_TEST_ATTACH=block --attach-children=false", rocm.stock_tool(), rocm.test_tool());
+    let tools =
+        format!("-t {}:{} --env ROCP_TEST_ATTACH=block --attach-children=false", rocm.stock_tool(), rocm.test_tool());
     let capturing = capture(host, &tools).start();
     host.expect("blocked");
     capturing
@@ -87,7 +88,10 @@ fn a_program_that_the_job_starts_is_not_traced_and_can_be_attached() {
     on(&host, "detach --attach-children=false").run().succeeds();
     host.ask("worker --variables");
     let inherited: Vec<String> = host.lines("variable").iter().map(|line| line.value()).collect();
-    assert!(inherited.iter().filter(|variable| variable.starts_with("ROCP")).eq(["ROCP_TOOL_ATTACH=1"; 3]), "{inherited:?}");
+    assert!(
+        inherited.iter().filter(|variable| variable.starts_with("ROCP")).eq(["ROCP_TOOL_ATTACH=1"; 3]),
+        "{inherited:?}"
+    );
     for child in [(); 3].map(|()| host.child()) {
         assert_eq!(author(&files_of(&mut of_child(child, "-d 0 --hip-trace", &host))[0]), child);
     }

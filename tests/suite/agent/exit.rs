@@ -56,7 +56,9 @@ fn an_exit_waits_for_the_files_that_the_timer_is_writing() {
     host.expect("blocked");
     host.close_stdin();
     crate::support::wait_until("the exit waits", || {
-        fs::read_to_string(format!("/proc/{}/syscall", host.pid())).unwrap().starts_with(&format!("{} ", libc::SYS_futex))
+        fs::read_to_string(format!("/proc/{}/syscall", host.pid()))
+            .unwrap()
+            .starts_with(&format!("{} ", libc::SYS_futex))
     });
     fs::write(&gate, "").unwrap();
     host.wait().succeeds();

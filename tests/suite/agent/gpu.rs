@@ -34,7 +34,9 @@ fn queues_that_are_made_after_the_first_capture_are_traced() {
 fn an_image_that_has_been_unmapped_reads_as_zeros_for_the_one_call() {
     let options = ["--gpu", "image", "--gpu", "unmap"];
     let mut host = Host::with(&options);
-    let image = |host: &Host| Snapshot::of(host.pid()).maps.into_iter().filter(|line| line.starts_with("1000000")).collect::<Vec<_>>();
+    let image = |host: &Host| {
+        Snapshot::of(host.pid()).maps.into_iter().filter(|line| line.starts_with("1000000")).collect::<Vec<_>>()
+    };
     let before = image(&host);
     assert_eq!(files_of(&mut capture(&host, "")).len(), 1);
     assert_eq!((image(&host), before.len()), (before.clone(), 1));

@@ -1,8 +1,8 @@
 //! The job keeps its signal handlers.
 
 use super::PLAIN;
-use crate::capture::{capture, files_of, on};
 use crate::capture::front_ends::through_library;
+use crate::capture::{capture, files_of, on};
 use crate::support::{Host, Launch, Rocm, Snapshot, fixture};
 
 const TERM: [&str; 2] = ["--handle", "15"];

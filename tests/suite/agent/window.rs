@@ -3,9 +3,9 @@
 use std::fs;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::{installs, ended, row};
-use crate::capture::{author, files_of, listed, on, only};
+use super::{ended, installs, row};
 use crate::capture::front_ends::front_end;
+use crate::capture::{author, files_of, listed, on, only};
 use crate::support::{Host, Launch, Rocm, library, status_field, threads, wait_until};
 
 const TIMER: &str = "rocinject-timer";
@@ -68,7 +68,11 @@ fn the_timer_sleeps_with_signals_blocked_and_is_not_inherited() {
     let [timer] = timers(host.pid()).try_into().unwrap();
     let switches = || status_field(timer, "voluntary_ctxt_switches");
     let blocked = threads(host.pid()).into_iter().find(|thread| thread.tid == timer).unwrap().blocked_signals;
-    assert!([libc::SIGTERM, libc::SIGINT, libc::SIGCHLD, libc::SIGPROF].iter().all(|signal| blocked >> (signal - 1) & 1 == 1));
+    assert!(
+        [libc::SIGTERM, libc::SIGINT, libc::SIGCHLD, libc::SIGPROF]
+            .iter()
+            .all(|signal| blocked >> (signal - 1) & 1 == 1)
+    );
     let before = switches();
     host.ask("fork");
     assert_eq!(threads(host.child()).len(), 1);
@@ -137,6 +141,8 @@ fn a_detach_that_timed_out_has_its_files_listed_by_the_next() {
 fn the_library_has_the_target_end_the_window_of_a_front_end_that_died() {
     let host = Host::with(&[]);
     let variables = "ROCPROF_KERNEL_TRACE=1 ROCPROF_OUTPUT_FILE_NAME=x ROCPROF_ATTACH_DURATION=1";
-    front_end(&format!("{variables} load {} call rocattach_attach {}", library().display(), host.pid())).run().succeeds();
+    front_end(&format!("{variables} load {} call rocattach_attach {}", library().display(), host.pid()))
+        .run()
+        .succeeds();
     assert_eq!(listed(&ended(&host)), [host.directory.path("x_results.db")]);
 }

@@ -132,7 +132,11 @@ fn a_disk_that_fills_while_the_files_are_written_is_no_success() {
 #[test]
 fn a_working_directory_that_is_deleted_in_the_window_does_no_harm() {
     let (mut host, elsewhere) = (busy(&Rocm::current(), &[]), TempDir::shared());
-    on(&host, "attach --kernel-trace -o x --output-directory").arg(&*elsewhere).env("ROCPROF_TMPDIR", &*elsewhere).run().succeeds();
+    on(&host, "attach --kernel-trace -o x --output-directory")
+        .arg(&*elsewhere)
+        .env("ROCPROF_TMPDIR", &*elsewhere)
+        .run()
+        .succeeds();
     fs::remove_dir(&host.directory).unwrap();
     assert_eq!(files_of(on(&host, "detach --json").current_dir("/")), [elsewhere.path("x_results.db")]);
     assert!(fs::read_link(format!("/proc/{}/cwd", host.pid())).unwrap().to_str().unwrap().ends_with("(deleted)"));

@@ -85,6 +85,7 @@ fn what_only_the_gpu_can_judge_gets_a_warning_of_the_stakes() {
         ("--pmc A B", "aborts it if the counters do not fit one pass"),
         ("--pmc X -E more.yaml", "aborts it on an extra counter"),
         ("--pc-sampling-method host_trap --pc-sampling-unit time --pc-sampling-interval 1", "ends it if no GPU"),
+        ("--selected-regions", "records the whole window"),
         ("--kernel-iteration-range 1-102400", "about 4000 KiB of its memory for each kernel"),
     ] {
         capture(&host, &format!("doctor {options}")).run().succeeds().stderr_has(stake);
@@ -139,9 +140,10 @@ fn a_path_is_refused_only_if_it_is_too_long_for_its_format() {
 }
 
 #[test]
-fn a_name_that_the_command_line_would_make_too_long() {
+fn a_name_that_a_key_or_a_summary_would_make_too_long() {
     let host = Host::with(&["--setenv", &format!("A={}", "a".repeat(250))]);
     is_refused_with(&host, "-o %argv%", "bad_output", "is too long");
+    is_refused_with(&host, &format!("-S --summary-output-file {}", "s".repeat(250)), "bad_output", "is too long");
 }
 
 #[test]

@@ -110,13 +110,14 @@ fn an_interrupt_before_the_start_leaves_the_target_as_it_was() {
 }
 
 #[test]
-fn an_interrupt_is_heard_in_a_stepped_call() {
-    let mut host = stepped();
-    let mut run = cycle(&host.id()).env("ROCP_TEST_ATTACH", "syscalls:99999999999").start();
-    host.expect("attach");
+fn an_interrupt_is_heard_in_stepped_calls() {
+    // With several, there is always a stop to serve.
+    let mut hosts = [(); 8].map(|()| stepped());
+    let mut run = cycle(&hosts.each_ref().map(Host::id).join(","));
+    let mut run = run.env("ROCP_TEST_ATTACH", "syscalls:99999999999").start();
+    hosts.iter_mut().for_each(|host| drop(host.expect("attach")));
     run.signal(SIGINT);
-    run.wait().exits(1).stderr_has("interrupted; the call is still running");
-    host.ping();
+    assert_eq!(run.wait().exits(1).stderr.matches("interrupted; the call is still running").count(), hosts.len());
 }
 
 #[test]

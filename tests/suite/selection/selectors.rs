@@ -167,6 +167,7 @@ fn bad_selectors_are_usage_errors() {
                 assert_eq!(outcome.exits(2).stdout, "");
             }
         }
+        cli("list --slurm-job 1 --slurm-job 2").run().exits(2).stderr_has("only one job");
         cli("attach --kernel-trace").run().exits(2).stderr_has("no process is selected");
     });
 }

@@ -51,6 +51,7 @@ fn in_slurm_a_rank_is_missing_only_if_no_other_node_can_have_it() {
         };
         let _hosts = [task(1, 1), task(2, 2)];
         capture("--slurm-job 1 --ranks 0,7").run().exits(3).stderr_has("there is no rank 7");
+        capture("--slurm-job 1 --ranks 7").run().exits(1).stderr_has("there is no rank 7");
         capture("--slurm-job 2 --ranks 0,7").run().succeeds();
         capture("--slurm-job 2 --ranks 0,4-9").run().exits(3).stderr_has("there are no ranks 8-9");
     });

@@ -123,6 +123,7 @@ impl<'t, 'p> Job<'t, 'p> {
             Some(attempt) => self.proceed(attempt, tracer, timeout, is_interrupted),
             // A detach is started whatever happens, since it finishes alone.
             None if is_interrupted && self.purposes()[1] != Purpose::Detach => Err(never_started()),
+            None if is_interrupted && self.starvation.as_ref().is_some_and(Starvation::is_long) => Err(never_started()),
             None if clock::monotonic() < self.not_before => Ok(Progress::Waiting),
             None => self.begin(tracer, timeout),
         };

@@ -86,7 +86,8 @@ impl<'p> Plan<'p> {
         let mut order = Order::new(target, Operation::Attach, target.register.attach);
         order.take_care(care);
         if tool.is_stock {
-            let sampling = Effective { sent: &settings, present: &context.environment }.get_filled("ROCPROF_PC_SAMPLING_METHOD");
+            let sampling =
+                Effective { sent: &settings, present: &context.environment }.get_filled("ROCPROF_PC_SAMPLING_METHOD");
             order.add_flag(flag::DECODES, sampling.is_some_and(|method| method != b"none"));
             order.set_places(Places::choose(context, &mut settings)?);
         }

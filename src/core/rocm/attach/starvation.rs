@@ -20,6 +20,11 @@ pub struct Starvation {
 }
 
 impl Starvation {
+    /// Whether this is more than the usual moment.
+    pub fn is_long(&self) -> bool {
+        self.has_warned
+    }
+
     /// Whether the thread lacks only a CPU. Fails once it has for `timeout`.
     pub fn watch(
         watched: &mut Option<Self>,

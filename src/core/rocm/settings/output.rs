@@ -149,6 +149,11 @@ pub(in crate::rocm) fn prepare(
             check_directory(root, &join(&node.path, &node.rest)?)?;
         }
     }
+    if let Some(summary) =
+        settings.get_filled("ROCPROF_STATS_SUMMARY_OUTPUT").filter(|name| !is_one_of(name, "stdout stderr"))
+    {
+        check_length(root, &Bytes::concat(&[&prefix, b"_", summary])?)?;
+    }
     if is_stock && settings.writes_rocpd() {
         check_database(root, &prefix)?;
     }

@@ -1,4 +1,4 @@
-//! What may make the stock tool end the target, and can be judged only on its GPU or afterwards.
+//! What may make the stock tool end the target or disappoint, and can be judged only on its GPU or afterwards.
 
 use super::{Effective, values};
 use crate::buffer::text::{Shown, decimal, look_up, words};
@@ -20,6 +20,9 @@ pub fn warn(context: &Context, settings: Effective) {
 }
 
 fn warn_of_settings(context: &Context, settings: Effective) {
+    if settings.is_on("ROCPROF_SELECTED_REGIONS") {
+        context.warn(format_args!("ROCm ignores --selected-regions on an attach, and records the whole window"));
+    }
     let counters = settings.get_filled("ROCPROF_COUNTERS").or(settings.get("ROCPROF_COUNTER_GROUPS"));
     if settings.is_on("ROCPROF_COUNTER_COLLECTION") && values::counters(counters.unwrap_or_default()).nth(1).is_some() {
         context.warn(format_args!(
