@@ -6,7 +6,7 @@ use crate::disk::{Counter, Spill};
 use crate::entry::{Request, with_agent};
 use crate::interface::{Field, Obstacle, Operation, Phase, Post, flag};
 use crate::loader::Loader;
-use crate::rocm::{self, Functions};
+use crate::rocm::{self, Functions, StockTool};
 use crate::stock::Places;
 use crate::sys::Clock;
 use crate::timer::{self, Deadline};
@@ -21,6 +21,8 @@ pub struct Agent {
     counter: Counter,
     /// The stock tool keeps its first spill directory for good.
     spill: Option<CString>,
+    /// Whether the stock tool's settings are those under which it writes nothing.
+    is_quiet: bool,
     has_exit_hook: bool,
     is_exiting: bool,
 }
@@ -40,7 +42,8 @@ impl Agent {
             capture: None,
             counter: Counter::new(),
             spill: None,
-            has_exit_hook: false,
+            is_quiet: false,
+has_exit_hook: false,
             is_exiting: false,
         }
     }
@@ -107,6 +110,10 @@ impl Agent {
             if self.spill.replace(places.spill().into()).is_none() {
                 libc::at_exit(clear_at_exit);
             }
+            // Records that came after the last detach belong to no capture.
+            if core::mem::take(&mut self.is_quiet) && !request.has(flag::FOREIGN) {
+                StockTool::find().inspect(|tool| tool.flush());
+            }
             if request.has(flag::NUMBERED) {
                 self.counter.put_back();
             }
@@ -140,6 +147,7 @@ impl Agent {
             None => self.loader.again(&[], || functions.detach()),
         };
         if result == 0 {
+            self.is_quiet = places.is_some();
             self.capture = None;
             timer::cancel();
             board::post(Post::Until, now);

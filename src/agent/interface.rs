@@ -33,8 +33,9 @@ pub enum Field {
 }
 
 /// Functions that the loader might not let the agent find by name.
-pub const LINKS: [&str; 10] = [
+pub const LINKS: [&str; 11] = [
     "dlopen",
+    "dlsym",
     "pthread_create",
     "pthread_join",
     "pthread_attr_setstacksize",

@@ -27,6 +27,7 @@ unsafe extern "C" {
 #[derive(Clone, Copy)]
 pub enum Link {
     Dlopen,
+    Dlsym,
     CreateThread,
     JoinThread,
     SetStackSize,
@@ -58,12 +59,26 @@ impl Link {
     }
 }
 
-/// Lets every library see the symbols of the one that was loaded as `path`.
-pub fn make_global(path: &CStr) -> bool {
-    const LAZY_NOLOAD_GLOBAL: c_int = 0x1 | 0x4 | 0x100;
+/// The handle of the library that was loaded as `path`, or null.
+fn reopen(path: &CStr, flags: c_int) -> *const c_void {
+    const LAZY_NOLOAD: c_int = 0x1 | 0x4;
     // SAFETY: that is its type, and with NOLOAD it runs no new code.
     let dlopen = unsafe { Link::Dlopen.get::<extern "C" fn(*const c_char, c_int) -> *const c_void>() };
-    dlopen.is_some_and(|dlopen| !dlopen(path.as_ptr(), LAZY_NOLOAD_GLOBAL).is_null())
+    dlopen.map_or(null(), |dlopen| dlopen(path.as_ptr(), LAZY_NOLOAD | flags))
+}
+
+/// Lets every library see the symbols of the one that was loaded as `path`.
+pub fn make_global(path: &CStr) -> bool {
+    const GLOBAL: c_int = 0x100;
+    !reopen(path, GLOBAL).is_null()
+}
+
+/// The address of a symbol of the library that was loaded as `path`, or 0.
+pub fn symbol(path: &CStr, name: &CStr) -> usize {
+    // SAFETY: that is its type.
+    let dlsym = unsafe { Link::Dlsym.get::<extern "C" fn(*const c_void, *const c_char) -> usize>() };
+    let library = reopen(path, 0);
+    dlsym.filter(|_| !library.is_null()).map_or(0, |dlsym| dlsym(library, name.as_ptr()))
 }
 
 /// Handlers run in reverse order, among the destructors of C++ statics.

@@ -62,7 +62,7 @@ impl Loader {
     }
 
     /// Runs `call` with the variables of the earlier calls, and `overrides` in place of some.
-    pub fn again(&mut self, overrides: &[Entry], call: impl FnOnce() -> i32) -> i32 {
+    pub fn again<R>(&mut self, overrides: &[Entry], call: impl FnOnce() -> R) -> R {
         let overrides = &[overrides, self.inert()].concat();
         self.show(&Additions { overrides, ..Additions::default() }, call)
     }
@@ -72,7 +72,7 @@ impl Loader {
         self.show(&Additions { only: Some(only), ..Additions::default() }, call)
     }
 
-    fn show(&mut self, additions: &Additions, call: impl FnOnce() -> i32) -> i32 {
+    fn show<R>(&mut self, additions: &Additions, call: impl FnOnce() -> R) -> R {
         let result = self.variables.during(additions, call);
         board::post(Post::Variables, self.variables.address());
         result

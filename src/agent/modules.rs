@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use alloc::ffi::CString;
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_int};
 
@@ -9,6 +10,7 @@ const PT_LOAD: u32 = 1;
 const PT_DYNAMIC: u32 = 2;
 const DT_NEEDED: usize = 1;
 const DT_STRTAB: usize = 5;
+const DT_SONAME: usize = 14;
 
 /// The start of `struct dl_phdr_info`.
 #[repr(C)]
@@ -32,42 +34,55 @@ struct Segment {
     _alignment: usize,
 }
 
+type Visit<'a> = &'a mut dyn FnMut(&Module) -> bool;
+
 // SAFETY: this is the standard declaration, with our own type for the data.
 #[allow(improper_ctypes, reason = "libc only passes the pointer on")]
 unsafe extern "C" {
-    safe fn dl_iterate_phdr(visit: extern "C" fn(&Module, usize, &mut Search) -> c_int, search: &mut Search) -> c_int;
+    safe fn dl_iterate_phdr(visit: extern "C" fn(&Module, usize, &mut Visit) -> c_int, data: &mut Visit) -> c_int;
 }
 
-struct Search {
-    address: usize,
-    /// The file names of the tools, and of all that the profiler's libraries need.
-    names: Vec<Vec<u8>>,
-    is_profiler: bool,
+/// Visits the loaded modules until one is accepted. A library comes before those that it brought in.
+fn any_module(mut accepts: Visit) {
+    #[allow(improper_ctypes_definitions, reason = "libc only passes the pointer on")]
+    extern "C" fn visit(module: &Module, _: usize, accepts: &mut Visit) -> c_int {
+        accepts(module).into()
+    }
+    dl_iterate_phdr(visit, &mut accepts);
 }
 
 /// Whether `address` is in one of ROCm's profiling libraries, in one of the colon-separated
 /// `tools`, or in a library that one of those needs, other than libc.
 pub fn is_profiler(address: usize, tools: &CStr) -> bool {
-    let names = tools.to_bytes().split(|&byte| byte == b':').map(|path| file_name(path).to_vec()).collect();
-    let mut search = Search { address, names, is_profiler: false };
-    dl_iterate_phdr(visit, &mut search);
-    search.is_profiler
+    let mut names: Vec<_> = tools.to_bytes().split(|&byte| byte == b':').map(|path| file_name(path).to_vec()).collect();
+    let mut verdict = false;
+    any_module(&mut |module| {
+        let name = file_name(module.path().to_bytes());
+        let is_named = name.starts_with(b"librocprof") || names.iter().any(|known| known == name);
+        let is_profiler = is_named && !name.is_empty() && !name.starts_with(b"libc.") && !name.starts_with(b"ld-");
+        if is_profiler {
+            names.extend(module.strings(DT_NEEDED).into_iter().map(|needed| file_name(needed).to_vec()));
+        }
+        let holds = module.holds(address);
+        verdict = holds && is_profiler;
+        holds
+    });
+    verdict
 }
 
-/// The loader lists a library before those that it brought in.
-extern "C" fn visit(module: &Module, _: usize, search: &mut Search) -> c_int {
-    let name = file_name(module.path());
-    let is_named = name.starts_with(b"librocprof") || search.names.iter().any(|known| known == name);
-    let is_profiler = is_named && !name.is_empty() && !name.starts_with(b"libc.") && !name.starts_with(b"ld-");
-    let holds = |segment: &Segment| search.address.wrapping_sub(module.bias.wrapping_add(segment.start)) < segment.size;
-    if module.segments().iter().any(|segment| segment.kind == PT_LOAD && holds(segment)) {
-        search.is_profiler = is_profiler;
-        return 1;
-    }
-    if is_profiler {
-        module.add_needs(&mut search.names);
-    }
-    0
+/// What the stock tool was loaded as. One that came as a memfd is known only by its SONAME.
+pub fn stock_tool() -> Option<CString> {
+    let is_stock = |name: &[u8]| {
+        let rest = name.strip_prefix(b"librocprofiler-sdk-tool");
+        rest.is_some_and(|rest| !rest.starts_with(b"-kokkos"))
+    };
+    let mut path = None;
+    any_module(&mut |module| {
+        let is_it = is_stock(file_name(module.path().to_bytes())) || module.strings(DT_SONAME).into_iter().any(is_stock);
+        path = is_it.then(|| module.path().into());
+        is_it
+    });
+    path
 }
 
 fn file_name(path: &[u8]) -> &[u8] {
@@ -75,9 +90,9 @@ fn file_name(path: &[u8]) -> &[u8] {
 }
 
 impl Module {
-    fn path(&self) -> &[u8] {
+    fn path(&self) -> &CStr {
         // SAFETY: the loader gives a string, which lasts as long as the visit.
-        if self.path.is_null() { b"" } else { unsafe { CStr::from_ptr(self.path) }.to_bytes() }
+        if self.path.is_null() { c"" } else { unsafe { CStr::from_ptr(self.path) } }
     }
 
     fn segments(&self) -> &[Segment] {
@@ -85,19 +100,22 @@ impl Module {
         unsafe { core::slice::from_raw_parts(self.segments, self.count.into()) }
     }
 
-    fn add_needs(&self, names: &mut Vec<Vec<u8>>) {
-        let Some(dynamic) = self.segments().iter().find(|segment| segment.kind == PT_DYNAMIC) else { return };
+    fn holds(&self, address: usize) -> bool {
+        let offset = |segment: &Segment| address.wrapping_sub(self.bias.wrapping_add(segment.start));
+        self.segments().iter().any(|segment| segment.kind == PT_LOAD && offset(segment) < segment.size)
+    }
+
+    /// The strings that the entries with this tag in its dynamic table name.
+    fn strings(&self, wanted: usize) -> Vec<&[u8]> {
+        let Some(dynamic) = self.segments().iter().find(|segment| segment.kind == PT_DYNAMIC) else { return Vec::new() };
         let first = core::ptr::with_exposed_provenance::<[usize; 2]>(self.bias.wrapping_add(dynamic.start));
         // SAFETY: the loader has mapped and used this table.
-        let entries =
-            unsafe { core::slice::from_raw_parts(first, dynamic.size / 16) }.iter().take_while(|[tag, _]| *tag != 0);
-        let Some(&[_, strings]) = entries.clone().find(|[tag, _]| *tag == DT_STRTAB) else { return };
-        // glibc adds the bias in place, and musl does not.
-        let strings = if strings < self.bias { strings + self.bias } else { strings };
-        for [_, offset] in entries.filter(|[tag, _]| *tag == DT_NEEDED) {
-            // SAFETY: the loader has read this string.
-            let name = unsafe { CStr::from_ptr(core::ptr::with_exposed_provenance(strings + offset)) };
-            names.push(file_name(name.to_bytes()).to_vec());
-        }
+        let table = unsafe { core::slice::from_raw_parts(first, dynamic.size / 16) };
+        let values = |wanted| table.iter().take_while(|[tag, _]| *tag != 0).filter(move |[tag, _]| *tag == wanted).map(|[_, value]| *value);
+        // glibc mostly adds the bias in place, and musl does not.
+        let start = values(DT_STRTAB).flat_map(|start| [start, start.wrapping_add(self.bias)]).find(|&start| self.holds(start));
+        // SAFETY: the loader has read these strings.
+        let string = |at: usize| unsafe { CStr::from_ptr(core::ptr::with_exposed_provenance(at)) }.to_bytes();
+        start.map_or(Vec::new(), |start| values(wanted).map(|offset| string(start + offset)).collect())
     }
 }

@@ -5,13 +5,11 @@
 use core::ffi::{CStr, c_char, c_int};
 use core::mem::transmute;
 
-use crate::libc::Link;
+use crate::libc::{self, Link};
+use crate::modules;
 
 type Attach = extern "C" fn(*const u8, *const c_char) -> c_int;
 type Detach = extern "C" fn() -> c_int;
-
-/// A list of no variables, as `rocprofiler_register_attach` takes it.
-pub const NO_SETTINGS: &[u8] = &[0; 8];
 
 #[derive(Clone, Copy)]
 pub struct Functions {
@@ -36,6 +34,35 @@ impl Functions {
 
     pub fn detach(self) -> i32 {
         self.detach.map_or(-1, |detach| detach())
+    }
+}
+
+/// The stock tool's `rocprofiler_tool_configure_attach_result_t`. Through it the tool can be
+/// called behind the SDK's back, which starts no tracing and involves no other tool.
+#[repr(C)]
+pub struct StockTool {
+    _size: usize,
+    attach: Option<extern "C" fn(usize, usize, u64, usize) -> c_int>,
+    detach: Option<extern "C" fn(usize)>,
+    data: usize,
+}
+
+impl StockTool {
+    pub fn find() -> Option<&'static Self> {
+        type Configure = extern "C" fn(u32, *const c_char, u32, &mut [usize; 3]) -> Option<&'static StockTool>;
+        let address = libc::symbol(&modules::stock_tool()?, c"rocprofiler_configure_attach");
+        // SAFETY: that is its type, and in this tool it only returns the address of a static.
+        unsafe { transmute::<usize, Option<Configure>>(address) }?(0, c"".as_ptr(), 0, &mut [0; 3])
+    }
+
+    /// An attach with no contexts to start does only that.
+    pub fn read_settings(&self) {
+        self.attach.map(|attach| attach(0, 0, 0, self.data));
+    }
+
+    /// Has it write what it has recorded, as its settings say, and forget that.
+    pub fn flush(&self) {
+        self.detach.inspect(|detach| detach(self.data));
     }
 }
 

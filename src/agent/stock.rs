@@ -10,7 +10,7 @@ use crate::entry::Request;
 use crate::environment::Entry;
 use crate::interface::{Field, Obstacle, Path, Post, REFUGE_NAME};
 use crate::loader::Loader;
-use crate::rocm::{Functions, NO_SETTINGS};
+use crate::rocm::{Functions, StockTool};
 use crate::{board, sys};
 
 /// With these the tool writes nothing. It keeps them until the next attach, or the job's exit.
@@ -23,10 +23,6 @@ const QUIET: [Entry; 7] = [
     Entry::fixed(c"ROCPROF_STATS_SUMMARY=0"),
     Entry::fixed(c"ROCPROF_STATS_SUMMARY_PER_DOMAIN=0"),
 ];
-
-/// ROCm sets these at each attach. Given a place for the one call, they are not kept.
-const SET_AGAIN: [Entry; 2] =
-    [Entry::fixed(c"ROCP_TOOL_LIBRARIES="), Entry::fixed(c"ROCPROFILER_REGISTER_TOOL_ATTACHED=1")];
 
 /// Whether a thread has been given a working directory of its own, which must then follow the job's.
 static HAS_MOVED: AtomicBool = AtomicBool::new(false);
@@ -86,12 +82,11 @@ impl Places {
     }
 
     /// Ends the capture. If its files can go nowhere it goes on, unless it `must_end`.
-    pub fn detach(&self, loader: &mut Loader, functions: Functions, tool: &CStr, must_end: bool) -> i32 {
-        // An attach in mid-capture only makes the tool read its settings again.
+    pub fn detach(&self, loader: &mut Loader, functions: Functions, tools: &CStr, must_end: bool) -> i32 {
+        let tool = StockTool::find();
         let retune = |loader: &mut Loader, settings: &[Entry]| {
-            let result = loader.again(&[settings, &SET_AGAIN].concat(), || functions.attach(NO_SETTINGS, tool));
+            loader.again(settings, || tool.map(StockTool::read_settings));
             Counter::take();
-            result
         };
         let quiet = &[&QUIET, self.quiet_directory.as_slice()].concat();
         if let Err(code) = find_working_directory().and_then(|()| self.try_spill()) {
@@ -101,23 +96,23 @@ impl Places {
         let needs = Needs { bytes: self.needs.bytes + 2 * Spill(&self.spill).bytes(), ..self.needs };
         let obstacle = self.try_output(needs).err();
         if let Some(code) = obstacle {
-            if let Some(settings) = self.divert(needs) {
+            if let Some(settings) = tool.and_then(|_| self.divert(needs)) {
                 retune(loader, &settings);
-            } else if must_end {
+            } else if must_end && tool.is_some() {
                 retune(loader, quiet);
             } else {
                 return code;
             }
         }
-        let result = loader.again_with_only(is_read_late, || functions.detach());
+        let detach = || functions.detach();
+        let is_alone = !tools.to_bytes().contains(&b':');
+        let result = if is_alone { loader.again_with_only(is_read_late, detach) } else { loader.again(&[], detach) };
         if result != 0 {
             return result;
         }
         // A call that was in progress leaves a record after this, which the tool would write at the
-        // job's exit, over the capture or into an abort. A capture of nothing resets it.
-        if retune(loader, quiet) == 0 {
-            functions.detach();
-        }
+        // job's exit: over the capture, or into an abort.
+        retune(loader, quiet);
         let filled =
             || self.try_output(Needs { files: 1, bytes: 1 }).err().map(|code| Obstacle::Filled.code(code as u16));
         board::post(Post::Trouble, obstacle.or_else(filled).unwrap_or(0) as u64);
@@ -142,7 +137,7 @@ impl Places {
 /// The tool has read its settings by the detach, which may take minutes. It still reads these, and
 /// any that its file names refer to.
 fn is_read_late(name: &[u8]) -> bool {
-    let is_setting = name.starts_with(b"ROCPROF") || name.starts_with(b"ROCP_") || name.starts_with(b"HSA_TOOLS_");
+    let is_setting = name.starts_with(b"ROCPROF") || name.starts_with(b"ROCP_TOOL_") || name.starts_with(b"HSA_TOOLS_");
     !is_setting || name.starts_with(b"ROCPROF_MPI_") || matches!(name, b"ROCPROF_TIME_FORMAT" | b"ROCPROF_DATE_FORMAT")
 }
 

@@ -17,6 +17,11 @@ static size_t tool_count;
 static bool is_forced;
 static bool is_attached;
 
+// As in ROCm, its number cannot be known from outside.
+static uint64_t only_context(void) {
+    return 255 + (uint64_t)getpid() % 65000;
+}
+
 static void load_tool(const char *path) {
     void *library = dlopen(path, RTLD_LOCAL | RTLD_LAZY);
     if (!library)
@@ -89,7 +94,7 @@ EXPORT int rocprofiler_attach(void) {
     is_attached = true;
     for (struct tool *tool = tools; tool < tools + tool_count; tool++)
         if (tool->session)
-            tool->session->attach(NULL, NULL, 0, tool->session->data);
+            tool->session->attach(NULL, &(uint64_t){only_context()}, 1, tool->session->data);
     return 0;
 }
 
@@ -101,9 +106,8 @@ EXPORT int rocprofiler_detach(void) {
     return 0;
 }
 
-// The tools' one context has a number that, as in ROCm, cannot be known from outside.
 EXPORT int rocprofiler_context_is_active(uint64_t context, int *status) {
-    bool exists = context == 255 + (uint64_t)getpid() % 65000;
+    bool exists = context == only_context();
     *status = exists && is_attached;
     return exists ? 0 : 2;
 }

@@ -75,7 +75,9 @@ static int attach(ATTACH_PARAMETERS) {
         config.output_name = text("%s_%u", fresh.output_name, session);
         free(fresh.output_name);
     }
-    start_recording();
+    // Tracing starts with the contexts.
+    if (count > 0)
+        start_recording();
     return 0;
 }
 

@@ -22,6 +22,7 @@ mod held;
 mod idle;
 mod launch;
 pub mod record;
+mod seccomp;
 mod site;
 mod stub;
 mod task;

@@ -204,3 +204,15 @@ pub fn is_filtered() -> bool {
     // No thread has this id, so the kernel itself would answer ESRCH.
     Pid::from_raw(i32::MAX).is_some_and(|nobody| request(nobody, Request::Seize) != Err(Errno::SRCH))
 }
+
+/// The instructions of a thread's seccomp filter number `index`. It takes CAP_SYS_ADMIN.
+pub fn seccomp_filter(tid: Pid, index: usize) -> Result<Bytes> {
+    let mut program = Bytes::new();
+    program.extend_zeroed(BPF_MAXINSNS as usize * size_of::<sock_filter>())?;
+    let arguments =
+        [PTRACE_SECCOMP_GET_FILTER as usize, tid.as_raw_pid() as usize, index, program.as_mut_ptr() as usize, 0, 0];
+    // SAFETY: the buffer holds the longest filter that there can be.
+    let count = unsafe { syscall(__NR_ptrace, arguments) }?;
+    program.truncate(count * size_of::<sock_filter>());
+    Ok(program)
+}

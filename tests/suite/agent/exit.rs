@@ -77,3 +77,13 @@ fn a_job_that_is_killed_before_its_files_are_complete_is_no_success() {
     let report = only(&capturing.wait().exits(1).stderr_has("before its tool had finished"));
     assert_eq!(listed(&report).len(), 1);
 }
+
+#[test]
+fn a_tool_beside_the_stock_one_sees_each_capture_once() {
+    let (rocm, mut host) = (Rocm::current(), Host::with(&[]));
+    for _ in 0..2 {
+        files_of(&mut capture(&host, &format!("-t {}:{}", rocm.stock_tool(), rocm.test_tool())));
+    }
+    host.ping();
+    assert_eq!(["attached", "detached"].map(|line| host.lines(line).len()), [2, 2]);
+}

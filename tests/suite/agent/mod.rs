@@ -44,7 +44,7 @@ fn ended(host: &Host) -> Value {
 }
 
 /// Every name below `directory`, those of directories too.
-fn everything_in(directory: &Path) -> Vec<String> {
+pub fn everything_in(directory: &Path) -> Vec<String> {
     let mut names = Vec::new();
     for entry in fs::read_dir(directory).unwrap().map(Result::unwrap) {
         let name = entry.file_name().into_string().unwrap();

@@ -130,8 +130,6 @@ fn a_detach_that_timed_out_has_its_files_listed_by_the_next() {
     let tools = format!("-t {}:{} --env ROCP_TEST_DETACH=block", rocm.stock_tool(), rocm.test_tool());
     let outcome = on(&host, &format!("--json --kernel-trace -o x -d 0 --timeout 1 {tools}")).run().exits(1);
     assert_eq!(only(&outcome)["cause"], "timeout");
-    // Once for the capture, and once for the empty one after it.
-    host.ask("release");
     host.ask("release");
     ended(&host);
     assert_eq!(files_of(&mut on(&host, "detach --json")), [host.directory.path("x_results.db")]);

@@ -24,7 +24,10 @@ fn words(name: &str) -> Vec<String> {
     env::var(name).unwrap_or_default().split_whitespace().map(String::from).collect()
 }
 
-pub fn compile(name: &str, flags: &[&str]) -> String {
+/// A code object with `late_kernel`.
+pub static LATE: LazyLock<String> = LazyLock::new(|| compile("late", &["--genco"]));
+
+fn compile(name: &str, flags: &[&str]) -> String {
     let compiler = Some(words("ROCINJECT_TEST_HIPCC")).filter(|words| !words.is_empty());
     let compiler = compiler.unwrap_or_else(|| vec![path("bin/hipcc")]);
     let output = format!("{}/real-{name}", env!("CARGO_TARGET_TMPDIR"));
@@ -54,7 +57,7 @@ impl Job {
         }
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         // Nothing is built while the job runs.
-        binary();
+        let _ = (binary(), &*LATE);
         let words = [words("ROCINJECT_TEST_PREFIX"), vec![WORKLOAD.clone()]].concat();
         let (directory, mut job) = (TempDir::shared(), command(&words[0]));
         job.args(&words[1..]).current_dir(&directory).env("LD_LIBRARY_PATH", path("lib"));
@@ -82,6 +85,7 @@ impl Job {
     pub fn rocinject(&self, arguments: &[&str]) -> Command {
         let mut rocinject = rocinject(arguments);
         rocinject.args(["--attach-children=false", "-p", &self.pid]).current_dir(&self.directory);
+        rocinject.envs(env::var("ROCINJECT_NO_AGENT").map(|value| ("ROCINJECT_NO_AGENT", value)));
         rocinject
     }
 

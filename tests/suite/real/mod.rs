@@ -1,6 +1,7 @@
 //! Captures from a real ROCm install, with a GPU or on an emulator. `docs/testing.md` says how to run them.
 
 mod captures;
+mod harms;
 mod job;
 mod limits;
 mod trace;

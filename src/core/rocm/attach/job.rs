@@ -1,5 +1,6 @@
 //! Taking one plan's steps, one call after another, without ever waiting for the target.
 
+use linux_raw_sys::general::{__NR_memfd_create, MFD_CLOEXEC};
 use rustix::fd::OwnedFd;
 use rustix::process::Pid;
 
@@ -207,6 +208,10 @@ impl<'t, 'p> Job<'t, 'p> {
             Phase::Stopping(mut stopping) => {
                 if stopping.poll(process).map_err(|error| explain(plan, process, error))? {
                     let mut held = stopping.hold(process).map_err(|error| explain(plan, process, error))?;
+                    if plan.step().purpose() == Purpose::SendAgent && held.would_die_of(__NR_memfd_create, MFD_CLOEXEC)
+                    {
+                        return plan.skip_agent(tracer.frontend).map(|()| Progress::Moved);
+                    }
                     if attempt.borrowed.is_none() {
                         held.start_wait_over();
                     }

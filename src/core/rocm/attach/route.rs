@@ -73,12 +73,30 @@ impl Plan<'_> {
         let error @ -4095..0 = result else { return self.locate_agent(result) };
         match Errno::from_raw_os_error(-error) {
             // The tool would run into these too, and abort.
-            errno @ (Errno::MFILE | Errno::NFILE | Errno::NOMEM) => Err(Error::system("make a file in it", errno)),
+            errno @ (Errno::MFILE | Errno::NFILE) => Err(refusal(Obstacle::Output, errno, self.goal)),
+            Errno::FBIG if self.tool.is_stock => Err(refusal(Obstacle::Spill, Errno::FBIG, self.goal)),
+            Errno::NOMEM => Err(Error::system("make a file in it", Errno::NOMEM)),
             errno => {
                 self.advance();
                 self.forgo_agent(format_args!("it may not make a memfd ({})", Reason(errno)), frontend)
             }
         }
+    }
+
+    /// Passes over both steps of the loading.
+    pub(super) fn skip_agent(&mut self, frontend: &dyn Frontend) -> Result<()> {
+        self.advance();
+        self.advance();
+        self.forgo_agent(format_args!("its seccomp filter would kill it for making a memfd"), frontend)
+    }
+
+    /// Follows `Step::DropAgent`, with the result of the probe before it.
+    pub(super) fn agent_dropped(&mut self, probed: i32, frontend: &dyn Frontend) -> Result<()> {
+        if probed < 0 {
+            return Err(refusal(Obstacle::Output, Errno::MFILE, self.goal));
+        }
+        self.advance();
+        self.forgo_agent(format_args!("it may not run code from a memfd"), frontend)
     }
 
     /// Follows `Step::LoadAgent`. Only the loader's list tells its outcome: the result is half a pointer.
@@ -91,7 +109,7 @@ impl Plan<'_> {
                 route.agent = agent;
                 self.advance();
             }
-            _ => self.replace_step(Step::DropAgent { close }),
+            _ => self.replace_step(Step::ProbeDescriptors { close }),
         }
         Ok(())
     }

@@ -35,9 +35,18 @@ pub enum Step<'p> {
         dlopen: Address,
         close: Address,
     },
-    /// Takes the place of a `LoadAgent` that failed.
+    /// These take the place of a `LoadAgent` that failed, in turn. The first makes another memfd, to
+    /// tell a policy from a lack of descriptors, on which the tool would abort.
+    ProbeDescriptors {
+        close: Address,
+    },
+    DropProbe {
+        close: Address,
+        descriptor: i32,
+    },
     DropAgent {
         close: Address,
+        probed: i32,
     },
     SendTool {
         path: &'p [u8],
@@ -53,7 +62,7 @@ impl Step<'_> {
             Self::StartHelper { .. } => Purpose::StartHelper,
             Self::SendAgent => Purpose::SendAgent,
             Self::LoadAgent { .. } => Purpose::LoadAgent,
-            Self::DropAgent { .. } => Purpose::DropAgent,
+            Self::ProbeDescriptors { .. } | Self::DropProbe { .. } | Self::DropAgent { .. } => Purpose::DropAgent,
             Self::SendTool { .. } => Purpose::SendTool,
             Self::Attach(_) => Purpose::Attach,
             Self::Detach(_) => Purpose::Detach,
@@ -70,7 +79,9 @@ impl Plan<'_> {
             Step::StartHelper { pthread_create } => Task::start_thread(&self.site, pthread_create, HELPER_THREAD),
             Step::SendAgent => Task::store_file(&self.site, agent::LABEL, agent::IMAGE),
             Step::LoadAgent { dlopen, .. } => Task::new(dlopen, [paths, Argument::Word(RTLD_NOW)]),
-            Step::DropAgent { close } => Task::new(close, [Argument::Word(self.descriptor as u64)]),
+            Step::ProbeDescriptors { .. } => Task::store_file(&self.site, agent::LABEL, b""),
+            Step::DropProbe { close, descriptor } => Task::new(close, [Argument::Word(descriptor as u64)]),
+            Step::DropAgent { close, .. } => Task::new(close, [Argument::Word(self.descriptor as u64)]),
             Step::SendTool { path, contents } => {
                 let name = split_last(path, b'/').1;
                 Task::store_file(&self.site, &name[..name.len().min(MAX_LABEL)], contents)
@@ -124,10 +135,15 @@ impl Plan<'_> {
             (Step::StartHelper { .. }, other) => bail!(System, "pthread_create failed in it with {other}"),
             (Step::SendAgent, _) => self.agent_sent(result, frontend).map(|()| false),
             (Step::LoadAgent { close, .. }, _) => self.agent_loaded(process, close).map(|()| false),
-            (Step::DropAgent { .. }, _) => {
-                self.advance();
-                self.forgo_agent(format_args!("it may not run code from a memfd"), frontend).map(|()| false)
+            (Step::ProbeDescriptors { close }, descriptor @ 0..) => {
+                self.replace_step(Step::DropProbe { close, descriptor });
+                Ok(false)
             }
+            (Step::ProbeDescriptors { close }, probed) | (Step::DropProbe { close, descriptor: probed }, _) => {
+                self.replace_step(Step::DropAgent { close, probed });
+                Ok(false)
+            }
+            (Step::DropAgent { probed, .. }, _) => self.agent_dropped(probed, frontend).map(|()| false),
             (Step::SendTool { .. }, error @ -4095..0) => {
                 Err(Error::system("store the tool in it", Errno::from_raw_os_error(-error)))
             }
