@@ -43,7 +43,7 @@ impl Agent {
             counter: Counter::new(),
             spill: None,
             is_quiet: false,
-has_exit_hook: false,
+            has_exit_hook: false,
             is_exiting: false,
         }
     }

@@ -78,7 +78,8 @@ pub fn stock_tool() -> Option<CString> {
     };
     let mut path = None;
     any_module(&mut |module| {
-        let is_it = is_stock(file_name(module.path().to_bytes())) || module.strings(DT_SONAME).into_iter().any(is_stock);
+        let is_it =
+            is_stock(file_name(module.path().to_bytes())) || module.strings(DT_SONAME).into_iter().any(is_stock);
         path = is_it.then(|| module.path().into());
         is_it
     });
@@ -107,13 +108,22 @@ impl Module {
 
     /// The strings that the entries with this tag in its dynamic table name.
     fn strings(&self, wanted: usize) -> Vec<&[u8]> {
-        let Some(dynamic) = self.segments().iter().find(|segment| segment.kind == PT_DYNAMIC) else { return Vec::new() };
+        let Some(dynamic) = self.segments().iter().find(|segment| segment.kind == PT_DYNAMIC) else {
+            return Vec::new();
+        };
         let first = core::ptr::with_exposed_provenance::<[usize; 2]>(self.bias.wrapping_add(dynamic.start));
         // SAFETY: the loader has mapped and used this table.
         let table = unsafe { core::slice::from_raw_parts(first, dynamic.size / 16) };
-        let values = |wanted| table.iter().take_while(|[tag, _]| *tag != 0).filter(move |[tag, _]| *tag == wanted).map(|[_, value]| *value);
+        let values = |wanted| {
+            table
+                .iter()
+                .take_while(|[tag, _]| *tag != 0)
+                .filter(move |[tag, _]| *tag == wanted)
+                .map(|[_, value]| *value)
+        };
         // glibc mostly adds the bias in place, and musl does not.
-        let start = values(DT_STRTAB).flat_map(|start| [start, start.wrapping_add(self.bias)]).find(|&start| self.holds(start));
+        let start =
+            values(DT_STRTAB).flat_map(|start| [start, start.wrapping_add(self.bias)]).find(|&start| self.holds(start));
         // SAFETY: the loader has read these strings.
         let string = |at: usize| unsafe { CStr::from_ptr(core::ptr::with_exposed_provenance(at)) }.to_bytes();
         start.map_or(Vec::new(), |start| values(wanted).map(|offset| string(start + offset)).collect())

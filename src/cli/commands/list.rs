@@ -10,8 +10,8 @@ use rocinject_core::error::{Error, Result};
 use rocinject_core::process::Process;
 use rocinject_core::process::environment::Environment;
 use rocinject_core::process::status::Status;
-use rocinject_core::rocm::target::attachment::Purpose;
-use rocinject_core::rocm::target::{Inspection, detect};
+use rocinject_core::rocm::target::attachment::{Purpose, attached_by_stranger};
+use rocinject_core::rocm::target::{Inspection, Stranger, detect};
 use rocinject_core::rocm::tool::Context;
 use rocinject_core::sys::clock::Time;
 use rocinject_core::sys::file;
@@ -82,7 +82,13 @@ impl Entry {
             board.filter(|board| board.is_unreported || attached_since.is_some()).and_then(|board| board.until);
         let unreported = target.as_ref().ok().filter(|target| target.state.unreported().is_some());
         let unreported = unreported.map(|target| files_of(target, console).unwrap_or_default());
-        let obstacle = target.and_then(|target| target.ready_for(Purpose::Attach)).err();
+        let obstacle = target
+            .and_then(|target| {
+                target.ready_for(Purpose::Attach)?;
+                // An attach would ask the process itself, which a list does not.
+                if target.stranger == Stranger::Likely { Err(attached_by_stranger()) } else { Ok(()) }
+            })
+            .err();
         Ok(Self {
             pid,
             status,

@@ -9,6 +9,7 @@ use rustix::fs::{CWD, FileType, Mode, OFlags, RawDir, fstat, openat, readlinkat_
 use rustix::io::{Errno, Result, read, retry_on_intr, write};
 use rustix::process::{Resource, getrlimit};
 
+use super::clock::Time;
 use crate::buffer::pages::Bytes;
 
 /// The size of the longest path that the kernel takes, with its terminator.
@@ -60,6 +61,7 @@ pub struct Metadata {
     pub uid: u32,
     pub gid: u32,
     pub size: u64,
+    pub modified: Time,
     /// The device and the inode, which together say which file it is.
     pub id: [u64; 2],
 }
@@ -68,7 +70,8 @@ impl Metadata {
     pub fn of(file: &OwnedFd) -> Result<Self> {
         let stat = fstat(file)?;
         let (size, id) = (stat.st_size as u64, [stat.st_dev, stat.st_ino]);
-        Ok(Self { mode: stat.st_mode, uid: stat.st_uid, gid: stat.st_gid, size, id })
+        let modified = Time::from_secs(stat.st_mtime as u64) + Time(stat.st_mtime_nsec);
+        Ok(Self { mode: stat.st_mode, uid: stat.st_uid, gid: stat.st_gid, size, modified, id })
     }
 
     /// Of the file at `path`, following links.

@@ -60,7 +60,8 @@ fn a_variable_that_the_job_sets_in_mid_call_stays() {
     expected.retain(|variable| variable != "OLD=1");
     expected.extend(["OLD=2".into(), "NEW=3".into()]);
     let mut after = variables(&mut host);
-    [&mut expected, &mut after].map(|variables| variables.sort());
+    expected.sort();
+    after.sort();
     assert_eq!(after, expected);
 }
 

@@ -5,6 +5,7 @@ mod absent;
 mod disk;
 mod environment;
 mod exit;
+mod failures;
 mod gpu;
 mod signals;
 mod strangers;
@@ -27,7 +28,7 @@ fn installs() -> impl Iterator<Item = Rocm> {
 }
 
 /// A host whose stock tool spills, leaves a late record and counts its sessions, as on a busy job.
-fn busy(rocm: &Rocm, options: &[&str]) -> Host {
+pub fn busy(rocm: &Rocm, options: &[&str]) -> Host {
     Host::start(rocm.host().args(options).env("STANDIN_BUSY_GPU", "1").env("STANDIN_SESSION_SUFFIX", "1"))
 }
 

@@ -4,7 +4,7 @@ use std::fs;
 
 use super::{busy, row, session_file};
 use crate::capture::{author, capture, files_of, on, only};
-use crate::support::{Host, Launch, Rocm};
+use crate::support::{Host, Launch, Rocm, wait_until};
 
 fn abandon_capture(host: &mut Host, rocm: &Rocm) {
     let settings = "ROCPROF_KERNEL_TRACE=1 ROCPROF_OUTPUT_FILE_NAME=theirs ROCPROF_OUTPUT_FORMAT=rocpd";
@@ -28,6 +28,17 @@ fn one_that_has_spill_files_is_listed_and_can_be_ended() {
         host.finish().succeeds();
         assert_eq!((fs::read(&file).unwrap(), fs::exists(session_file(&host)).unwrap()), (contents, false));
     }
+}
+
+#[test]
+fn one_that_is_newer_than_any_spill_file_is_listed() {
+    let rocm = Rocm::current();
+    let mut host = Host::start(rocm.host().env("STANDIN_SESSION_SUFFIX", "1"));
+    abandon_capture(&mut host, &rocm);
+    assert_eq!(row(&host)["outcome"], "attached");
+    host.ask("detach");
+    wait_until("its files are written", || row(&host)["outcome"] == "attachable");
+    fs::remove_file(session_file(&host)).unwrap();
 }
 
 #[test]

@@ -143,11 +143,10 @@ fn a_capture_that_rocprofv3_abandoned_can_be_ended() {
     rocprofv3.expect_stdout("Press Enter");
     command("kill").args(["-KILL", "--", &format!("-{}", rocprofv3.pid())]).run().succeeds();
     rocprofv3.wait();
-    job.work(1);
-    assert_eq!(only(&job.rocinject(&["attach", "--json"]).run().exits(1))["cause"], "already_attached");
-    job.work(199);
+    job.work(2);
     assert_eq!(state(&job)["outcome"], "attached");
-    assert_eq!(Trace::of(&job.detach(), "kernel_trace").launches(), [200, 400]);
+    assert_eq!(only(&job.rocinject(&["attach", "--json"]).run().exits(1))["cause"], "already_attached");
+    assert_eq!(Trace::of(&job.detach(), "kernel_trace").launches(), [2, 4]);
     assert_eq!(only(&job.rocinject(&["detach", "--json"]).run().exits(1))["cause"], "not_attached");
     job.ends_well();
 }
@@ -158,10 +157,17 @@ fn capture_at_risk(job: &mut Job, name: &str, format: &str, kill_after: Option<D
     let mut capturing = start(job);
     let Some(delay) = kill_after else { return listed(&only(&capturing.wait().succeeds())) };
     std::thread::sleep(delay);
-    capturing.signal(libc::SIGKILL);
+    // It may have finished, and is then a zombie.
+    command("kill").args(["-KILL", &capturing.pid().to_string()]).run().succeeds();
     capturing.wait();
     wait_until("the capture is over", || state(job)["outcome"] == "attachable");
-    let files: Vec<_> = job.directory.files().iter().filter(|file| file.starts_with(name)).map(|file| job.directory.path(file)).collect();
+    let files: Vec<_> = job
+        .directory
+        .files()
+        .iter()
+        .filter(|file| file.starts_with(name))
+        .map(|file| job.directory.path(file))
+        .collect();
     // It died before the attach, and the capture is still to be made.
     if files.is_empty() { listed(&only(&start(job).wait().succeeds())) } else { files }
 }
@@ -173,7 +179,7 @@ fn twenty_captures_of_which_half_are_killed() {
     let mut captures = Vec::new();
     for round in 0..20 {
         random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        let kill_after = (round % 2 == 0).then(|| Duration::from_millis((random >> 33) % 700));
+        let kill_after = (round % 2 == 0).then(|| Duration::from_millis((random >> 33) % 500));
         job.ask(&format!("load {}", *LATE));
         job.ask("launch");
         job.ask("spin");

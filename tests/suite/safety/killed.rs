@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 use std::process::Command;
 
 use super::canary::Canary;
-use super::{assert_untraced, detach, helpers, program, settled};
-use crate::support::{Launch, command, status_field};
+use super::{assert_untraced, detach, helpers, listed, program, settled};
+use crate::agent::{busy, everything_in};
+use crate::capture::{files_of, on};
+use crate::support::{Launch, Rocm, Snapshot, command, rocinject, status_field, wait_until};
 
 /// Runs an attach or a detach once for each place where it can die. Each time the canary
 /// must be intact, the record true, and the process must end up as if nothing had gone wrong.
@@ -101,4 +103,34 @@ fn during_a_detach_that_is_followed_call_by_call() {
 #[test]
 fn while_it_starts_the_helper() {
     sweep("read", "", false);
+}
+
+/// The whole of a timed capture with the stock tool, where the target has the most to do alone.
+#[test]
+fn during_a_capture_that_the_target_must_finish() {
+    let (killer, rocm) = (program("cc", "killer.c", &[]), Rocm::current());
+    let (mut place, mut captures) = ([0, 0], BTreeSet::new());
+    loop {
+        let mut host = busy(&rocm, &["--handle", "15", "--variables"]);
+        let variables = host.lines("variable");
+        let mut capture = under(&killer, place, &rocinject(&["-p", &host.id(), "--kernel-trace", "-d", "0"]));
+        let end = capture.current_dir(&host.directory).start().expect("end");
+        // Calls that only read are the same to the target as the effect before them.
+        place = [place[0] + 1, 0];
+        if end.field::<String>("before") == "nothing" {
+            break;
+        }
+        wait_until("the capture is over", || listed(host.pid()) == "attachable");
+        let left = everything_in(&host.directory);
+        assert!(left.len() <= 1 && left.iter().all(|name| name.ends_with("_results.db")), "{place:?}: {left:?}");
+        captures.insert(left.len());
+        host.ask("variables");
+        assert_eq!(host.lines("variable")[variables.len()..], variables, "{place:?}");
+        host.signal(libc::SIGTERM);
+        host.expect("handled 15");
+        assert_eq!(files_of(&mut on(&host, "--json --kernel-trace -d 0")).len(), 1);
+        assert_eq!(Snapshot::of(host.pid()).fds.len(), 4, "{place:?}");
+        host.finish().succeeds();
+    }
+    assert_eq!(captures.len(), 2, "the kills fell on one side of the attach only");
 }

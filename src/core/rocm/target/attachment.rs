@@ -158,6 +158,6 @@ impl State {
     }
 }
 
-pub(in crate::rocm) fn attached_by_stranger() -> Error {
+pub fn attached_by_stranger() -> Error {
     error!(AlreadyAttached, "it is already attached, by another attacher")
 }

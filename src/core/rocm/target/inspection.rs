@@ -45,10 +45,7 @@ impl Inspection {
         let register = Register::find(process.memory(), &libraries)?;
         let site = Site::find(&process, &status, &auxv, &libraries)?;
         let state = State::read(&process, &site)?;
-        let stranger = match state.attached_since {
-            Some(_) => Stranger::None,
-            None => Stranger::find(&process, &status, &libraries),
-        };
+        let stranger = Stranger::find(&process, &status, &libraries, &state);
         Ok(Self { process, status, libraries, state, stranger, is_secure: auxv.is_secure, site, register })
     }
 
