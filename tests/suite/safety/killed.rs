@@ -112,7 +112,7 @@ fn during_a_capture_that_the_target_must_finish() {
     let (mut place, mut captures) = ([0, 0], BTreeSet::new());
     loop {
         let mut host = busy(&rocm, &["--handle", "15", "--variables"]);
-        let variables = host.lines("variable");
+        let (variables, before) = (host.lines("variable"), Snapshot::of(host.pid()).fds.len());
         let mut capture = under(&killer, place, &rocinject(&["-p", &host.id(), "--kernel-trace", "-d", "0"]));
         let end = capture.current_dir(&host.directory).start().expect("end");
         // Calls that only read are the same to the target as the effect before them.
@@ -129,7 +129,8 @@ fn during_a_capture_that_the_target_must_finish() {
         host.signal(libc::SIGTERM);
         host.expect("handled 15");
         assert_eq!(files_of(&mut on(&host, "--json --kernel-trace -d 0")).len(), 1);
-        assert_eq!(Snapshot::of(host.pid()).fds.len(), 4, "{place:?}");
+        let descriptors = Snapshot::of(host.pid()).fds;
+        assert_eq!(descriptors.len(), before + 1, "{place:?}: {descriptors:?}");
         host.finish().succeeds();
     }
     assert_eq!(captures.len(), 2, "the kills fell on one side of the attach only");
