@@ -42,8 +42,10 @@ fn the_job_still_saves_its_checkpoint() {
 fn a_call_in_progress_at_the_detach_changes_nothing_at_the_exit() {
     for format in ["rocpd", "csv"] {
         let Some(mut job) = Job::start() else { return };
-        job.ask("spin");
-        let files = listed(&only(&job.rocinject(&["--json", "-d", "500", "-f", format]).args(CALLS).run().succeeds()));
+        let files = listed(&job.capture(&[&CALLS[..], &["-f", format]].concat(), |job| {
+            job.ask("hold");
+            job.work(2);
+        }));
         let contents = || files.iter().map(|file| fs::read(file).unwrap()).collect::<Vec<_>>();
         let before = contents();
         job.ends_well();
