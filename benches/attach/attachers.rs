@@ -15,6 +15,9 @@ pub static ROCM: LazyLock<Rocm> = LazyLock::new(Rocm::current);
 
 static AMD: LazyLock<Option<PathBuf>> = LazyLock::new(|| env::var_os("ROCPROF_ATTACH").map(PathBuf::from));
 
+/// Another build of rocinject, such as the last release.
+static BASELINE: LazyLock<Option<PathBuf>> = LazyLock::new(|| env::var_os("ROCINJECT_BASELINE").map(PathBuf::from));
+
 /// A virtual environment with pyinjector. Its interpreter runs AMD's script too, which keeps the start-up time of a
 /// version manager's shim or of site packages out of both figures.
 static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -51,6 +54,7 @@ static REGISTER_ONLY: LazyLock<PathBuf> = LazyLock::new(|| {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Attacher {
     Rocinject,
+    Baseline,
     Amd,
     Pyinjector,
     Gdb,
@@ -64,12 +68,14 @@ impl Attacher {
 
     /// Those that take a duration, a tool and a process tree. rocinject first.
     pub fn for_rocm() -> Vec<Self> {
-        [Self::Rocinject].into_iter().chain(AMD.is_some().then_some(Self::Amd)).collect()
+        let others = [BASELINE.is_some().then_some(Self::Baseline), AMD.is_some().then_some(Self::Amd)];
+        [Self::Rocinject].into_iter().chain(others.into_iter().flatten()).collect()
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Rocinject => "rocinject",
+            Self::Baseline => "the baseline",
             Self::Amd => "rocprof-attach",
             Self::Pyinjector => "pyinjector",
             Self::Gdb => "gdb",
@@ -81,6 +87,11 @@ impl Attacher {
         let arguments = ["-p", &host.id(), "-t", tool, "-d", &milliseconds.to_string()];
         match self {
             Self::Rocinject => rocinject(&arguments),
+            Self::Baseline => {
+                let mut baseline = command(BASELINE.as_ref().unwrap());
+                baseline.args(arguments);
+                baseline
+            }
             Self::Amd => {
                 let mut amd = command(&*PYTHON);
                 amd.arg(AMD.as_ref().unwrap()).args(arguments).env("LD_LIBRARY_PATH", &*REGISTER_ONLY);
@@ -93,7 +104,7 @@ impl Attacher {
     /// Attaches the no-op tool and detaches at once.
     fn cycle(self, host: &Host) -> Command {
         match self {
-            Self::Rocinject | Self::Amd => self.capture(host, &ROCM.noop_tool(), 0),
+            Self::Rocinject | Self::Baseline | Self::Amd => self.capture(host, &ROCM.noop_tool(), 0),
             Self::Pyinjector => {
                 let mut inject = command(&*PYTHON);
                 inject.args(["-m", "pyinjector", "--uninject", &host.id()]).arg(&*PAYLOAD);

@@ -14,9 +14,12 @@ pub fn small_target() {
     compare(&attachers, &interleaved(21, &attachers, |&attacher| Target::with(&[]).time(attacher)));
 
     println!("The same, again in one process");
-    let mut target = Target::with(&[]);
-    target.time(Attacher::Rocinject);
-    compare(&attachers, &interleaved(21, &attachers, |&attacher| target.time(attacher)));
+    // Each has a process of its own, in which no other has left anything.
+    let mut targets: Vec<_> = attachers.iter().map(|&attacher| (attacher, Target::with(&[]))).collect();
+    let mut again =
+        |&wanted: &Attacher| targets.iter_mut().find(|(attacher, _)| *attacher == wanted).unwrap().1.time(wanted);
+    interleaved(1, &attachers, &mut again);
+    compare(&attachers, &interleaved(21, &attachers, again));
 
     println!("What any command costs here");
     let floor: Vec<_> = (0..15).map(|_| measure::run(&mut rocinject(&["--version"])).milliseconds).collect();

@@ -1,7 +1,8 @@
 //! rocinject beside its peers, on the stand-in ROCm.
 //!
 //! `cargo bench` runs every row, and `cargo bench -- ranks idle` runs those two. It needs gdb, ps and python3, and
-//! installs pyinjector under `target/`. `ROCPROF_ATTACH=/path/to/rocprof-attach` adds AMD's attacher.
+//! installs pyinjector under `target/`. `ROCPROF_ATTACH=/path/to/rocprof-attach` adds AMD's attacher, and
+//! `ROCINJECT_BASELINE=/path/to/rocinject` another build of ours.
 
 #[allow(dead_code, unused_imports)]
 #[path = "../../tests/suite/support/mod.rs"]

@@ -152,3 +152,24 @@ fn from_the_library() {
         });
     }
 }
+
+#[test]
+fn a_process_that_a_release_has_been_in_keeps_its_format() {
+    each_host(|old, host, _| {
+        let tool = Rocm::current().test_tool();
+        theirs(old, host, &format!("-d 0 -t {tool}")).run().succeeds();
+        let attach = cli(&binary(), &format!("attach -p {}", host.pid())).run().succeeds();
+        assert_eq!(attach.stderr_has("an older rocinject has been in it").stderr.lines().count(), 1);
+        theirs(old, host, "detach").run().succeeds();
+        assert_eq!(counts(host), [2, 2]);
+    });
+}
+
+#[test]
+fn a_release_refuses_a_process_that_has_the_agent() {
+    each_host(|old, host, _| {
+        ours(host, &format!("-d 0 -t {}", Rocm::current().test_tool()), 0);
+        theirs(old, host, "attach --kernel-trace").run().exits(1).stderr_has("format 2");
+        assert_eq!(counts(host), [1, 1]);
+    });
+}
