@@ -44,7 +44,7 @@ struct Entry {
 pub fn list(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
     let users = file::read_at(CWD, b"/etc/passwd").ok();
     let (mut rows, mut exit) = (Vec::new(), Exit::Success);
-    for target in arguments.selectors.select(ours, console)?.iter() {
+    for target in arguments.selectors.select(ours, console)?.targets.iter() {
         match Entry::of(target.pid, users.as_deref().unwrap_or_default(), console) {
             Ok(row) if target.is_named || row.obstacle.as_ref().is_none_or(|error| error.cause() != Cause::NotRocm) => {
                 rows.push(row)

@@ -41,6 +41,13 @@ pub struct Selectors {
     pub children: Option<bool>,
 }
 
+pub struct Selection {
+    /// Empty only if nothing was asked for, or if this node has none of the wanted ranks of a job.
+    pub targets: PageVec<Target>,
+    /// The texts and ranks that no process has. To a mere listing, they are only filters.
+    missing: Vec<(Option<u64>, Error)>,
+}
+
 /// The selected processes, as the rows that the later stages work on.
 pub fn rows(selectors: &Selectors, ours: &Environment, console: &Console) -> Result<Vec<Row<Target>>> {
     let row = |&target: &Target| {
@@ -53,7 +60,14 @@ pub fn rows(selectors: &Selectors, ours: &Environment, console: &Console) -> Res
     loop {
         match selectors.select(ours, console) {
             Err(error) if error.cause() == Cause::NoMatch && newborn::is_expected(selectors) && patience.wait() => {}
-            selected => return Ok(selected?.iter().map(row).collect()),
+            Err(error) => return Err(error),
+            Ok(Selection { targets, missing }) => {
+                missing.iter().for_each(|(rank, error)| report::missing(console, *rank, error));
+                if !missing.is_empty() {
+                    console.note_shortfall(if targets.is_empty() { Exit::Failure } else { Exit::Partial });
+                }
+                return Ok(targets.iter().map(row).collect());
+            }
         }
     }
 }
@@ -67,15 +81,14 @@ impl Selectors {
         !self.texts.is_empty() || self.job.is_some() || !self.ranks.is_empty()
     }
 
-    /// Empty only if nothing was asked for, or if this node has none of the wanted ranks of a job.
-    pub fn select(&self, ours: &Environment, console: &Console) -> Result<PageVec<Target>> {
+    pub fn select(&self, ours: &Environment, console: &Console) -> Result<Selection> {
         let with_children = self.children.unwrap_or(true);
         let mut targets = PageVec::new();
         for &pid in &self.pids {
             add_tree(&mut targets, pid, true, with_children)?;
         }
         if !self.pids.is_empty() && !self.narrows() {
-            return Ok(targets);
+            return Ok(Selection { targets, missing: Vec::new() });
         }
 
         let mut seen: Vec<(Pid, Description)> =
@@ -102,12 +115,7 @@ impl Selectors {
             }
             console.err(format_args!("none of the wanted ranks is on this node"));
         }
-        let missing = missing::find(self, &in_job, &titled);
-        missing.iter().for_each(|(rank, error)| report::missing(console, *rank, error));
-        if !missing.is_empty() {
-            console.note_shortfall(if chosen.is_empty() { Exit::Failure } else { Exit::Partial });
-        }
-        Ok(chosen)
+        Ok(Selection { targets: chosen, missing: missing::find(self, &in_job, &titled) })
     }
 
     /// For each text, the processes that it selects.

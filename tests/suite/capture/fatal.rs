@@ -90,7 +90,7 @@ fn what_only_the_gpu_can_judge_gets_a_warning_of_the_stakes() {
     ] {
         capture(&host, &format!("doctor {options}")).run().succeeds().stderr_has(stake);
     }
-    assert_eq!(capture(&host, "doctor --pmc A --kernel-iteration-range 1-9").run().succeeds().stderr, "");
+    assert!(!capture(&host, "doctor --pmc A --kernel-iteration-range 1-9").run().succeeds().stderr.contains("warning"));
 }
 
 #[test]

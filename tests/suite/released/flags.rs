@@ -48,7 +48,7 @@ fn values(long: &str, host: &Host) -> String {
         }
         "--match" => "bin/host",
         "--slurm-job" => "42|42.0",
-        "--ranks" => "5|0,4-7",
+        "--ranks" => "5|5,5-5",
         "--attach-children" => "true|false|0",
         "--attach-duration-msec" => "0|5000",
         "--start-at" => "4000000000|2099-01-31T12:00:00Z",

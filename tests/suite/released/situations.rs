@@ -113,8 +113,11 @@ impl Play<'_> {
     }
 
     fn mixed_results(&mut self) {
-        let (fit, unfit) = (Host::with(&[]), Host::start(Rocm::current().host().env_remove("ROCP_TOOL_ATTACH")));
+        let (mut fit, unfit) = (Host::with(&[]), Host::start(Rocm::current().host().env_remove("ROCP_TOOL_ATTACH")));
         self.every_command(&format!("-p {},{}", fit.pid(), unfit.pid()));
+        // e60dbd2 wrongly skipped such a worker unless it was named. A fork-only child is rightly skipped.
+        drop(unfit);
+        fit.ask("fork");
         self.every_command("--all");
         self.every_command("--match no-such-title");
     }

@@ -71,7 +71,7 @@ fn the_targets_rocm_variables() {
             let host = Host::start(Rocm::current().host().env(name, value));
             stays_text(&host, "doctor --all", 1);
         }
-        let host = Host::start(Rocm::current().host().env("ROCPROF_BENCHMARK_MODE", HOSTILE));
+        let host = Host::start(Rocm::current().host().env("ROCPROF_ATT_LIBRARY_PATH", HOSTILE));
         cli("--all -d 0 --kernel-trace").current_dir(&host.directory).run().succeeds();
         stays_text(&host, "attach --all --hip-trace", 1);
     });

@@ -33,14 +33,15 @@ fn one_object_and_one_write_for_each_process_on_every_command() {
         let (tool, started) = (test_tool(), now());
         let named = format!("-p {},{},{}", ranked.pid(), long.pid(), disabled.pid());
         let refusal = "attach_not_enabled";
-        for (selector, partial, refused) in [("--all", 0, "skipped"), (&named, 3, "failed")] {
+        let (partial, refused) = (3, "failed");
+        for (selector, detach_status, unattached) in [("--all", 0, "skipped"), (&named, partial, refused)] {
             for (command, status, outcome, other, cause, timings) in [
                 ("list", 0, "attachable", "refused", refusal, ""),
                 (&format!("doctor {tool}"), partial, "attachable", refused, refusal, ""),
                 (&format!("--dry-run {tool}"), partial, "attachable", refused, refusal, ""),
                 (&format!("-v -d 0 {tool}"), partial, "detached", refused, refusal, "attach_seconds detach_seconds"),
                 (&format!("attach {tool}"), partial, "attached", refused, refusal, "attach_seconds"),
-                ("detach", partial, "detached", refused, "not_attached", "detach_seconds"),
+                ("detach", detach_status, "detached", unattached, "not_attached", "detach_seconds"),
             ] {
                 let mut objects = writes(&format!("{command} --json {selector}"), status);
                 objects.sort_by_key(|object| object["rank"].as_u64());

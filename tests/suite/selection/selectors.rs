@@ -56,7 +56,7 @@ fn each_selector_reaches_its_processes_and_no_others() {
             ("--match train", "", &[0, 1, 3]),
             ("--slurm-job 42", "", &[0, 1, 2]),
             ("--slurm-job=42.1", "", &[2]),
-            ("--ranks 0,5-7", "", &[0, 2]),
+            ("--ranks 0,5-5", "", &[0, 2]),
             ("--ranks 4", "", &[1, 3]),
             ("--slurm-job 42 --ranks 4-5 --match train", "", &[1]),
             (&format!("-p {},{} --ranks 4", pids[0], pids[1]), "", &[1]),

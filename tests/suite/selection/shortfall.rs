@@ -35,6 +35,7 @@ fn a_rank_that_is_not_there_is_a_partial_failure() {
         let missing = &outcome.json()[0];
         assert_eq!(json!([missing["pid"], missing["rank"], missing["cause"]]), json!([null, 9, "no_match"]));
         hosts[0].expect("detached");
+        assert_eq!(cli("list --json --ranks 0-9").run().succeeds().json().len(), 2);
         let outcome = capture("--ranks 0-18446744073709551615").run().exits(3);
         outcome.stderr_has("there are no ranks 1-2").stderr_has("there are no ranks 4-18446744073709551615");
     });
