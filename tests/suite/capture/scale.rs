@@ -46,6 +46,17 @@ fn each_of_a_hundred_containers_has_its_files_collected() {
     });
 }
 
+#[test]
+fn a_target_takes_only_a_few_kibibytes() {
+    let forest = forest(1000);
+    let mut run = after(FEW, &on(&forest, "--kernel-trace --start-at 2499-01-01T00:00:00Z")).start();
+    run.expect_stdout("Waiting until");
+    let peak = status_field(run.pid(), "VmHWM").unwrap();
+    assert!(peak.trim_end_matches(" kB").parse::<u64>().unwrap() < 12_000, "{peak}");
+    run.signal(libc::SIGINT);
+    run.wait().exits(1);
+}
+
 /// Most targets have no descriptor, so the run wakes again and again to look at them.
 #[test]
 fn memory_does_not_grow_while_the_window_is_open() {

@@ -101,7 +101,9 @@ impl<'p> Plan<'p> {
         }
         plan.steps.push(Step::Attach(target.register.attach))?;
         (plan.tool, plan.settings) = (tool, settings);
+        // This checks their size. They are encoded again for the call, and until then take no memory twice.
         plan.encode()?;
+        plan.encoded = Bytes::new();
         Ok(plan)
     }
 
