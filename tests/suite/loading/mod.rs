@@ -49,7 +49,9 @@ impl Install {
 
     #[track_caller]
     fn relink_host(&self, flags: &[&str]) -> String {
-        let sources = ["../../standin/host.c", "../../standin/host_process.c", "../../standin/common.c"];
+        let sources =
+            ["host.c", "host_habits.c", "host_process.c", "common.c"].map(|name| format!("../../standin/{name}"));
+        let sources = sources.each_ref().map(String::as_str);
         compile("cc", &self.path("bin/host"), &[&sources, flags, &["-rdynamic", "-pthread", "-ldl"]].concat())
     }
 }
