@@ -1,5 +1,8 @@
-//! Links the command with no libc. The flags are here because `cargo install --git` ignores
-//! `.cargo/config.toml`.
+//! Links the command with no libc, and builds the libraries that it embeds. The flags are here
+//! because `cargo install --git` ignores `.cargo/config.toml`.
+
+#[path = "src/agent/compile.rs"]
+mod compile;
 
 use std::path::PathBuf;
 use std::{env, fs, io};
@@ -20,5 +23,7 @@ fn main() -> io::Result<()> {
         println!("cargo::rustc-link-arg-bins={flag}");
     }
     println!("cargo::rerun-if-changed=asm/no-unwind.ld");
-    Ok(())
+    // The recorder is on the path of every call that it records.
+    compile::embeddable("recorder", "src/recorder".as_ref(), "3")?;
+    compile::embeddable("gate", "src/gate".as_ref(), "z")
 }

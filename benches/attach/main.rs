@@ -14,11 +14,12 @@ mod footprint;
 mod latency;
 mod listing;
 mod measure;
+mod recorder;
 mod report;
 
 use std::process::ExitCode;
 
-const ROWS: [(&str, fn()); 8] = [
+const ROWS: [(&str, fn()); 12] = [
     ("attach", latency::small_target),
     ("large", latency::large_targets),
     ("ranks", calls::ranks),
@@ -27,6 +28,10 @@ const ROWS: [(&str, fn()); 8] = [
     ("memory", footprint::memory),
     ("held", calls::held_thread),
     ("list", listing::in_namespace),
+    ("event", recorder::event),
+    ("rate", recorder::rate),
+    ("finish", recorder::finish),
+    ("hip", recorder::real_call),
 ];
 
 fn main() -> ExitCode {

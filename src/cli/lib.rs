@@ -11,6 +11,7 @@ extern crate std;
 mod args;
 mod capture;
 mod commands;
+mod record;
 mod report;
 mod select;
 mod time;

@@ -14,6 +14,27 @@ pub fn seconds(text: &[u8]) -> Option<Time> {
     Some(Time::from_secs(decimal(whole)?) + Time(nanos))
 }
 
+/// `5s`, `1.5 min` or `1h30m`, in any case.
+pub fn with_units(text: &[u8]) -> Option<Time> {
+    const UNITS: [(&str, u128); 4] = [
+        ("ms msec msecs millisecond milliseconds", 1),
+        ("s sec secs second seconds", 1000),
+        ("m min mins minute minutes", 60_000),
+        ("h hr hrs hour hours", 3_600_000),
+    ];
+    let (mut rest, mut total) = (text.trim_ascii(), None);
+    while !rest.is_empty() {
+        let (number, after) = rest.split_at(rest.iter().position(u8::is_ascii_alphabetic)?);
+        let (unit, after) = after.split_at(after.iter().take_while(|byte| byte.is_ascii_alphabetic()).count());
+        let is_named = |names: &str| names.split(' ').any(|name| name.as_bytes().eq_ignore_ascii_case(unit));
+        let milliseconds = UNITS.iter().find(|(names, _)| is_named(names))?.1;
+        let count = seconds(number.trim_ascii()).filter(|&count| count < Time::MAX)?;
+        let part = Time((u128::from(count.0) * milliseconds / 1000).try_into().ok()?);
+        (rest, total) = (after, Some(total.unwrap_or_default() + part));
+    }
+    total
+}
+
 /// Unix seconds, with an optional `@`, or an RFC 3339 time with its zone.
 pub fn instant(text: &[u8]) -> Option<Time> {
     const YEAR_2500: Time = Time::from_secs(16_725_225_600);

@@ -23,6 +23,10 @@ typedef int register_table_fn(const char *name, void *import, uint32_t version, 
 typedef int start_helper_fn(const char *name, uint64_t version, uint64_t instance, void **tables,
                             uint64_t table_count, register_table_fn *callback);
 
+// How the register hands a runtime to the SDK.
+typedef int set_table_fn(const char *name, uint64_t version, uint64_t instance, void **tables,
+                         uint64_t table_count);
+
 // What a tool's rocprofiler_configure returns.
 struct tool_lifetime {
     size_t size;
@@ -39,8 +43,8 @@ struct tool_session {
     void *data;
 };
 
-// ROCm passes four arguments, which no tool here reads.
-typedef void *configure_fn(void);
+typedef void *configure_fn(uint32_t version, const char *version_text, uint32_t priority,
+                           void *client);
 
 // Defines a tool's two exports.
 #define DEFINE_TOOL(initialize, finalize, attach, detach)                                          \

@@ -48,9 +48,11 @@ compile -c -o "$common" "$src/common.c"
 library "$lib/librocprofiler-register.so" $register "$src/register.c"
 [ "$variant" = 7.0 ] || library "$lib/librocprofiler-sdk-attach.so" $sdk "$src/helper.c"
 library "$lib/libhsa-runtime64.so" 1.21.0 "$src/hsa.c"
-library "$lib/librocprofiler-sdk.so" $sdk "$src/sdk.c"
+library "$lib/librocprofiler-sdk.so" $sdk "$src"/sdk*.c
 library "$lib/rocprofiler-sdk/librocprofiler-sdk-tool.so" $sdk "$src"/stock_*.c \
     -L"$lib" -lrocprofiler-sdk "-Wl,-rpath,\$ORIGIN:\$ORIGIN/.."
 link -shared -o "$lib/standin/libnoop-tool.so" "$src/noop_tool.c"
 link -shared -o "$lib/standin/libtest-tool.so" "$src/test_tool.c"
+library "$lib/libamdhip64.so" 7.0 "$src/hip.c" -L"$lib" -lrocprofiler-register "-Wl,-rpath,\$ORIGIN"
+link -o "$out/bin/job" "$src/job.c" -L"$lib" -lamdhip64 "-Wl,-rpath-link,$lib,-rpath,\$ORIGIN/../lib"
 link -rdynamic -o "$out/bin/host" "$src"/host*.c "-Wl,-rpath,\$ORIGIN/../lib"

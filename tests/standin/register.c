@@ -8,15 +8,19 @@
 #include <string.h>
 
 // The callers' own pointers, not copies: the helper's entry points into the helper library.
-static const char *registered[16];
+static struct registration {
+    const char *name;
+    void **tables;
+    bool is_propagated;
+} registered[16];
 
 static void *sdk;
 
 static int add_registration(const char *name, UNUSED void *import, UNUSED uint32_t version,
-                            UNUSED void **tables, UNUSED uint64_t table_count, uint64_t *id) {
+                            void **tables, UNUSED uint64_t table_count, uint64_t *id) {
     for (size_t i = 0; i < LENGTH(registered); i++) {
-        if (!registered[i]) {
-            registered[i] = name;
+        if (!registered[i].name) {
+            registered[i] = (struct registration){name, tables, false};
             *id = i;
             return REGISTER_SUCCESS;
         }
@@ -49,19 +53,39 @@ static bool tool_is_wanted(void) {
            dlsym(RTLD_DEFAULT, "rocprofiler_configure");
 }
 
-static int call_sdk(const char *name) {
-    int (*function)(void) = dlsym(sdk, name);
-    if (!function)
-        fatal("the SDK has no %s", name);
-    return function() == 0 ? REGISTER_SUCCESS : REGISTER_SDK_ERROR;
+static int propagate(struct registration *entry) {
+    set_table_fn *set_table = dlsym(sdk, "rocprofiler_set_api_table");
+    if (!set_table)
+        fatal("the SDK has no rocprofiler_set_api_table");
+    entry->is_propagated = true;
+    return set_table(entry->name, 1, 0, entry->tables, 1) ? REGISTER_SDK_ERROR : REGISTER_SUCCESS;
 }
 
-static int load_sdk(void) {
+static void load_sdk(void) {
+    // Whatever already has the entry point is taken for the SDK.
+    if (dlsym(RTLD_DEFAULT, "rocprofiler_set_api_table")) {
+        sdk = dlopen(NULL, RTLD_LAZY);
+        return;
+    }
     const char *chosen = env_text("ROCPROFILER_REGISTER_LIBRARY", "");
     sdk = *chosen ? dlopen(chosen, RTLD_GLOBAL | RTLD_LAZY) : open_sibling("librocprofiler-sdk.so");
     if (!sdk)
         fatal("cannot load the SDK: %s", dlerror());
-    return call_sdk("rocprofiler_set_api_table");
+}
+
+static int propagate_all(bool again) {
+    int code = REGISTER_SUCCESS;
+    if (!tool_is_wanted())
+        return code;
+    load_sdk();
+    for (size_t i = 0; i < LENGTH(registered) && registered[i].name && !code; i++)
+        if (again || !registered[i].is_propagated)
+            code = propagate(&registered[i]);
+    return code;
+}
+
+EXPORT int rocprofiler_register_invoke_nonpropagated_registrations(void) {
+    return propagate_all(false);
 }
 
 EXPORT int rocprofiler_register_library_api_table(const char *name, void *import, uint32_t version,
@@ -81,7 +105,10 @@ EXPORT int rocprofiler_register_library_api_table(const char *name, void *import
     }
 #endif
     add_registration(name, import, version, tables, table_count, id);
-    return has_tool ? load_sdk() : REGISTER_NO_TOOLS;
+    if (!has_tool)
+        return REGISTER_NO_TOOLS;
+    load_sdk();
+    return propagate(&registered[*id]);
 }
 
 #ifndef WITHOUT_ATTACH
@@ -96,6 +123,13 @@ static volatile struct {
     };
 } first_tool;
 
+static int call_sdk(const char *name) {
+    int (*function)(void) = dlsym(sdk, name);
+    if (!function)
+        fatal("the SDK has no %s", name);
+    return function() == 0 ? REGISTER_SUCCESS : REGISTER_SDK_ERROR;
+}
+
 static void remember_tool(const char *tool) {
     first_tool.length = strlen(tool);
     if (first_tool.length < sizeof first_tool.short_text) {
@@ -107,8 +141,8 @@ static void remember_tool(const char *tool) {
 }
 
 static bool helper_is_registered(void) {
-    for (size_t i = 0; i < LENGTH(registered) && registered[i]; i++)
-        if (strcmp(registered[i], "rocattach") == 0)
+    for (size_t i = 0; i < LENGTH(registered) && registered[i].name; i++)
+        if (strcmp(registered[i].name, "rocattach") == 0)
             return true;
     return false;
 }
@@ -141,7 +175,7 @@ EXPORT int rocprofiler_register_attach(const char *environment, const char *tool
         return code;
 
     if (!first_tool.length) {
-        if (tool_is_wanted() && (code = load_sdk()) != REGISTER_SUCCESS)
+        if ((code = propagate_all(true)) != REGISTER_SUCCESS)
             return code;
         remember_tool(tool);
     }

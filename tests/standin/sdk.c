@@ -1,6 +1,7 @@
 // librocprofiler-sdk.so: loads the tools and passes attach and detach on to them.
 #include "abi.h"
 #include "common.h"
+#include "tracing.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -22,20 +23,31 @@ static uint64_t only_context(void) {
     return 255 + (uint64_t)getpid() % 65000;
 }
 
-static void load_tool(const char *path) {
-    void *library = dlopen(path, RTLD_LOCAL | RTLD_LAZY);
-    if (!library)
-        fatal("cannot load the tool: %s", dlerror());
+static void *ask(configure_fn *configure) {
+    static uint64_t client[3] = {sizeof client};
+    uint32_t version = (uint32_t)atoi(env_text("STANDIN_SDK_VERSION", "10302"));
+    return configure ? configure(version, "a text in the SDK", 0, client) : NULL;
+}
+
+static void start_tool(void *library) {
+    static configure_fn *last;
     configure_fn *configure = dlsym(library, "rocprofiler_configure");
     configure_fn *configure_attach = dlsym(library, "rocprofiler_configure_attach");
-    struct tool_lifetime *lifetime = configure ? configure() : NULL;
+    struct tool_lifetime *lifetime = configure == last ? NULL : ask(last = configure);
     if (!lifetime)
         return;
     if (tool_count == LENGTH(tools))
         fatal("the stand-in holds only %zu tools", LENGTH(tools));
-    tools[tool_count++] = (struct tool){lifetime, configure_attach ? configure_attach() : NULL};
+    tools[tool_count++] = (struct tool){lifetime, ask(configure_attach)};
     if (lifetime->initialize)
         lifetime->initialize(NULL, lifetime->data);
+}
+
+static void load_tool(const char *path) {
+    void *library = dlopen(path, RTLD_LOCAL | RTLD_LAZY);
+    if (!library)
+        fatal("cannot load the tool: %s", dlerror());
+    start_tool(library);
 }
 
 static void load_tools(void) {
@@ -49,6 +61,8 @@ static void load_tools(void) {
     for (char *path = strtok_r(list, ":", &rest); path; path = strtok_r(NULL, ":", &rest))
         load_tool(path);
     free(list);
+    // The application may be a tool itself, as PyTorch is.
+    start_tool(RTLD_DEFAULT);
 }
 
 static void finalize_tools(void) {
@@ -64,9 +78,7 @@ static void *callback_thread(UNUSED void *argument) {
     return NULL;
 }
 
-EXPORT int rocprofiler_set_api_table(void) {
-    if (is_forced)
-        fatal("the SDK was given the runtime's tables twice");
+static int start(void) {
     static bool started;
     if (started)
         return 0;
@@ -76,6 +88,7 @@ EXPORT int rocprofiler_set_api_table(void) {
     dladdr(tools, &self);
     setenv("ROCPROFILER_REGISTER_LIBRARY", self.dli_fname, 0);
     load_tools();
+    lock_configuration();
     atexit(finalize_tools);
     pthread_t thread;
     return pthread_create(&thread, NULL, callback_thread, NULL);
@@ -84,9 +97,19 @@ EXPORT int rocprofiler_set_api_table(void) {
 // How an application starts the SDK for a profiler of its own.
 EXPORT int rocprofiler_force_configure(void) {
     setenv("ROCPROFILER_REGISTER_FORCE_LOAD", "1", 1);
-    int status = rocprofiler_set_api_table();
+    int status = start();
     is_forced = true;
     return status;
+}
+
+EXPORT int rocprofiler_set_api_table(const char *name, UNUSED uint64_t version,
+                                     UNUSED uint64_t instance, void **tables,
+                                     UNUSED uint64_t table_count) {
+    if (is_forced)
+        fatal("the SDK was given the runtime's tables twice");
+    int code = start();
+    adopt_table(name, tables[0]);
+    return code;
 }
 
 // Neither this nor the detach reports a tool's failure or minds being called twice.

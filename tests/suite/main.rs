@@ -13,6 +13,7 @@ mod manual;
 mod places;
 mod properties;
 mod real;
+mod record;
 mod released;
 mod runner;
 mod safety;

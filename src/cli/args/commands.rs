@@ -10,23 +10,31 @@ pub enum Command {
     List,
     Doctor,
     Idle,
+    Record,
+    Top,
+    Launch,
 }
 
-pub const COMMANDS: [(&str, Command, &str); 5] = [
-    ("attach", Command::Attach, "attach, and return with profiling on"),
+pub const COMMANDS: [(&str, Command, &str); 8] = [
+    ("record", Command::Record, "record with our own recorder; print the tables, and write a trace"),
+    ("top", Command::Top, "show those tables live"),
+    ("launch", Command::Launch, "run the program after --, with the recorder dormant in it and its children"),
+    ("attach", Command::Attach, "attach the stock tool, and return with profiling on"),
     ("detach", Command::Detach, "end a capture, from any process or container"),
     ("list", Command::List, "show the ROCm processes, and whether each can be attached"),
     ("doctor", Command::Doctor, "run every check that an attach would, and change nothing"),
     ("idle", Command::Idle, "sleep until a signal, to keep a sidecar with no shell running"),
 ];
 
-pub const SUMMARY: &str = "Attach ROCm's profiler to a running process that was started with ROCP_TOOL_ATTACH=1.";
+pub const SUMMARY: &str = "Profile a running ROCm process, with our own recorder or with ROCm's stock tool.";
 
 pub const USAGE: &str = "rocinject [COMMAND] [OPTION]...";
 
-pub const WITHOUT_COMMAND: &str = "With no command, it attaches, waits and detaches.";
+pub const WITHOUT_COMMAND: &str = "With no command, it attaches the stock tool, waits and detaches.";
 
 pub const EXAMPLES: &str = "  rocinject list
+  rocinject record -p 1234 -d 5s -o trace.json
+  rocinject launch -- python train.py
   rocinject --match vllm --kernel-trace --hip-trace -d 5000 --output-directory /data/prof
   rocinject -p 1234 -t /path/tool.so -d 5000
   rocinject attach -p 1234 --kernel-trace; rocinject detach -p 1234 --collect .

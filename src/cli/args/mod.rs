@@ -3,6 +3,7 @@
 pub mod commands;
 mod help;
 mod options;
+mod recorder;
 pub mod values;
 pub mod variables;
 
@@ -22,6 +23,8 @@ use self::commands::{COMMANDS, Command};
 use self::options::{Effect, Opt, Own};
 use self::values::{SlurmJob, Usage};
 use self::variables::Variables;
+use crate::commands::Launch;
+use crate::record::wish::{self, Wish};
 use crate::select::Selectors;
 use crate::time;
 
@@ -39,6 +42,8 @@ pub struct Arguments {
     pub force: bool,
     pub variables: Variables,
     pub collect: Option<Vec<u8>>,
+    pub recording: Wish,
+    pub launch: Launch,
     pub dry_run: bool,
     pub json: bool,
     pub verbose: bool,
@@ -58,6 +63,11 @@ pub fn parse(raw: &[&[u8]], ours: &Environment) -> Usage<Parsed> {
         let option = match &argument {
             Arg::Short(short) => options::by_short(*short),
             Arg::Long(long) => options::by_long(long),
+            Arg::Value(program) if arguments.command == Command::Launch => {
+                arguments.launch.words.push(program.as_encoded_bytes().into());
+                arguments.launch.words.extend(parser.raw_args().map_err(plain)?.map(OsString::into_vec));
+                break;
+            }
             Arg::Value(word) => {
                 let command =
                     COMMANDS.iter().find(|(name, ..)| word == name).filter(|_| arguments.command == Command::Run);
@@ -76,9 +86,14 @@ pub fn parse(raw: &[&[u8]], ours: &Environment) -> Usage<Parsed> {
         given.push(option);
     }
     if let Some(option) = given.iter().find(|option| !applies(option, arguments.command)) {
-        return Err(format!("--{} does not apply to this command", option.long));
+        return Err(format!(
+            "--{} does not apply to this command{}",
+            option.long,
+            recorder::hint(option, arguments.command)
+        ));
     }
-    if arguments.command != Command::Idle {
+    recorder::check(&mut arguments, &given)?;
+    if !matches!(arguments.command, Command::Idle | Command::Launch) {
         arguments.inherit(ours)?;
         arguments.check(ours)?;
     }
@@ -93,6 +108,8 @@ fn applies(option: &Opt, command: Command) -> bool {
     use Own::*;
     match (option.effect, command) {
         (_, Command::Idle) => false,
+        (_, Command::Record | Command::Top | Command::Launch) => recorder::applies(option, command),
+        (Effect::Own(Keep | Last | RingSize | StockTool | LibraryDirectory), _) => false,
         (Effect::Own(Pid | Match | All | SlurmJob | Ranks | Children | Json | Verbose | Ignored), _) => true,
         (_, Command::List) => false,
         (effect, Command::Detach) => matches!(effect, Effect::Own(Timeout | Collect)),
@@ -138,7 +155,13 @@ impl Arguments {
             Effect::List(..) | Effect::Counters => {
                 self.variables.value(option, parser.values().map_err(plain)?.map(OsString::into_vec).collect())?;
             }
-            _ => self.variables.value(option, alloc::vec![parser.value().map_err(plain)?.into_vec()])?,
+            _ => {
+                let value = parser.value().map_err(plain)?.into_vec();
+                if option.effect == recorder::TRACE_FILE {
+                    self.recording.file = Some(value.clone());
+                }
+                self.variables.value(option, alloc::vec![value])?
+            }
         }
         Ok(())
     }
@@ -167,6 +190,14 @@ impl Arguments {
             Own::Collect => {
                 values::check_tilde("collect", &value)?;
                 self.collect = filled("the directory to collect into")?;
+            }
+            Own::Keep => self.recording.keeps = true,
+            Own::Last => self.recording.reads_last = true,
+            Own::RingSize => self.recording.ring_order = wish::ring_order(&value)?,
+            Own::StockTool => self.launch.stock_tool = true,
+            Own::LibraryDirectory => {
+                values::check_tilde("library-directory", &value)?;
+                self.launch.directory = filled("the library's directory")?;
             }
             Own::Json => self.json = true,
             Own::Verbose => self.verbose = true,
@@ -209,6 +240,6 @@ impl Arguments {
         if self.send_tool && self.tool.is_none() {
             return Err("--send-tool needs the tool to send: give -t PATH".into());
         }
-        self.variables.finish()
+        if matches!(self.command, Command::Record | Command::Top) { Ok(()) } else { self.variables.finish() }
     }
 }

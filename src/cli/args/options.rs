@@ -62,6 +62,11 @@ pub enum Own {
     Env,
     DryRun,
     Collect,
+    Keep,
+    Last,
+    RingSize,
+    StockTool,
+    LibraryDirectory,
     Ignored,
     Json,
     Verbose,
@@ -100,7 +105,7 @@ pub const SECTIONS: &[Section] = &[
         opt(' ', "attach", "PID,...", own(Pid), "the same as --pid"),
     ] },
     Section { title: "When", shown: 3, options: &[
-        opt('d', "attach-duration-msec", "MS", own(Duration), "detach after MS milliseconds (default: on Enter)"),
+        opt('d', "attach-duration-msec", "TIME", own(Duration), "end after 5s, 500ms or 2m; a bare number is milliseconds"),
         opt(' ', "start-at", "TIME", own(StartAt), "attach at a Unix time, or at 2030-01-31T12:00:00Z"),
         opt(' ', "timeout", "SECONDS", own(Timeout), "stop waiting for one call after this (default 1800)"),
     ] },
@@ -141,6 +146,13 @@ pub const SECTIONS: &[Section] = &[
         opt(' ', "pc-sampling-interval", "N", Value("PC_SAMPLING_INTERVAL"), "units between samples"),
         opt(' ', "pc-sampling-beta-enabled", "", own(Ignored), "accepted; the three above imply it"),
     ] },
+    Section { title: "The recorder", shown: 2, options: &[
+        opt(' ', "keep", "", own(Keep), "record: leave a ring running, until `detach`"),
+        opt(' ', "last", "", own(Last), "record: read that ring, and leave it running"),
+        opt(' ', "ring-size", "SIZE", own(RingSize), "record, top: a power of two from 64K to 1G (default 16M)"),
+        opt(' ', "stock-tool", "", own(StockTool), "launch: keep the stock tool attachable instead"),
+        opt(' ', "library-directory", "DIR", own(LibraryDirectory), "launch: where its library goes; with no program, only put it there"),
+    ] },
     Section { title: "Filters", shown: 0, options: &[
         opt(' ', "kernel-include-regex", "REGEX", Value("KERNEL_FILTER_INCLUDE_REGEX"), "count only kernels that match"),
         opt(' ', "kernel-exclude-regex", "REGEX", Value("KERNEL_FILTER_EXCLUDE_REGEX"), "leave out kernels that match"),
@@ -149,7 +161,7 @@ pub const SECTIONS: &[Section] = &[
     ] },
     Section { title: "Output", shown: 5, options: &[
         opt(' ', "output-directory", "DIR", Value("OUTPUT_PATH"), "where the target writes (default .)"),
-        opt('o', "output-file", "NAME", Value("OUTPUT_FILE_NAME"), "how file names start; never overwritten"),
+        opt('o', "output-file", "NAME", Value("OUTPUT_FILE_NAME"), "how file names start, or record's trace file; never overwritten"),
         opt('f', "output-format", "FORMAT...", List("OUTPUT_FORMAT", ","), "csv, json, pftrace, otf2, rocpd (default)"),
         opt(' ', "collect", "DIR", own(Collect), "copy the files out to DIR on our side"),
         opt(' ', "stats", "", Switch("STATS"), "also write statistics"),

@@ -34,11 +34,11 @@ pub fn ranks(list: &[u8]) -> Usage<Vec<RangeInclusive<u64>>> {
     ranges.ok_or_else(|| bad("ranks", list, "numbers and ranges, such as 0,4-7"))
 }
 
-pub fn duration(milliseconds: &[u8]) -> Usage<Time> {
-    decimal(milliseconds).map(Time::from_millis).filter(|&duration| duration <= LONGEST).ok_or_else(|| {
-        let message = bad("duration", milliseconds, "whole milliseconds, up to ten years");
-        let is_path =
-            milliseconds.contains(&b'/') || !matches!(milliseconds.first(), None | Some(b'0'..=b'9' | b'-' | b'+'));
+pub fn duration(text: &[u8]) -> Usage<Time> {
+    let duration = decimal(text.trim_ascii()).map(Time::from_millis).or_else(|| crate::time::with_units(text));
+    duration.filter(|&duration| duration <= LONGEST).ok_or_else(|| {
+        let message = bad("duration", text, "whole milliseconds, or a time such as 5s, 500ms or 2m, up to ten years");
+        let is_path = text.contains(&b'/') || !matches!(text.first(), None | Some(b'0'..=b'9' | b'-' | b'+'));
         if is_path {
             format!("{message}. Unlike in rocprofv3, -d is the duration; use --output-directory")
         } else {

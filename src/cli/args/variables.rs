@@ -97,11 +97,20 @@ impl Variables {
         }
     }
 
-    /// Resolves the switches, adds what the options imply, and checks every value.
-    pub fn finish(&mut self) -> Usage<()> {
+    /// Resolves the switches, and tells whether one sets or withholds a variable.
+    pub fn switched(&mut self) -> impl Fn(&str) -> Option<bool> {
         for (option, is_on) in core::mem::take(&mut self.switches) {
             self.apply(option, is_on);
         }
+        |wanted| {
+            let (_, value) = self.entries.iter().find(|(name, _)| name.strip_prefix("ROCPROF_") == Some(wanted))?;
+            Some(value.as_deref() == Some(b"1"))
+        }
+    }
+
+    /// Resolves the switches, adds what the options imply, and checks every value.
+    pub fn finish(&mut self) -> Usage<()> {
+        drop(self.switched());
         let mut values = self.entries.iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
         values.try_for_each(|(name, value)| {
             values::variable(name.as_bytes(), value).map_err(|error| error.detail().to_string())

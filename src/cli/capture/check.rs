@@ -54,7 +54,7 @@ pub fn detaches(rows: Vec<Row<Target>>, console: &Console) -> Result<Vec<Row<Res
 }
 
 /// Checks the rows that are still in, and tells of those that drop out.
-fn each<T>(
+pub fn each<T>(
     rows: Vec<Row<Target>>,
     purpose: Purpose,
     console: &Console,
@@ -64,6 +64,7 @@ fn each<T>(
     let verdicts = check_all(&targets, console, |target| console.killably(|| check(target)))?;
     let (action, workers) = match purpose {
         Purpose::Detach => ("detach from", Vec::new()),
+        Purpose::Load => ("record", workers::among_skipped(&targets, &verdicts)),
         _ => ("attach to", workers::among_skipped(&targets, &verdicts)),
     };
     // With nothing else to go on, the user needs the remedy for a skip too.

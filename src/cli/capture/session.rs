@@ -102,6 +102,7 @@ impl Session {
                     if self.has_agent { is_marked() } else { self.capture.ending == Some(Ending::Killed(SIGKILL)) };
                 Phase::Over(End::Exited { is_cut: is_cut && self.reservation.is_some() })
             }
+            Ok(Done::Loaded) => unreachable!("no capture loads the recorder"),
             Err(error) => return self.fail(error, console),
         };
         self.set_capturing(matches!(self.phase, Phase::Open(_)));

@@ -46,7 +46,12 @@ pub fn among_skipped<T>(targets: &[Target], verdicts: &[Verdict<T>]) -> Vec<Pid>
 fn has_rocm(error: &Error) -> bool {
     matches!(
         error.cause(),
-        Cause::RocmTooOld | Cause::AttachNotEnabled | Cause::AttachSuppressed | Cause::RuntimeNotStarted
+        Cause::RocmTooOld
+            | Cause::AttachNotEnabled
+            | Cause::AttachSuppressed
+            | Cause::RuntimeNotStarted
+            | Cause::RecorderLoaded
+            | Cause::NotRecording
     )
 }
 

@@ -1,13 +1,18 @@
 //! `rocinject doctor` and `--dry-run`: the stages up to the checks, which change nothing.
 
+use alloc::vec::Vec;
+
 use rocinject_core::buffer::text::Shown;
-use rocinject_core::error::Result;
+use rocinject_core::error::{Cause, Result};
+use rocinject_core::process::Process;
 use rocinject_core::process::environment::Environment;
+use rocinject_core::rocm::target::Inspection;
 
 use crate::args::Arguments;
 use crate::capture::check::{self, Checked};
 use crate::capture::collect::Collector;
 use crate::capture::request::Wish;
+use crate::record::reach::{self, Approach};
 use crate::report::console::Console;
 use crate::report::exit::Exit;
 use crate::report::outcome::{Outcome, Rehearsal};
@@ -31,5 +36,16 @@ pub fn doctor(arguments: &Arguments, ours: &Environment, console: &Console) -> R
             Ok(Outcome::Attachable(Rehearsal { tool, variables: core::mem::take(&mut plan.settings), directory }))
         })
     });
-    Ok(report::finish(rows, console))
+    let rows: Vec<_> = rows.collect();
+    let recorder = |pid| {
+        let approach = Approach::seen(&Process::open(pid).and_then(Inspection::of));
+        match &approach {
+            _ if console.json || arguments.dry_run => {}
+            Ok(approach) => console.out(format_args!("PID {pid} can be recorded, {}", reach::describe(approach.way))),
+            Err(error) if error.cause() == Cause::NotRocm => {}
+            Err(error) => console.out(format_args!("PID {pid} cannot be recorded: {}", error.cause().code())),
+        }
+        reach::fields(&approach)
+    };
+    Ok(report::finish_with(rows, console, recorder))
 }

@@ -20,6 +20,8 @@ use rustix::process::Pid;
 
 use crate::args::Arguments;
 use crate::capture::location::{Found, Location};
+use crate::record::objects::way_name;
+use crate::record::reach::{self, Approach};
 use crate::report;
 use crate::report::console::Console;
 use crate::report::exit::Exit;
@@ -39,6 +41,7 @@ struct Entry {
     /// The files of a capture that has ended, and that no `detach` has reported.
     unreported: Option<Vec<File>>,
     obstacle: Option<Error>,
+    recorder: Result<Approach>,
 }
 
 pub fn list(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
@@ -82,6 +85,7 @@ impl Entry {
             board.filter(|board| board.is_unreported || attached_since.is_some()).and_then(|board| board.until);
         let unreported = target.as_ref().ok().filter(|target| target.state.unreported().is_some());
         let unreported = unreported.map(|target| files_of(target, console).unwrap_or_default());
+        let recorder = Approach::seen(&target);
         let obstacle = target
             .and_then(|target| {
                 target.ready_for(Purpose::Attach)?;
@@ -99,6 +103,7 @@ impl Entry {
             ends_at,
             unreported,
             obstacle,
+            recorder,
         })
     }
 
@@ -124,10 +129,11 @@ impl Entry {
             .seconds("attached_at", self.attached_since)
             .seconds("ends_at", self.ends_at)
             .array("files", self.unreported.as_ref().map(|files| files.iter().map(report::file)))
+            .and(&reach::fields(&self.recorder))
             .finish()
     }
 
-    fn cells(&self) -> [String; 8] {
+    fn cells(&self) -> [String; 9] {
         let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
         let shown = |text: &Option<Vec<u8>>| text.as_deref().map(|text| Shown(text).to_string());
         let step = shown(&self.description.step).map(|step| format!(".{step}")).unwrap_or_default();
@@ -147,6 +153,11 @@ impl Entry {
             or_dash(self.description.rank.map(|rank| rank.to_string())),
             or_dash(self.description.job.map(|job| format!("{job}{step}"))),
             state,
+            match &self.recorder {
+                Ok(Approach { since: Some(_), .. }) => "recording".into(),
+                Ok(approach) => way_name(approach.way).into(),
+                Err(error) => error.cause().code().into(),
+            },
             or_dash(shown(&self.location)),
             Shown(&self.description.title).to_string(),
         ]
@@ -160,10 +171,10 @@ fn files_of(target: &Inspection, console: &Console) -> Option<Vec<File>> {
 }
 
 fn print_table(rows: &[Entry], console: &Console) {
-    let heading = ["PID", "NSPID", "USER", "RANK", "JOB", "STATE", "ROCM", "TITLE"].map(String::from);
+    let heading = ["PID", "NSPID", "USER", "RANK", "JOB", "STATE", "RECORD", "ROCM", "TITLE"].map(String::from);
     let table: Vec<_> = [heading].into_iter().chain(rows.iter().map(Entry::cells)).collect();
     // The last column is not padded.
-    let widths: [usize; 7] =
+    let widths: [usize; 8] =
         core::array::from_fn(|column| table.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
     for [cells @ .., title] in &table {
         let pad = |(cell, width): (&String, usize)| format!("{cell}{}", " ".repeat(width + 2 - cell.chars().count()));
@@ -176,7 +187,10 @@ fn print_table(rows: &[Entry], console: &Console) {
         }
     }
     let mut explained = alloc::vec![Cause::AlreadyAttached];
-    for (row, error) in rows.iter().filter_map(|row| Some((row, row.obstacle.as_ref()?))) {
+    let errors = rows
+        .iter()
+        .flat_map(|row| row.obstacle.iter().chain(row.recorder.as_ref().err()).map(move |error| (row, error)));
+    for (row, error) in errors {
         if !explained.contains(&error.cause()) {
             explained.push(error.cause());
             console.out(format_args!("\n{} (PID {}): {error}", error.cause().code(), row.pid));

@@ -4,13 +4,17 @@ mod attach;
 mod detach;
 mod doctor;
 mod idle;
+mod launch;
 mod list;
+mod record;
+mod top;
 
 use rocinject_core::error::Result;
 use rocinject_core::process::check_proc;
 use rocinject_core::process::environment::Environment;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+pub use self::launch::Launch;
 use crate::args::Arguments;
 use crate::args::commands::Command;
 use crate::report::console::Console;
@@ -19,6 +23,9 @@ use crate::report::exit::Exit;
 pub fn execute(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
     let command = match arguments.command {
         Command::Idle => return idle::idle(console),
+        Command::Launch => return launch::launch(arguments, ours, console),
+        Command::Record => record::record,
+        Command::Top => top::top,
         Command::List => list::list,
         Command::Detach => detach::detach,
         _ if arguments.is_rehearsal() => doctor::doctor,

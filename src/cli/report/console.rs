@@ -171,6 +171,17 @@ impl Console {
         self.write(if self.json { &self.err } else { &self.out }, text);
     }
 
+    /// Text for people when standard output carries data.
+    pub fn aside(&self, text: &str) {
+        self.clear_progress();
+        self.write(&self.err, text);
+    }
+
+    /// Whether the readers have taken every message.
+    pub fn is_drained(&self) -> bool {
+        self.outboxes().all(|outbox| outbox.borrow().is_empty())
+    }
+
     pub fn err(&self, line: fmt::Arguments) {
         self.clear_progress();
         self.write(&self.err, &format!("rocinject: {line}\n"));

@@ -47,13 +47,19 @@ impl Object {
             .text("remedy", error.map(Error::remedy))
     }
 
+    /// Adds the fields of `more`.
+    pub fn and(mut self, more: &Self) -> Self {
+        self.0.extend([if self.0.is_empty() || more.0.is_empty() { "" } else { "," }, &more.0]);
+        self
+    }
+
     pub fn finish(self) -> String {
         format!("{{{}}}", self.0)
     }
 }
 
 /// Bytes that are not UTF-8 become U+FFFD. What a terminal would act on is escaped here too.
-fn quote(bytes: &[u8]) -> String {
+pub fn quote(bytes: &[u8]) -> String {
     let mut quoted = String::from('"');
     for character in String::from_utf8_lossy(bytes).chars() {
         match character {

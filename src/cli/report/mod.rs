@@ -50,11 +50,20 @@ pub fn missing(console: &Console, rank: Option<u64>, error: &Error) {
 }
 
 pub fn finish(rows: impl IntoIterator<Item = Row<Outcome>>, console: &Console) -> Exit {
+    finish_with(rows, console, |_| Object::default())
+}
+
+/// `more` is called for each process, and gives further fields for its object.
+pub fn finish_with(
+    rows: impl IntoIterator<Item = Row<Outcome>>,
+    console: &Console,
+    more: impl Fn(Pid) -> Object,
+) -> Exit {
     let mut outcomes = Vec::new();
     for Row { pid, rank, state } in rows {
-        let outcome = state.unwrap_or_else(|early| *early);
+        let (outcome, more) = (state.unwrap_or_else(|early| *early), more(pid));
         if console.json {
-            console.object(json(object(Some(pid), rank, outcome.name()), &outcome));
+            console.object(json(object(Some(pid), rank, outcome.name()), &outcome).and(&more).finish());
         }
         outcomes.push(outcome);
     }
@@ -67,7 +76,8 @@ pub fn finish(rows: impl IntoIterator<Item = Row<Outcome>>, console: &Console) -
 /// `None` if there were processes, and all were skipped.
 fn exit_status(outcomes: &[Outcome]) -> Option<Exit> {
     let has_worked = outcomes.iter().any(|outcome| outcome.error().is_none());
-    let has_failed = outcomes.iter().any(|outcome| matches!(outcome, Outcome::Failed(..)));
+    let has_failed =
+        outcomes.iter().any(|outcome| matches!(outcome, Outcome::Failed(..) | Outcome::Recorder(.., Some(_))));
     match (has_worked, has_failed) {
         (false, false) if !outcomes.is_empty() => None,
         (_, false) => Some(Exit::Success),
@@ -76,10 +86,11 @@ fn exit_status(outcomes: &[Outcome]) -> Option<Exit> {
     }
 }
 
-fn json(object: Object, outcome: &Outcome) -> String {
+fn json(object: Object, outcome: &Outcome) -> Object {
     let object = object.error(outcome.error());
     match outcome {
         Outcome::Skipped(_) => with_capture(object, &Capture::default()),
+        Outcome::Recorder(_, fields, _) => object.and(fields),
         Outcome::Attachable(rehearsal) => {
             let add = |all: Object, (name, value)| all.text(&String::from_utf8_lossy(name), Some(value));
             let variables = rehearsal.variables.iter().fold(Object::default(), add);
@@ -91,7 +102,6 @@ fn json(object: Object, outcome: &Outcome) -> String {
         | Outcome::Exited(capture)
         | Outcome::Failed(_, capture) => with_capture(object, capture),
     }
-    .finish()
 }
 
 pub fn file(file: &File) -> Object {

@@ -9,6 +9,8 @@ use rocinject_core::process::environment::Environment;
 use rocinject_core::sys::clock::Time;
 use rustix::process::Pid;
 
+use super::json::Object;
+
 /// One process on its way through the stages. Once it has an outcome, later stages pass it by.
 pub struct Row<T> {
     pub pid: Pid,
@@ -27,6 +29,8 @@ pub enum Outcome {
     Exited(Capture),
     /// With as much of the capture as there was.
     Failed(Error, Capture),
+    /// Of our own recorder: the name of the outcome, its other fields, and what went wrong.
+    Recorder(&'static str, Object, Option<Error>),
 }
 
 /// What an attach would send.
@@ -77,12 +81,14 @@ impl Outcome {
             Self::Detached(_) => "detached",
             Self::Exited(_) => "exited",
             Self::Failed(..) => "failed",
+            Self::Recorder(name, ..) => name,
         }
     }
 
     pub fn error(&self) -> Option<&Error> {
         match self {
             Self::Skipped(error) | Self::Failed(error, _) => Some(error),
+            Self::Recorder(.., error) => error.as_ref(),
             _ => None,
         }
     }

@@ -82,7 +82,7 @@ causes! {
         Kubernetes: env; Slurm: export it before srun)"
     AttachSuppressed "attach_suppressed" "ROCm offers no attach to a process that starts with a profiling tool; \
         restart it without that one"
-    SdkInUse "sdk_in_use" "Use that profiler, or restart it without one"
+    SdkInUse "sdk_in_use" "Use that profiler, or restart it under `rocinject launch` and use `rocinject record`"
     RuntimeNotStarted "runtime_not_started" "Try again once it uses the GPU. If it already does, its ROCm lacks \
         librocprofiler-sdk-attach.so, as PyTorch's own wheels do"
     RuntimeStarting "runtime_starting" "Try again in a moment"
@@ -117,6 +117,19 @@ causes! {
     NoDescriptors "no_descriptors" "Raise its limit (prlimit --pid PID --nofile=N:); the tool would abort the target"
     OutputLost "output_lost" "Make room or give another --output-directory, and capture again"
     CollectFailed "collect_failed" "The files are still where the target wrote them"
+
+    // The recorder.
+    SdkUnsupported "sdk_unsupported" "Run the job on ROCm 7.0 or later, or use the stock tool"
+    RecorderLoaded "recorder_loaded" "Use `rocinject record`. For the stock tool, restart it with \
+        ROCP_TOOL_ATTACH=1 or under `rocinject launch --stock-tool`"
+    AlreadyRecording "already_recording" "Read it with `rocinject record --last`, or end it with `rocinject detach`"
+    NotRecording "not_recording" "Start a ring first with `rocinject record --keep`"
+    RecorderSilent "recorder_silent" "See whether the process is stopped or frozen"
+    RecorderDamaged "recorder_damaged" "Look for a stray write in the job; what was read before is kept"
+    ReaderStalled "reader_stalled" "Keep rocinject running and its output flowing, or use `rocinject record --keep`"
+    TraceFailed "trace_failed" "Give -o a new file where there is room, or - for standard output"
+    NoLibraryPlace "no_library_place" "Give a --library-directory that every process of the job can read"
+    LaunchFailed "launch_failed" "Give a program that is on the PATH, or its path"
 
     // The call.
     RocmError "rocm_error" "The target's standard error may say more"
@@ -182,6 +195,8 @@ impl Cause {
                 | RuntimeNotStarted
                 | ForkOnly
                 | NotAttached
+                | NotRecording
+                | RecorderLoaded
         )
     }
 }

@@ -43,6 +43,15 @@ impl Process {
         <dyn Source>::words(&Live(self), at)
     }
 
+    pub fn read_live(&self, at: Address, buffer: &mut [u8]) -> Result<()> {
+        Live(self).read(at, buffer)
+    }
+
+    /// Writes data with no thread held. The file is safest for that: it never reaches a later program.
+    pub fn write_live(&self, at: Address, bytes: &[u8]) -> Result<()> {
+        if self.memory_file().is_some() { self.force(at, bytes) } else { vm::write(self.view, at.0, bytes) }
+    }
+
     fn memory_file(&self) -> Option<&OwnedFd> {
         let open = || {
             let file = privilege::lend(|| self.is_within_reach(), || file::open(self.dir(), b"mem", OFlags::RDWR));

@@ -1,6 +1,7 @@
 //! System calls: what rustix lacks, and small conveniences over what it has.
 
 pub mod clock;
+pub mod exec;
 pub mod file;
 pub mod lock;
 pub mod pidfd;

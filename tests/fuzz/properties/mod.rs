@@ -3,6 +3,7 @@
 mod loader;
 mod object;
 mod process;
+mod ring;
 mod rocm;
 
 use rocinject_core::memory::{Address, Source};
@@ -40,6 +41,8 @@ properties! {
     process::stat_round_trip from noise,
     process::status from process::status_files,
     process::status_round_trip from noise,
+    ring::damaged from ring::stores,
+    ring::round_trip from noise,
     rocm::record from rocm::records,
     rocm::setting from rocm::settings,
 }

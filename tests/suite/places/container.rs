@@ -103,8 +103,19 @@ impl Container {
     /// Starts the host as PID 1.
     #[track_caller]
     pub fn start(self) -> App {
+        self.start_program("/opt/rocm/bin/host")
+    }
+
+    /// These are then its only variables.
+    pub fn with_variables(mut self, variables: &[&str]) -> Self {
+        self.config["process"]["env"] = json!(variables);
+        self
+    }
+
+    #[track_caller]
+    pub fn start_program(self, program: &str) -> App {
         let name = fresh_name();
-        let host = Host::start(&mut self.run_as(&name, "/opt/rocm/bin/host"));
+        let host = Host::start(&mut self.run_as(&name, program));
         let pid = || fs::read_to_string(format!("/run/{name}/pid")).ok()?.parse().ok();
         wait_until("crun has written the PID", || pid().is_some());
         App { host, outer_pid: pid().unwrap(), root: self.root, name }

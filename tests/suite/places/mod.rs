@@ -8,6 +8,7 @@ mod how_to;
 mod old_kernel;
 mod pod;
 mod privilege;
+mod recorder;
 mod refusals;
 mod roots;
 mod slurm;

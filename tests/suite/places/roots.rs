@@ -6,7 +6,7 @@ use super::container::{App, Container, TOOL};
 use super::{Attacher, ROCINJECT, sh, staged};
 use crate::support::{Launch, Rocm};
 
-const SYSROOT: &str = "/var/cache/rocinject/glibc-2.17";
+pub const SYSROOT: &str = "/var/cache/rocinject/glibc-2.17";
 
 /// Attaches with the binary copied into the container, from a sidecar, and from outside.
 fn attach_from_everywhere(container: Container) -> App {
@@ -48,20 +48,21 @@ fn alone_in_an_empty_root_it_says_that_it_sees_nothing() {
     });
 }
 
+pub fn musl(variant: &str) -> Container {
+    let loader = "/lib/ld-musl-x86_64.so.1";
+    Container::new(1000).with_rocm(&Rocm::build(variant, &[("CC", "musl-gcc")])).holding(loader, loader)
+}
+
 #[test]
 fn a_musl_root() {
     staged(&["crun", "musl-gcc"], || {
-        let loader = "/lib/ld-musl-x86_64.so.1";
-        let root = |variant| {
-            Container::new(1000).with_rocm(&Rocm::build(variant, &[("CC", "musl-gcc")])).holding(loader, loader)
-        };
-        attach_from_everywhere(root("current"));
-        attach_from_everywhere(root("7.2"));
-        assert_refuses_our_tool(root("current"), "tool_invalid", "built for glibc");
+        attach_from_everywhere(musl("current"));
+        attach_from_everywhere(musl("7.2"));
+        assert_refuses_our_tool(musl("current"), "tool_invalid", "built for glibc");
     });
 }
 
-fn old_glibc(variant: &str) -> Container {
+pub fn old_glibc(variant: &str) -> Container {
     // With --sysroot alone, gcc still links against this machine's libc.
     let paths = format!("--sysroot={SYSROOT} -B{SYSROOT}/usr/lib64 -L{SYSROOT}/usr/lib64 -L{SYSROOT}/lib64");
     // Its inline string functions trip today's warnings.

@@ -4,4 +4,5 @@ mod captures;
 mod harms;
 mod job;
 mod limits;
+mod recorder;
 mod trace;

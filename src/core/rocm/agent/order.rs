@@ -61,7 +61,9 @@ impl Order {
         order.set(Field::Detach, target.register.detach.0);
         order.add_flag(flag::FOREIGN, target.stranger.has_been_here());
         let is_first = target.state.attaches == 0 && operation != Operation::Detach;
-        order.add_flag(flag::READY, is_first && target.register.is_ready(target.process.memory(), &target.libraries));
+        let is_late = Some(function) == target.register.propagate;
+        let is_ready = || is_late || target.register.is_ready(target.process.memory(), &target.libraries);
+        order.add_flag(flag::READY, is_first && is_ready());
         for (word, name) in order.words[Field::Links as usize..].iter_mut().zip(LINKS) {
             *word = link(target, operation, name).unwrap_or_default().0.to_ne_bytes();
         }

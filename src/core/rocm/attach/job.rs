@@ -44,6 +44,7 @@ pub enum Done {
         /// Whether the files went to the agent's refuge, since their own directory failed.
         is_diverted: bool,
     },
+    Loaded,
     /// The process exited before its detach could begin.
     Exited,
 }
@@ -139,7 +140,7 @@ impl<'t, 'p> Job<'t, 'p> {
         let [step, _] = self.purposes();
         let limit = if (step, cause) == (Purpose::StartHelper, Cause::Busy) { LOCK_LIMIT } else { GRACE };
         // The helper thread appears a moment before its library has registered.
-        let is_too_early = (step, cause) == (Purpose::Attach, Cause::AttachNotEnabled);
+        let is_too_early = matches!((step, cause), (Purpose::Attach | Purpose::Load, Cause::AttachNotEnabled));
         if is_too_early {
             self.not_before = clock::monotonic() + TOO_EARLY_PAUSE;
         }
@@ -243,6 +244,8 @@ impl<'t, 'p> Job<'t, 'p> {
                     if plan.conclude(process, result, took, tracer.frontend)? {
                         let done = if plan.goal == Purpose::Attach {
                             Done::Attached { ticket, took, has_agent: plan.route.is_some() }
+                        } else if plan.goal == Purpose::Load {
+                            Done::Loaded
                         } else {
                             Done::Detached { took, is_diverted: plan.check_files(process, tracer.frontend)? }
                         };

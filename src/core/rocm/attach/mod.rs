@@ -9,6 +9,7 @@
 mod batch;
 mod helper_thread;
 mod job;
+mod load;
 mod plan;
 mod route;
 mod starvation;

@@ -143,7 +143,7 @@ impl<'p> Plan<'p> {
         Self::detach(&target, frontend)
     }
 
-    fn new(target: &Inspection, helper: Helper, goal: Purpose) -> Result<PageBox<Self>> {
+    pub(super) fn new(target: &Inspection, helper: Helper, goal: Purpose) -> Result<PageBox<Self>> {
         let mut steps = PageVec::new();
         if let Helper::Missing { pthread_create } = helper {
             steps.push(Step::StartHelper { pthread_create })?;
@@ -193,6 +193,9 @@ impl<'p> Plan<'p> {
         // A later attach, ours or AMD's, learns the string from this.
         if !self.tool.string.is_empty() {
             self.settings.set(ATTACH_TOOL, &self.tool.string)?;
+        }
+        if self.goal == Purpose::Load {
+            self.settings.set(TOOL_LIBRARIES, &self.tool.string)?;
         }
         self.encoded = settings::encode(&self.settings)?;
         if let Some(Route { agent: Some(agent), order, paths, .. }) = &mut self.route {

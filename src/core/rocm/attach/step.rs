@@ -54,6 +54,7 @@ pub enum Step<'p> {
     },
     Attach(Address),
     Detach(Address),
+    Load(Address),
 }
 
 impl Step<'_> {
@@ -66,6 +67,7 @@ impl Step<'_> {
             Self::SendTool { .. } => Purpose::SendTool,
             Self::Attach(_) => Purpose::Attach,
             Self::Detach(_) => Purpose::Detach,
+            Self::Load(_) => Purpose::Load,
         }
     }
 }
@@ -86,7 +88,7 @@ impl Plan<'_> {
                 let name = split_last(path, b'/').1;
                 Task::store_file(&self.site, &name[..name.len().min(MAX_LABEL)], contents)
             }
-            Step::Attach(function) | Step::Detach(function) => match &self.route {
+            Step::Attach(function) | Step::Detach(function) | Step::Load(function) => match &self.route {
                 Some(Route { agent: Some(agent), order, .. }) => {
                     Task::new(agent.entry, [Argument::Bytes(order.words()), settings, tool, paths])
                 }
@@ -155,11 +157,15 @@ impl Plan<'_> {
                 self.advance();
                 Ok(false)
             }
-            (step @ (Step::Attach(_) | Step::Detach(_)), code) => {
+            (step @ (Step::Attach(_) | Step::Detach(_) | Step::Load(_)), code) => {
                 if let Some((obstacle, errno)) = agent::obstacle(code).filter(|_| self.route.is_some()) {
                     return Err(route::refusal(obstacle, errno, self.goal));
                 }
-                let name = if step.purpose() == Purpose::Attach { "attach" } else { "detach" };
+                let name = match step {
+                    Step::Detach(_) => "detach",
+                    Step::Load(_) if self.is_late() => "invoke_nonpropagated_registrations",
+                    _ => "attach",
+                };
                 say(format_args!("rocprofiler_register_{name} returned {code} after {} us", took.as_micros()));
                 if code == 0 { Ok(true) } else { Err(register::failure(name, code)) }
             }

@@ -25,6 +25,8 @@ pub enum Purpose {
     LoadAgent = 6,
     /// Closing the memfd of an agent that could not be loaded.
     DropAgent = 7,
+    /// Loading the recorder.
+    Load = 8,
 }
 
 /// The notes hold the state from before the last call; that call's result gives the state now.
@@ -54,7 +56,7 @@ pub struct LastCall {
 }
 
 impl Purpose {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::Attach,
         Self::Detach,
         Self::StartHelper,
@@ -62,6 +64,7 @@ impl Purpose {
         Self::SendAgent,
         Self::LoadAgent,
         Self::DropAgent,
+        Self::Load,
     ];
 
     pub fn noun(self) -> &'static str {
@@ -69,6 +72,7 @@ impl Purpose {
             Self::Attach => "an attach",
             Self::Detach => "a detach",
             Self::StartHelper => "the start of its helper thread",
+            Self::Load => "the loading of the recorder",
             Self::SendTool => "the delivery of a tool",
             Self::SendAgent | Self::LoadAgent | Self::DropAgent => "the delivery of the agent",
         }
@@ -98,6 +102,8 @@ impl State {
                 state.attached_since = Some(started);
                 state.attaches = attaches.wrapping_add(1);
             }
+            // It makes the checks of every other plan stale, as an attach does.
+            Some(LastCall { purpose: Purpose::Load, result: Some(0), .. }) => state.attaches = attaches.wrapping_add(1),
             Some(LastCall { purpose: Purpose::Detach, result: Some(0), .. }) => state.attached_since = None,
             _ => {}
         }

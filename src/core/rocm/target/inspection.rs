@@ -12,6 +12,7 @@ use crate::inject::{Held, Site, choose};
 use crate::process::root::Root;
 use crate::process::status::Status;
 use crate::process::{Process, access, freezer};
+use crate::recorder::Link;
 use crate::rocm::HELPER_LIBRARY;
 use crate::symbols::LinkMap;
 use crate::{bail, error};
@@ -51,12 +52,29 @@ impl Inspection {
 
     /// Checks that a call could be made now, and returns the thread for it.
     pub fn ready_for(&self, purpose: Purpose) -> Result<Helper> {
+        if Link::locate(self.process.memory(), &self.libraries).is_some() {
+            match purpose {
+                Purpose::Detach => bail!(NotAttached, "its recorder is not running"),
+                _ => bail!(RecorderLoaded, "it has rocinject's recorder, and ROCm takes no tool after its first"),
+            }
+        }
+        self.register.check_attach(&self.libraries)?;
         self.state.permits_beside(self.stranger, purpose)?;
+        let without_helper = || readiness::without_helper(&self.process, &self.libraries, &self.site);
+        // A late load that was cut short leaves a helper thread in a process that ROCm cannot attach to.
+        if self.state.last.is_some() && !self.libraries.modules().any(|module| module.is_named(HELPER_LIBRARY)) {
+            without_helper()?;
+        }
+        self.thread_for(purpose, &without_helper)
+    }
+
+    /// `without_helper` judges a process that has no helper thread.
+    pub(super) fn thread_for(&self, purpose: Purpose, without_helper: &dyn Fn() -> Result<Helper>) -> Result<Helper> {
         let helper = match Helper::find(&self.process, self.state.helper) {
             Some((helper, status)) => Held::check(&status).map(|()| helper)?,
-            None => readiness::without_helper(&self.process, &self.libraries, &self.site)?,
+            None => without_helper()?,
         };
-        if self.is_secure && purpose == Purpose::Attach {
+        if self.is_secure && purpose != Purpose::Detach {
             bail!(SecureTarget, "it gained privileges at exec, so ROCm loads no tool in it");
         }
         if purpose == Purpose::Attach && self.state.attaches == 0 {

@@ -6,6 +6,7 @@ mod inspection;
 pub(super) mod readiness;
 pub(super) mod register;
 mod stranger;
+mod way;
 
 pub use inspection::Inspection;
 pub use readiness::Helper;

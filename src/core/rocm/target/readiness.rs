@@ -13,7 +13,7 @@ use crate::process::Process;
 use crate::process::status::Status;
 use crate::rocm::settings::{SDK_PATH, TOOL_LIBRARIES, WAS_ATTACHED, is_true};
 use crate::rocm::{HELPER_LIBRARY, HELPER_THREAD, SDK_LIBRARY};
-use crate::symbols::{Image, LinkMap, Module};
+use crate::symbols::{Image, LinkMap};
 use crate::{bail, error};
 
 /// The real helper library has about 1 MiB of code and constants.
@@ -54,12 +54,14 @@ pub fn without_helper(process: &Process, libraries: &LinkMap, site: &Site) -> Re
     let starting =
         || error!(RuntimeStarting, "its ROCm runtime is still starting: there is no {} thread yet", HELPER_THREAD);
     let image = library.image(process.memory()).filter(|_| libraries.is_settled).ok_or_else(starting)?;
-    if inherited(process, site, library) {
-        bail!(ForkOnly, "it is a fork-only child: it has its parent's ROCm libraries, but no GPU runtime of its own");
-    }
+    check_own(process, site, &|parent| library.image(parent.memory()).is_some())?;
     if mentions(process.memory(), &image, HELPER_THREAD.as_bytes()) {
         return Err(starting());
     }
+    to_be_started(process, libraries)
+}
+
+pub fn to_be_started(process: &Process, libraries: &LinkMap) -> Result<Helper> {
     match libraries.function(process.memory(), "pthread_create") {
         Some((_, pthread_create)) => Ok(Helper::Missing { pthread_create }),
         None => bail!(NoSafeThread, "it has no {} thread, and no thread library to start one with", HELPER_THREAD),
@@ -87,15 +89,22 @@ pub fn for_lack_of_helper(error: Error) -> Error {
         .with_remedy(error.remedy())
 }
 
-/// Whether the library came with a fork, rather than with a runtime that this process started.
-fn inherited(process: &Process, site: &Site, library: Module) -> bool {
+/// Fails if the runtime came with a fork, and was not started by this process.
+pub fn check_own(process: &Process, site: &Site, has_runtime: &dyn Fn(&Process) -> bool) -> Result<()> {
+    if inherited(process, site, has_runtime) {
+        bail!(ForkOnly, "it is a fork-only child: it has its parent's ROCm libraries, but no GPU runtime of its own");
+    }
+    Ok(())
+}
+
+fn inherited(process: &Process, site: &Site, has_runtime: &dyn Fn(&Process) -> bool) -> bool {
     if !process.stat.is_fork_only {
         return false;
     }
     // A child that has started one may have a parent without the library. An orphan cannot tell.
     let parent = process.stat.parent.and_then(|parent| Process::open(parent).ok());
     let parent = parent.filter(|parent| site.is_current(parent));
-    parent.is_none_or(|parent| library.image(parent.memory()).is_some()) && !holds_gpu(process)
+    parent.is_none_or(|parent| has_runtime(&parent)) && !holds_gpu(process)
 }
 
 fn mentions(memory: &dyn Source, image: &Image, word: &[u8]) -> bool {

@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::memory::{Address, Source};
 use crate::rocm::{HELPER_LIBRARY, REGISTER_LIBRARY};
 use crate::symbols::{Image, LinkMap, Module};
+use crate::sys::PAGE;
 use crate::{bail, error};
 
 /// The result while the helper library has not registered itself.
@@ -19,8 +20,11 @@ const MAX_DATA: u64 = 4 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Register {
+    /// Both are null in ROCm 7.0.
     pub attach: Address,
     pub detach: Address,
+    /// Hands the runtimes that have started to an SDK that has not had them.
+    pub propagate: Option<Address>,
     /// Somewhere in the library.
     pub address: Address,
 }
@@ -43,14 +47,14 @@ impl Register {
             let Some(register) = Self::of(&image, copy) else { continue };
             let is_its_own =
                 |helper: Module| helper.image(memory).is_some_and(|helper| is_registered_with(memory, &image, &helper));
-            let merit = is_contested && helpers().any(is_its_own);
+            let merit = (register.attach != Address::NULL, is_contested && helpers().any(is_its_own));
             match &mut chosen {
                 Some((_, best, is_tied)) if *best >= merit => *is_tied |= *best == merit && is_contested,
                 _ => chosen = Some((register, merit, false)),
             }
         }
         match chosen {
-            None => bail!(RocmTooOld, "its ROCm is older than 7.1: {} has no attach function", Shown(first.path())),
+            None => Err(too_old(first)),
             Some((register, _, false)) => Ok(register),
             Some(_) => {
                 let mut error = error!(AmbiguousRocm, "it has several register libraries, and none stands out:");
@@ -62,29 +66,55 @@ impl Register {
 
     /// Whether the helper library is seen to have registered, so that an attach will get as far as the SDK.
     pub fn is_ready(&self, memory: &dyn Source, libraries: &LinkMap) -> bool {
-        let copy =
-            libraries.modules().find(|module| module.address() == self.address).and_then(|copy| copy.image(memory));
+        let copy = self.module(libraries).and_then(|copy| copy.image(memory));
         let mut helpers = libraries.modules().filter(|module| module.is_named(HELPER_LIBRARY));
         copy.is_some_and(|copy| {
             helpers.any(|helper| helper.image(memory).is_some_and(|helper| is_registered_with(memory, &copy, &helper)))
         })
     }
 
-    fn of(image: &Image, module: Module) -> Option<Self> {
-        Some(Self {
-            attach: image.function("rocprofiler_register_attach")?,
-            detach: image.function("rocprofiler_register_detach")?,
-            address: module.address(),
-        })
+    /// Whether the GPU runtime has registered. The copy has that name among its own constants too.
+    pub fn has_runtime(&self, memory: &dyn Source, libraries: &LinkMap) -> bool {
+        let copy = self.module(libraries).and_then(|copy| copy.image(memory));
+        copy.is_some_and(|copy| points_to(memory, &copy, *b"hsa\0", &|pointer| !copy.holds(pointer)))
     }
+
+    /// Fails on ROCm 7.0.
+    pub fn check_attach(&self, libraries: &LinkMap) -> Result<()> {
+        self.module(libraries).filter(|_| self.attach == Address::NULL).map_or(Ok(()), |copy| Err(too_old(copy)))
+    }
+
+    fn module<'m>(&self, libraries: &'m LinkMap) -> Option<Module<'m>> {
+        libraries.modules().find(|module| module.address() == self.address)
+    }
+
+    fn of(image: &Image, module: Module) -> Option<Self> {
+        let pair = image.function("rocprofiler_register_attach").zip(image.function("rocprofiler_register_detach"));
+        let propagate = image.function("rocprofiler_register_invoke_nonpropagated_registrations");
+        let (attach, detach) = pair.or(propagate.map(|_| Default::default()))?;
+        Some(Self { attach, detach, propagate, address: module.address() })
+    }
+}
+
+fn too_old(copy: Module) -> Error {
+    error!(RocmTooOld, "its ROCm is older than 7.1: {} has no attach function", Shown(copy.path()))
 }
 
 /// The helper library registers under a name, and the copy keeps the very pointer it was given.
 fn is_registered_with(memory: &dyn Source, copy: &Image, helper: &Image) -> bool {
-    const NAME: [u8; 10] = *b"rocattach\0";
-    let is_name = |pointer| {
-        let mut text = [0; NAME.len()];
-        helper.holds(pointer) && memory.read(pointer, &mut text).is_ok() && text == NAME
+    points_to(memory, copy, *b"rocattach\0", &|pointer| helper.holds(pointer))
+}
+
+/// Whether the copy's data has a pointer to `name`, at an address that `may_be` accepts.
+fn points_to<const N: usize>(
+    memory: &dyn Source,
+    copy: &Image,
+    name: [u8; N],
+    may_be: &dyn Fn(Address) -> bool,
+) -> bool {
+    let is_name = |pointer: Address| {
+        let mut text = [0; N];
+        pointer.0 >= PAGE && may_be(pointer) && memory.read(pointer, &mut text).is_ok() && text == name
     };
     copy.segments().iter().filter(|segment| segment.flags & PF_W != 0).any(|segment| {
         let start = copy.loaded(segment.start).align_down(8);

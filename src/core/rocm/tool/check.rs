@@ -1,5 +1,6 @@
 //! Whether the target could load a tool. What will surely fail is refused; the rest is a warning.
 
+use core::ffi::CStr;
 use core::fmt;
 
 use elf::abi::{DF_1_NOOPEN, DF_1_PIE, DT_FLAGS_1, DT_RPATH, DT_RUNPATH, DT_SONAME, DT_SYMTAB};
@@ -9,7 +10,7 @@ use super::Context;
 use super::search::{Library, RunPath, Search};
 use crate::buffer::pages::{Bytes, PageBox, PageVec};
 use crate::buffer::text::{Shown, contains, split_last};
-use crate::error::{Cause, Error, Result};
+use crate::error::{Attempt, Cause, Error, Result};
 use crate::memory::Source;
 use crate::rocm::SDK_LIBRARY;
 use crate::rocm::settings::{SDK_PATH, is_one_of};
@@ -54,6 +55,32 @@ impl fmt::Display for Subject<'_> {
         out.write_str(if self.is_sdk { "its SDK " } else { "the tool " })?;
         Shown(self.path).fmt(out)?;
         self.through.iter().try_for_each(|library| write!(out, ", through {},", Shown(library)))
+    }
+}
+
+/// Checks the SDK for a tool that calls `functions`. With `must_be_found`, a doubt is a refusal.
+/// Returns its path, if ROCm would not find it.
+pub(in crate::rocm) fn check_sdk_for(
+    context: &Context,
+    functions: &[&CStr],
+    must_be_found: bool,
+) -> Result<Option<Bytes>> {
+    let Loader { brought, sdk, .. } = Loader::new(context);
+    let told = sdk?;
+    // The SDK is the first that is brought, unless it could not be read.
+    let Some(Brought { path, .. }) = brought.first() else {
+        return if must_be_found {
+            Err(error!(NoSdk, "we cannot read a {} in its ROCm", Shown(SDK_NAME)))
+        } else {
+            Ok(told)
+        };
+    };
+    let file = context.root.walk(path)?.open().to("read its SDK")?;
+    let image = Image::of_file(&file);
+    let is_missing = |name: &&str| image.as_ref().is_none_or(|image| image.function(name).is_none());
+    match functions.iter().filter_map(|name| name.to_str().ok()).find(is_missing) {
+        Some(name) => bail!(SdkUnsupported, "its SDK {} has no {name}", Shown(path)),
+        None => Ok(told),
     }
 }
 

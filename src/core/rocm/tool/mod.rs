@@ -20,6 +20,7 @@ use crate::rocm::settings::{ATTACH_TOOL, Effective, SDK_PATH, TOOL_LIBRARIES, ri
 use crate::rocm::target::attachment::Purpose;
 use crate::symbols::is_library;
 use check::Loader;
+pub(super) use check::check_sdk_for;
 pub use context::Context;
 pub use locate::check_exists;
 use stock::STOCK_TOOL;

@@ -1,0 +1,144 @@
+//! What our recorder costs the job, and how fast it is read.
+
+use std::env;
+use std::process::Command;
+use std::time::Instant;
+
+use serde_json::Value;
+
+use crate::measure::{self, interleaved};
+use crate::report::{Goal, judge, median};
+use crate::support::{Host, Launch, Process, Rocm, TempDir, binary, command, fixture, rocinject};
+
+const MILLION: u64 = 1_000_000;
+
+/// `words` as a command, with the recorder dormant in it.
+fn launched(words: &[String]) -> Command {
+    let mut launch = command(binary());
+    launch.arg("launch").args(words).env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+    launch
+}
+
+fn with_other_tool(words: &[String], mode: &str) -> Command {
+    let mut program = command(&words[0]);
+    program.args(&words[1..]).env("OTHER_TOOL", mode);
+    program.env("ROCP_TOOL_LIBRARIES", fixture("cc", "record/other_tool.c", &["-shared", "-fPIC", "-O2"]));
+    program
+}
+
+fn standin() -> [String; 1] {
+    [Rocm::current().path("bin/job")]
+}
+
+fn recorder(pid: &str, trace: &str) -> Process {
+    let recorder = rocinject(&["record", "--json", "--attach-children=0", "-p", pid, "-o", trace]).start();
+    recorder.expect_stderr("rocinject: recording ");
+    recorder
+}
+
+fn stop(mut recorder: Process) -> Value {
+    recorder.signal(libc::SIGINT);
+    recorder.wait().succeeds().json().remove(0)
+}
+
+/// The CPU time of one call, in nanoseconds.
+fn call_cost(job: &mut Host, calls: u64, threads: u64) -> f64 {
+    job.ask(&if threads == 1 { format!("calls {calls}") } else { format!("calls {} {threads}", calls / threads) });
+    job.expect("called").field::<f64>("cpu_ns") / calls as f64
+}
+
+pub fn event() {
+    for threads in [1, 8] {
+        let samples = interleaved(7, &[false, true], |&is_ours| {
+            let mut job =
+                Host::start(&mut if is_ours { launched(&standin()) } else { with_other_tool(&standin(), "clock") });
+            let recorder = is_ours.then(|| recorder(&job.id(), "/dev/null"));
+            let cost = call_cost(&mut job, 2 * MILLION, threads);
+            if let Some(report) = recorder.map(stop) {
+                assert_eq!(report["events"].as_u64().unwrap() + report["dropped"].as_u64().unwrap(), 2 * MILLION);
+            }
+            cost
+        });
+        let clock = median(&format!("{threads} thread(s), reading the clock"), &samples[0], "ns");
+        let ours = median(&format!("{threads} thread(s), recording"), &samples[1], "ns");
+        judge("more for each event", ours - clock, "ns", Goal::AtMost(50.0));
+    }
+}
+
+pub fn rate() {
+    for millions in [1, 2, 4] {
+        let (directory, mut job) = (TempDir::private(), Host::start(&mut launched(&standin())));
+        let recorder = recorder(&job.id(), &directory.path("trace.json"));
+        job.ask(&format!("calls {} 1 {}", 10 * MILLION, millions * MILLION));
+        let seconds = job.expect("called").field::<f64>("wall_ns") / 1e9;
+        let began = Instant::now();
+        let report = stop(recorder);
+        println!("  10 million events in {seconds:.2} s, to a trace file");
+        let goal = |goal| if millions == 1 { goal } else { Goal::None };
+        judge("dropped", report["dropped"].as_f64().unwrap(), "", goal(Goal::AtMost(0.0)));
+        judge("from Ctrl-C to file and table", measure::since(began), "ms", goal(Goal::Under(1000.0)));
+    }
+}
+
+/// The worst case: every event is still in the ring when the window ends.
+pub fn finish() {
+    let per_million = [(1, "64M"), (10, "1G")].map(|(millions, ring)| {
+        let mut job = Host::start(&mut launched(&standin()));
+        let pid = job.id();
+        rocinject(&["record", "--keep", "--ring-size", ring, "-p", &pid]).run().succeeds();
+        job.ask(&format!("calls {}", millions * MILLION));
+        let last =
+            |directory: &TempDir| rocinject(&["record", "--last", "-p", &pid, "-o", &directory.path("trace.json")]);
+        let samples = [(); 3].map(|()| {
+            let run = measure::run(&mut last(&TempDir::private()));
+            assert!(run.output.contains(&format!(" {}        0 ", millions * MILLION)), "{}", run.output);
+            run.milliseconds
+        });
+        let took = median(&format!("{millions} million events to file and table"), &samples, "ms");
+        judge("our peak memory", measure::peak_memory(&mut last(&TempDir::private())), "MiB", Goal::None);
+        took / millions as f64
+    });
+    judge("1 million events", per_million[0], "ms", Goal::Under(1000.0));
+    judge("cost of each at 10 million", per_million[1] / per_million[0], "x", Goal::AtMost(1.25));
+}
+
+/// Needs `ROCINJECT_TEST_ROCM`, as the tests in `real` do.
+pub fn real_call() {
+    let Ok(root) = env::var("ROCINJECT_TEST_ROCM") else { return println!("  ROCINJECT_TEST_ROCM names no install") };
+    let program = fixture(
+        "cc",
+        "record/hip_calls.c",
+        &[&format!("-L{root}/lib"), &format!("-Wl,-rpath,{root}/lib"), "-lamdhip64"],
+    );
+    let prefix = env::var("ROCINJECT_TEST_PREFIX").unwrap_or_default();
+    let words: Vec<_> = prefix.split_whitespace().map(String::from).chain([program]).collect();
+    let contenders = ["stopped", "empty", "dormant", "recording", "stock"];
+    let samples = interleaved(3, &contenders, |&name| {
+        let mut program = match name {
+            "dormant" | "recording" => launched(&words),
+            _ => with_other_tool(&words, name),
+        };
+        if name == "stock" {
+            program.env_remove("ROCP_TOOL_LIBRARIES").env("ROCP_TOOL_ATTACH", "1");
+        }
+        let mut job = Host::start(program.env("LD_LIBRARY_PATH", format!("{root}/lib")));
+        let pid = job.lines("ready")[0].field::<String>("pid");
+        let recorder = (name == "recording").then(|| recorder(&pid, "/dev/null"));
+        if name == "stock" {
+            rocinject(&["attach", "--attach-children=0", "--hip-runtime-trace", "-f", "csv", "-p", &pid])
+                .run()
+                .succeeds();
+        }
+        let costs = [(); 7].map(|()| call_cost(&mut job, 20_000, 1));
+        recorder.map(stop).inspect(|report| assert_eq!(report["events"], 7 * 20_000));
+        rocinject(&["detach", "--attach-children=0", "-p", &pid]).run();
+        job.finish().succeeds();
+        costs
+    });
+    let labels = ["an empty tool, stopped", "an empty tool", "the recorder, dormant", "the recorder", "the stock tool"];
+    let [stopped, empty, dormant, recording, stock] =
+        std::array::from_fn(|index| median(labels[index], samples[index].as_flattened(), "ns"));
+    judge("recording, over an empty tool", recording / empty, "x", Goal::AtMost(1.25));
+    judge("recording, over the stock tool", recording / stock, "x", Goal::Under(1.0));
+    judge("dormant, over that tool stopped", dormant / stopped, "x", Goal::AtMost(1.1));
+}

@@ -1,0 +1,119 @@
+//! `rocinject record`.
+
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use rocinject_core::buffer::text::Shown;
+use rocinject_core::error::Result;
+use rocinject_core::process::environment::Environment;
+use rocinject_core::sys::clock::{self, Time};
+
+use crate::args::Arguments;
+use crate::record::feed::{Feed, Role};
+use crate::record::output::Output;
+use crate::record::reach::{self, Need};
+use crate::record::run::{self, Run};
+use crate::record::trace::Trace;
+use crate::record::{objects, tables};
+use crate::report::console::Console;
+use crate::report::exit::Exit;
+use crate::report::json::Object;
+use crate::report::outcome::{Outcome, Row};
+use crate::{report, select};
+
+/// The rows of each table. `--json` has them all.
+const ROWS: usize = 10;
+
+pub fn record(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
+    let (wish, selected) = (&arguments.recording, select::rows(&arguments.selectors, ours, console)?);
+    if arguments.dry_run {
+        return Ok(report::finish(reach::rehearse(selected, console)?, console));
+    }
+    // Before any target is touched.
+    let output = if wish.keeps { None } else { Output::open(wish.file.as_deref(), console)? };
+    let open = || {
+        console.catch_signals()?;
+        if wish.reads_last {
+            let links = reach::links(selected, Need::Running, arguments, console)?;
+            let mut run = Run::new(links, console, |link| Feed::join(link, Role::Visitor, wish.demangles));
+            let origin = run.each_feed().map(|feed| feed.started()).min();
+            return Ok((run, origin.unwrap_or_default()));
+        }
+        let links = reach::links(selected, Need::AtRest, arguments, console)?;
+        let (request, origin) = (run::request(arguments, console)?, clock::wall());
+        Ok((Run::new(links, console, |link| Feed::start(link, request, wish.demangles)), origin))
+    };
+    match open() {
+        Ok((run, _)) if wish.keeps => Ok(keep(run, wish.domains, console)),
+        Ok((run, origin)) => {
+            Ok(read(run, output.map(|output| Trace::new(output, origin, console)), arguments, console))
+        }
+        Err(error) => {
+            output.into_iter().for_each(Output::discard);
+            Err(error)
+        }
+    }
+}
+
+fn keep(mut run: Run, domains: u64, console: &Console) -> Exit {
+    while run.is_starting() {
+        run.turn(&mut |_, _, _| {});
+    }
+    run.announce(domains, "until `rocinject detach`; `rocinject record --last` reads the ring");
+    let kept = |row: Row<Feed>| {
+        row.then(|pid, mut feed| match feed.take_error() {
+            Some(error) => Err(run::refuse(pid, error, console)),
+            None if feed.is_over() || console.caught().is_some() => {
+                Err(run::refuse(pid, rocinject_core::error!(Interrupted, "the recording ended at once"), console))
+            }
+            None => {
+                Ok(Outcome::Recorder("recording", Object::default().seconds("started_at", Some(feed.started())), None))
+            }
+        })
+    };
+    report::finish(run.feeds.into_iter().map(kept), console)
+}
+
+fn read(mut run: Run, mut trace: Option<Trace>, arguments: &Arguments, console: &Console) -> Exit {
+    let wish = &arguments.recording;
+    let how_long =
+        arguments.duration.map_or("until Ctrl-C".into(), |Time(length)| format!("for {}", tables::time(length)));
+    console.without_waiting(|| {
+        while run.turn(&mut |process, who, span| trace.iter_mut().for_each(|trace| trace.add(process, who, span))) {
+            if !wish.reads_last {
+                run.announce(wish.domains, &how_long);
+            }
+            // Like any filter, it ends with the reader of its output.
+            if wish.file.as_deref() == Some(b"-") && trace.as_ref().is_some_and(Trace::has_failed) {
+                run.stop();
+            }
+        }
+    });
+    let ends = run.finish();
+    let summaries =
+        || ends.iter().enumerate().filter_map(|(index, row)| Some((index, row.state.as_ref().ok()?.0.as_ref()?)));
+    let written = trace.map_or(Ok(None), |mut trace| {
+        summaries().for_each(|(process, summary)| trace.conclude(process, summary));
+        trace.finish()
+    });
+    let path = written.as_ref().ok().and_then(Option::as_deref);
+
+    let mut lines = tables::lines(&summaries().map(|(_, summary)| summary).collect::<Vec<_>>(), ROWS);
+    if let Some(path) = path.filter(|path| !matches!(*path, b"-" | b"/dev/null")) {
+        lines.extend([String::new(), format!("Wrote {}, which ui.perfetto.dev opens", Shown(path))]);
+    }
+    let text: String = lines.into_iter().map(|line| line + "\n").collect();
+    if wish.file.as_deref() == Some(b"-") {
+        console.aside(&text)
+    } else {
+        console.prompt(&text)
+    }
+    for (_, summary) in summaries().filter(|(_, summary)| summary.dropped > 0) {
+        let why = if wish.reads_last { "the ring holds only the latest" } else { "a larger --ring-size may help" };
+        console.err(format_args!("warning: PID {}: {} events were dropped; {why}", summary.who.pid, summary.dropped));
+    }
+    let fields = |summary: &_| objects::fields(summary).text("trace", path);
+    let exit = run::report(ends, console, fields);
+    written.map_or_else(|error| report::fatal(console, &error), |_| exit)
+}

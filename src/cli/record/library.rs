@@ -1,0 +1,128 @@
+//! The libraries that the command embeds, and giving one a file for `launch`.
+//!
+//! ROCm aborts a process whose tool it cannot load. So the file must outlast every child of the job,
+//! which a memfd does not: Python closes inherited descriptors.
+
+use alloc::format;
+use alloc::vec::Vec;
+
+use rocinject_core::buffer::text::{Shown, contains, split_last};
+use rocinject_core::error::{Attempt, Reason, Result};
+use rocinject_core::process::environment::Environment;
+use rocinject_core::process::path::from_our_directory;
+use rocinject_core::recorder::format::digest;
+use rocinject_core::sys::clock;
+use rocinject_core::sys::file::{self, Metadata};
+use rocinject_core::{bail, error};
+use rustix::fd::{AsFd, OwnedFd};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, StatVfsMountFlags, fchmod, fstatvfs, fsync, mkdirat, renameat, unlinkat};
+use rustix::io;
+use rustix::process::{geteuid, getpid};
+
+pub struct Library {
+    /// How its file's name starts, which is how it is found in a process.
+    pub stem: &'static str,
+    pub contents: &'static [u8],
+}
+
+pub const RECORDER: Library =
+    Library { stem: "librocinject-recorder", contents: include_bytes!(concat!(env!("OUT_DIR"), "/recorder.so")) };
+pub const GATE: Library =
+    Library { stem: "librocinject-gate", contents: include_bytes!(concat!(env!("OUT_DIR"), "/gate.so")) };
+
+impl Library {
+    /// Puts it in the first of the usual directories that will do, and returns its path.
+    pub fn install(&self, ours: &Environment) -> Result<Vec<u8>> {
+        let uid = geteuid().as_raw();
+        let under = |name, rest: &str| {
+            ours.get(name).filter(|path| path.starts_with(b"/")).map(|path| [path, rest.as_bytes()].concat())
+        };
+        let directories = [
+            under("XDG_CACHE_HOME", "/rocinject"),
+            // Root's children may become other users, who cannot enter its home.
+            if uid == 0 { Some(b"/var/lib/rocinject".into()) } else { under("HOME", "/.cache/rocinject") },
+            Some(format!("/var/tmp/rocinject-{uid}").into()),
+            Some(format!("/tmp/rocinject-{uid}").into()),
+        ];
+        let mut failure = error!(NoLibraryPlace, "no directory can hold the library:");
+        for directory in directories.iter().flatten() {
+            match self.store(directory, true) {
+                Ok(path) => return Ok(path),
+                Err(error) => failure.add(format_args!(" {};", error.detail())),
+            }
+        }
+        failure.add(format_args!(" nothing was started"));
+        Err(failure)
+    }
+
+    /// Puts it in a directory that the user has chosen. There it also gets a name that a manifest can hold.
+    pub fn install_in(&self, directory: &[u8]) -> Result<(Vec<u8>, Vec<u8>)> {
+        let directory = if directory.starts_with(b"/") {
+            directory.into()
+        } else {
+            from_our_directory(directory).to("find our directory")?.to_vec()
+        };
+        let (path, name) = (self.store(&directory, false)?, format!("{}.so", self.stem));
+        let written = enter(&directory).and_then(|opened| self.write(&opened, name.as_bytes()));
+        written.map_err(|errno| error!(NoLibraryPlace, "cannot write in {}: {}", Shown(&directory), Reason(errno)))?;
+        Ok((path, join(&directory, name.as_bytes())))
+    }
+
+    fn store(&self, directory: &[u8], must_be_own: bool) -> Result<Vec<u8>> {
+        let shown = Shown(directory);
+        let failed = |errno| error!(NoLibraryPlace, "cannot write in {shown}: {}", Reason(errno));
+        if contains(directory, b":") || (self.stem == GATE.stem && contains(directory, b" ")) {
+            bail!(NoLibraryPlace, "{shown} holds a character at which a list of libraries is split");
+        }
+        let opened = enter(directory).map_err(failed)?;
+        // In /tmp, a link to a directory of ours could be turned elsewhere later.
+        let is_link = || file::open(CWD, directory, OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW).is_err();
+        let is_own = |metadata: Metadata| metadata.uid == geteuid().as_raw() && metadata.mode & 0o022 == 0;
+        if must_be_own && (!Metadata::of(&opened).is_ok_and(is_own) || is_link()) {
+            bail!(NoLibraryPlace, "somebody else could change {shown}");
+        }
+        if fstatvfs(&opened).is_ok_and(|system| system.f_flag.contains(StatVfsMountFlags::NOEXEC)) {
+            bail!(NoLibraryPlace, "{shown} is mounted noexec");
+        }
+        let name = format!("{}-{:016x}.so", self.stem, digest(self.contents.len() as u64, self.contents));
+        self.write(&opened, name.as_bytes()).map_err(failed)?;
+        Ok(join(directory, name.as_bytes()))
+    }
+
+    /// The file appears whole or not at all, since every rank of a job may do this at once.
+    fn write(&self, directory: &OwnedFd, name: &[u8]) -> io::Result<()> {
+        if file::read_at(directory.as_fd(), name).is_ok_and(|found| *found == *self.contents) {
+            return Ok(());
+        }
+        let draft = format!(".draft-{}-{}", getpid(), clock::wall().0);
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
+        let file = file::create(directory.as_fd(), draft.as_bytes(), flags, Mode::RUSR)?;
+        file::write_all(file.as_fd(), self.contents)
+            .and_then(|()| fchmod(&file, Mode::from(0o555)))
+            .and_then(|()| fsync(&file))
+            .and_then(|()| renameat(directory, draft.as_bytes(), directory, name))
+            .inspect_err(|_| unlinkat(directory, draft.as_bytes(), AtFlags::empty()).unwrap_or_default())
+    }
+}
+
+/// Opens a directory, and first makes it and its parents if they are missing.
+fn enter(directory: &[u8]) -> io::Result<OwnedFd> {
+    let open = || file::open(CWD, directory, OFlags::PATH | OFlags::DIRECTORY);
+    let parent = split_last(directory, b'/').0;
+    match open() {
+        Err(io::Errno::NOENT) if parent.len() < directory.len() => {
+            if !parent.is_empty() {
+                enter(parent)?;
+            }
+            match mkdirat(CWD, directory, Mode::from(0o755)) {
+                Ok(()) | Err(io::Errno::EXIST) => open(),
+                Err(errno) => Err(errno),
+            }
+        }
+        opened => opened,
+    }
+}
+
+fn join(directory: &[u8], name: &[u8]) -> Vec<u8> {
+    [directory.strip_suffix(b"/").unwrap_or(directory), b"/", name].concat()
+}

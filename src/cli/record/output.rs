@@ -1,0 +1,111 @@
+//! Where the trace goes: a new file, a device or pipe, or standard output.
+
+use alloc::format;
+use alloc::vec::Vec;
+
+use rocinject_core::buffer::text::Shown;
+use rocinject_core::error;
+use rocinject_core::error::{Error, Reason, Result};
+use rocinject_core::sys::clock::{self, Time};
+use rocinject_core::sys::file::{self, Metadata};
+use rocinject_core::sys::stdio::STDOUT;
+use rustix::event::{PollFd, PollFlags};
+use rustix::fd::{AsFd, OwnedFd};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, unlinkat};
+use rustix::io::{self, Errno};
+use rustix::pipe::PIPE_BUF;
+use rustix::process::getpid;
+
+use crate::report::console::Console;
+use crate::report::hostname;
+use crate::time::Utc;
+
+/// How long a reader of a pipe may hold us up once a signal has asked us to finish.
+const READER_GRACE: Time = Time::from_secs(2);
+
+pub struct Output {
+    pub path: Vec<u8>,
+    file: OwnedFd,
+    /// Whether we made the file.
+    is_new: bool,
+    may_block: bool,
+    failure: Option<Errno>,
+}
+
+impl Output {
+    /// With no `wanted` path it is a new file here, or `None` where nothing can be written.
+    pub fn open(wanted: Option<&[u8]>, console: &Console) -> Result<Option<Self>> {
+        let Some(path) = wanted else {
+            let name = format!("rocinject-{}-{:#}-{}.json", hostname().replace('/', "_"), Utc(clock::wall()), getpid());
+            let warn = |error: &Error| console.err(format_args!("warning: {}; -o - streams it", error.detail()));
+            return Ok(Self::at(name.as_bytes()).inspect_err(warn).ok());
+        };
+        Self::at(path).map(Some)
+    }
+
+    fn at(path: &[u8]) -> Result<Self> {
+        let exists = Metadata::at(CWD, path).is_ok_and(|metadata| !metadata.is_file());
+        let opened = match path {
+            b"-" => io::fcntl_dupfd_cloexec(STDOUT, 0),
+            _ if exists => file::open(CWD, path, OFlags::WRONLY),
+            _ => file::create(CWD, path, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, Mode::from(0o666)),
+        };
+        let file = opened.map_err(|errno| failure(path, errno))?;
+        let is_stream = |metadata: Metadata| matches!(metadata.kind(), FileType::Fifo | FileType::Socket);
+        let may_block = Metadata::of(&file).is_ok_and(is_stream) || rustix::termios::isatty(&file);
+        Ok(Self { path: path.into(), file, is_new: !exists && path != b"-", may_block, failure: None })
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failure.is_some()
+    }
+
+    /// After a failure nothing more is written, and [`Self::close`] reports it.
+    pub fn write(&mut self, bytes: &[u8], console: &Console) {
+        if self.failure.is_none() {
+            let (file, may_block) = (self.file.as_fd(), self.may_block);
+            self.failure = if may_block { self.trickle(bytes, console) } else { file::write_all(file, bytes) }.err();
+        }
+    }
+
+    /// Never blocks in a write, where no signal of ours would be heard.
+    fn trickle(&self, mut bytes: &[u8], console: &Console) -> io::Result<()> {
+        while !bytes.is_empty() {
+            let limit = console.caught().map(|_| READER_GRACE);
+            let mut sources = alloc::vec![PollFd::new(&self.file, PollFlags::OUT)];
+            if console.sleep(&mut sources, limit)? == 0 {
+                return Err(Errno::INTR);
+            }
+            if !sources[0].revents().is_empty() {
+                match io::write(&self.file, &bytes[..bytes.len().min(PIPE_BUF)]) {
+                    Err(Errno::AGAIN | Errno::INTR) => {}
+                    count => bytes = &bytes[count?..],
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn close(self) -> Result<Vec<u8>> {
+        self.failure.map_or(Ok(()), |errno| Err(failure(&self.path, errno)))?;
+        Ok(self.path)
+    }
+
+    /// For when nothing was recorded.
+    pub fn discard(self) {
+        if self.is_new {
+            let _ = unlinkat(CWD, &self.path[..], AtFlags::empty());
+        }
+    }
+}
+
+fn failure(path: &[u8], errno: Errno) -> Error {
+    let failed =
+        |reason: &dyn core::fmt::Display| error!(TraceFailed, "cannot write the trace to {}: {reason}", Shown(path));
+    match errno {
+        Errno::PIPE => failed(&"its reader has gone"),
+        Errno::INTR => failed(&"its reader does not read"),
+        Errno::ISDIR => failed(&"it is a directory"),
+        errno => failed(&Reason(errno)),
+    }
+}

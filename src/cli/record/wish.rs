@@ -1,0 +1,81 @@
+//! What the user asks the recorder for.
+
+use alloc::vec::Vec;
+use core::ops::RangeInclusive;
+
+use rocinject_core::recorder::format::{Domain, RING_ORDERS, Slot};
+
+use crate::args::values::{Usage, bad};
+
+/// The variable that each trace switch sets for the stock tool, and whether it is on by default here.
+const SWITCHES: [(&str, Domain, bool); 12] = [
+    ("KERNEL_TRACE", Domain::Kernel, true),
+    ("MEMORY_COPY_TRACE", Domain::Copy, true),
+    ("MARKER_API_TRACE", Domain::Marker, true),
+    ("HIP_RUNTIME_API_TRACE", Domain::Hip, true),
+    ("RCCL_API_TRACE", Domain::Rccl, true),
+    ("HIP_COMPILER_API_TRACE", Domain::HipCompiler, false),
+    ("HSA_CORE_API_TRACE", Domain::HsaCore, false),
+    ("HSA_AMD_EXT_API_TRACE", Domain::HsaAmd, false),
+    ("HSA_IMAGE_EXT_API_TRACE", Domain::HsaImage, false),
+    ("HSA_FINALIZER_EXT_API_TRACE", Domain::HsaFinalizer, false),
+    ("ROCDECODE_API_TRACE", Domain::Decode, false),
+    ("ROCJPEG_API_TRACE", Domain::Jpeg, false),
+];
+
+/// 16 MiB.
+const DEFAULT_RING_ORDER: u64 = 18;
+
+pub struct Wish {
+    pub domains: u64,
+    pub ring_order: u64,
+    pub demangles: bool,
+    pub keeps: bool,
+    pub reads_last: bool,
+    /// The trace file, or `-`.
+    pub file: Option<Vec<u8>>,
+}
+
+impl Default for Wish {
+    fn default() -> Self {
+        Self {
+            domains: 0,
+            ring_order: DEFAULT_RING_ORDER,
+            demangles: true,
+            keeps: false,
+            reads_last: false,
+            file: None,
+        }
+    }
+}
+
+/// Whether the recorder has the trace that a switch's first variable stands for.
+pub fn knows(variables: &str) -> bool {
+    SWITCHES.iter().any(|(name, ..)| variables.split(' ').next() == Some(name))
+}
+
+/// The traces that are switched on or, if none is, the usual ones that are not switched off.
+pub fn domains(state_of: impl Fn(&str) -> Option<bool>) -> Usage<u64> {
+    let set = |is_in: &dyn Fn(Option<bool>, bool) -> bool| {
+        let chosen = SWITCHES.iter().filter(|&&(name, _, is_usual)| is_in(state_of(name), is_usual));
+        Some(chosen.fold(0, |set, (_, domain, _)| set | domain.bit())).filter(|&set| set != 0)
+    };
+    let chosen = set(&|state, _| state == Some(true)).or_else(|| set(&|state, is_usual| state.is_none() && is_usual));
+    chosen.ok_or_else(|| "every trace is switched off".into())
+}
+
+/// `64M`, `512 KiB`, `1g`. A bare number is MiB.
+pub fn ring_order(text: &[u8]) -> Usage<u64> {
+    let lower = text.trim_ascii().to_ascii_lowercase();
+    let (digits, unit) = lower.split_at(lower.iter().take_while(|byte| byte.is_ascii_digit()).count());
+    let shift = match unit.trim_ascii() {
+        b"k" | b"kb" | b"kib" => Some(10),
+        b"" | b"m" | b"mb" | b"mib" => Some(20),
+        b"g" | b"gb" | b"gib" => Some(30),
+        _ => None,
+    };
+    let number = rocinject_core::buffer::text::decimal(digits).filter(|number| number.is_power_of_two());
+    let order = number.zip(shift).map(|(number, shift)| u64::from(number.ilog2() + shift - size_of::<Slot>().ilog2()));
+    let is_possible = |order: &u64| RangeInclusive::contains(&RING_ORDERS, order);
+    order.filter(is_possible).ok_or_else(|| bad("ring size", text, "a power of two from 64K to 1G, such as 64M"))
+}

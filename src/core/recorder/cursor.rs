@@ -1,0 +1,97 @@
+//! Following the ring. The writers never wait for this, so it counts what they overwrite.
+
+use super::Store;
+use super::format::{self, Event, Field, RING_ORDERS, Slot, Status};
+use super::store::{damaged, gone, slot};
+use crate::buffer::pages::PageVec;
+use crate::error::Result;
+use crate::memory::Address;
+
+/// How many slots one call reads: few enough to stay in the cache, and to leave time for other processes.
+const BATCH: usize = 4096;
+/// Each is a thread that was descheduled in the middle of an event. More than this is damage.
+const MAX_HOLES: usize = 1024;
+
+pub struct Cursor {
+    ring: Address,
+    capacity: u64,
+    next: u64,
+    /// Slots that had been taken but not yet filled.
+    holes: PageVec<u64>,
+    lost: u64,
+}
+
+impl Cursor {
+    pub fn new(status: &Status) -> Result<Self> {
+        let (ring, order) = format::split_ring(status.ring);
+        if !RING_ORDERS.contains(&order) {
+            return Err(damaged("the ring has no possible size"));
+        }
+        Ok(Self { ring: Address(ring), capacity: 1 << order, next: status.first, holes: PageVec::new(), lost: 0 })
+    }
+
+    /// How many events were overwritten before they were read.
+    pub fn lost(&self) -> u64 {
+        self.lost
+    }
+
+    /// Counts whatever has not been read, up to `head`, as lost.
+    pub fn abandon(&mut self, head: u64) {
+        self.lose(head.saturating_sub(self.next).saturating_add(self.holes.len() as u64));
+        (self.next, self.holes) = (self.next.max(head), PageVec::new());
+    }
+
+    /// Passes on some of the events before `head`, each thread's in order. Returns true if there are more.
+    pub fn read(&mut self, store: &Store, head: u64, each: &mut dyn FnMut(Event)) -> Result<bool> {
+        let oldest = head.saturating_sub(self.capacity);
+        self.lose(oldest.saturating_sub(self.next));
+        self.next = self.next.max(oldest);
+        self.fill_holes(store, oldest, each)?;
+
+        let until_wrap = self.capacity - self.next % self.capacity;
+        let count = head.saturating_sub(self.next).min(until_wrap).min(BATCH as u64);
+        if count == 0 {
+            return Ok(false);
+        }
+        let mut block = [[0; size_of::<Slot>()]; BATCH];
+        let block = &mut block[..count as usize];
+        let copied = store.memory.read(self.address(self.next), block.as_flattened_mut());
+        // We may have been stopped for any time since `head` was read.
+        let [head_now] = store.memory.words(store.at + Field::Head as u64 * 8).map_err(|_| gone())?;
+        copied.map_err(|_| damaged("the ring cannot be read"))?;
+        for (bytes, position) in block.iter().zip(self.next..head) {
+            match event(position, bytes) {
+                Some(event) => each(event),
+                None if position < head_now.saturating_sub(self.capacity) => self.lose(1),
+                None if self.holes.len() < MAX_HOLES => self.holes.push(position)?,
+                None => return Err(damaged("the ring does not hold events")),
+            }
+        }
+        self.next += count;
+        Ok(self.next < head)
+    }
+
+    fn fill_holes(&mut self, store: &Store, oldest: u64, each: &mut dyn FnMut(Event)) -> Result<()> {
+        for position in core::mem::replace(&mut self.holes, PageVec::new()).into_each() {
+            let mut bytes = [0; size_of::<Slot>()];
+            match store.memory.read(self.address(position), &mut bytes).ok().and_then(|()| event(position, &bytes)) {
+                Some(event) => each(event),
+                None if position < oldest => self.lose(1),
+                None => self.holes.push(position)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn address(&self, position: u64) -> Address {
+        self.ring + position % self.capacity * size_of::<Slot>() as u64
+    }
+
+    fn lose(&mut self, count: u64) {
+        self.lost = self.lost.saturating_add(count);
+    }
+}
+
+fn event(position: u64, bytes: &[u8; size_of::<Slot>()]) -> Option<Event> {
+    Event::decode(format::unseal(position, slot(bytes))?)
+}

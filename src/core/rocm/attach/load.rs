@@ -1,0 +1,40 @@
+//! The plan that loads the recorder. It is made once in a process's life, and begins no capture.
+
+use super::Plan;
+use super::step::Step;
+use crate::buffer::pages::PageBox;
+use crate::error::Result;
+use crate::frontend::Frontend;
+use crate::recorder::format::{SDK_FUNCTIONS, WAY_VARIABLE, Way};
+use crate::rocm::agent::Order;
+use crate::rocm::agent::interface::Operation;
+use crate::rocm::settings::SDK_PATH;
+use crate::rocm::target::Inspection;
+use crate::rocm::target::attachment::Purpose;
+use crate::rocm::tool::{self, Context, delivery};
+
+impl<'p> Plan<'p> {
+    /// Checks that the target can take `recorder`, the bytes of that library.
+    pub fn load(target: &Inspection, recorder: &'p [u8], frontend: &dyn Frontend) -> Result<(Way, PageBox<Self>)> {
+        let (way, helper) = target.way_in()?;
+        let context = Context::of(target, frontend)?;
+        // A process that never asked to be profiled gets no benefit of the doubt.
+        let sdk = tool::check_sdk_for(&context, &SDK_FUNCTIONS, way == Way::Late)?;
+        delivery::check_proc(target, &context.root)?;
+
+        let function = target.register.propagate.filter(|_| way == Way::Late).unwrap_or(target.register.attach);
+        let mut plan = Self::new(target, helper, Purpose::Load)?;
+        plan.route(target, Order::new(target, Operation::Call, function), true, frontend)?;
+        plan.steps.push(Step::SendTool { path: b"rocinject-recorder", contents: recorder })?;
+        plan.steps.push(Step::Load(function))?;
+        plan.settings.push(WAY_VARIABLE.to_bytes(), &[b'0' + way as u8])?;
+        // Whatever the job has set: with it on, a tool that comes late can hang the job.
+        plan.settings.set("ROCPROFILER_QUEUE_INTERPOSITION", b"0")?;
+        sdk.iter().try_for_each(|path| plan.settings.set(SDK_PATH, path))?;
+        Ok((way, plan))
+    }
+
+    pub(super) fn is_late(&self) -> bool {
+        self.settings.value_of(WAY_VARIABLE.to_bytes()) == Some(&[b'0' + Way::Late as u8])
+    }
+}

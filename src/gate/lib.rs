@@ -1,0 +1,171 @@
+//! The gate, which `rocinject launch --stock-tool` preloads.
+//!
+//! ROCm offers no attach to a process that starts with a tool, and PyTorch is one. So this starts
+//! ROCm's helper library itself. It also stands where the register library looks for the SDK, and
+//! passes nothing on until an attach, at which the register library sends everything again.
+
+#![no_std]
+#![allow(unsafe_code)]
+
+#[path = "../recorder/libc.rs"]
+#[allow(dead_code, reason = "the recorder uses the rest")]
+mod libc;
+
+use core::ffi::{CStr, c_char, c_int, c_void};
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::libc::Library;
+
+const NO_TOOLS: c_int = 1;
+const RTLD_GLOBAL: c_int = 0x100;
+
+type Tables = *mut *mut c_void;
+type Register = unsafe extern "C" fn(*const c_char, usize, u32, Tables, u64, *mut u64) -> c_int;
+type SetTables = unsafe extern "C" fn(*const c_char, u64, u64, Tables, u64) -> c_int;
+type StartHelper = unsafe extern "C" fn(*const c_char, u64, u64, Tables, u64, Register) -> c_int;
+
+static HAS_HELPER: AtomicBool = AtomicBool::new(false);
+static IS_OPEN: AtomicBool = AtomicBool::new(false);
+
+fn register_path() -> Option<&'static CStr> {
+    libc::path_of(b"librocprofiler-register")
+}
+
+/// A library of the same ROCm as the register library.
+fn sibling(name: &CStr) -> Option<Library> {
+    let beside = || {
+        let (path, mut joined) = (register_path()?.to_bytes(), [0; 4096]);
+        let directory = path.iter().take(path.iter().rposition(|&byte| byte == b'/')? + 1);
+        joined.iter_mut().zip(directory.chain(name.to_bytes())).for_each(|(to, from)| *to = *from);
+        Library::open(CStr::from_bytes_until_nul(&joined).ok()?, RTLD_GLOBAL)
+    };
+    Library::loaded(name).or_else(beside).or_else(|| Library::open(name, RTLD_GLOBAL))
+}
+
+const SDK: &CStr = c"librocprofiler-sdk.so.1";
+
+/// # Safety
+///
+/// The arguments must be those of `rocprofiler_register_library_api_table`.
+unsafe extern "C" fn pass_on(
+    name: *const c_char,
+    import: usize,
+    version: u32,
+    tables: Tables,
+    count: u64,
+    id: *mut u64,
+) -> c_int {
+    // SAFETY: that is its type, and the caller vouches for the arguments.
+    unsafe {
+        let register = register_path().and_then(Library::loaded);
+        let function =
+            register.and_then(|register| register.function::<Register>(c"rocprofiler_register_library_api_table"));
+        function.map_or(NO_TOOLS, |function| function(name, import, version, tables, count, id))
+    }
+}
+
+/// As [`pass_on`], for the helper library, which takes the lack of a tool for a failure.
+///
+/// # Safety
+///
+/// As for [`pass_on`].
+unsafe extern "C" fn enrol(
+    name: *const c_char,
+    import: usize,
+    version: u32,
+    tables: Tables,
+    count: u64,
+    id: *mut u64,
+) -> c_int {
+    // SAFETY: passed on to the caller.
+    Some(unsafe { pass_on(name, import, version, tables, count, id) }).filter(|&code| code != NO_TOOLS).unwrap_or(0)
+}
+
+/// # Safety
+///
+/// As for [`pass_on`].
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocprofiler_register_library_api_table(
+    name: *const c_char,
+    import: usize,
+    version: u32,
+    tables: Tables,
+    count: u64,
+    id: *mut u64,
+) -> c_int {
+    // SAFETY: this is the call that the register library makes when there is no tool.
+    unsafe {
+        if CStr::from_ptr(name) == c"hsa"
+            && !HAS_HELPER.swap(true, Relaxed)
+            && let Some(helper) = sibling(c"librocprofiler-sdk-attach.so.1")
+            && let Some(start) = helper.function::<StartHelper>(c"rocprofiler_attach_set_api_table")
+        {
+            start(name, version.into(), 0, tables, count, enrol);
+        }
+        pass_on(name, import, version, tables, count, id)
+    }
+}
+
+/// Whether the program has started the SDK itself, as its own profiler may.
+fn is_sdk_running() -> bool {
+    type IsInitialized = extern "C" fn(&mut c_int) -> c_int;
+    // SAFETY: that is its type.
+    let ask =
+        Library::loaded(SDK).and_then(|sdk| unsafe { sdk.function::<IsInitialized>(c"rocprofiler_is_initialized") });
+    let mut status = 0;
+    ask.is_some_and(|ask| ask(&mut status) == 0 && status != 0)
+}
+
+/// # Safety
+///
+/// The arguments must be those of the SDK's function.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocprofiler_set_api_table(
+    name: *const c_char,
+    version: u64,
+    instance: u64,
+    tables: Tables,
+    count: u64,
+) -> c_int {
+    if !IS_OPEN.load(Relaxed) {
+        match (libc::variable(c"ROCPROFILER_REGISTER_TOOL_ATTACHED").is_some(), is_sdk_running()) {
+            (false, false) => return 0,
+            (false, true) => {}
+            (true, false) => IS_OPEN.store(true, Relaxed),
+            // The SDK would abort on a table that it has already. This fails the attach instead.
+            (true, true) => return 1,
+        }
+    }
+    // SAFETY: that is its type, and the caller vouches for the arguments.
+    unsafe {
+        let function = sibling(SDK).and_then(|sdk| sdk.function::<SetTables>(c"rocprofiler_set_api_table"));
+        function.map_or(1, |function| function(name, version, instance, tables, count))
+    }
+}
+
+fn call_sdk(name: &CStr) -> c_int {
+    // SAFETY: both functions that are named below have this type.
+    let function = Library::loaded(SDK).and_then(|sdk| unsafe { sdk.function::<extern "C" fn() -> c_int>(name) });
+    function.map_or(1, |function| function())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_attach() -> c_int {
+    call_sdk(c"rocprofiler_attach")
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_detach() -> c_int {
+    call_sdk(c"rocprofiler_detach")
+}
+
+/// No index or sum here can fail.
+#[cfg(not(test))]
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    unsafe extern "C" {
+        safe fn abort() -> !;
+    }
+    abort()
+}
