@@ -16,7 +16,7 @@
 .endr
 .endm
 
-rocinject_absent _Unwind_Backtrace, _Unwind_GetDataRelBase, _Unwind_GetIP, _Unwind_GetIPInfo
+rocinject_absent _Unwind_GetDataRelBase, _Unwind_GetIP, _Unwind_GetIPInfo
 rocinject_absent _Unwind_GetLanguageSpecificData, _Unwind_GetRegionStart, _Unwind_GetTextRelBase
 rocinject_absent _Unwind_Resume, _Unwind_SetGR, _Unwind_SetIP, __cxa_thread_atexit_impl, __errno_location
 rocinject_absent close, dl_iterate_phdr, free, fstat64, getcwd, getenv, gettid, lseek64, malloc, mmap64, munmap

@@ -109,6 +109,13 @@ unsafe extern "C" fn libc_was_called(name: *const c_char) -> ! {
     abort()
 }
 
+/// Unlike its kin in `asm/libc.s`, this is where the optimiser can see that it never calls back. That
+/// removes the reader of debug information from `std`, which is an eighth of the binary.
+#[unsafe(no_mangle)]
+extern "C" fn _Unwind_Backtrace(_visit: usize, _data: usize) -> u32 {
+    abort()
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn abort() -> ! {
     exit(101)

@@ -13,6 +13,8 @@ use crate::rocm::target::Inspection;
 use crate::rocm::target::attachment::Purpose;
 use crate::rocm::tool::{self, Context, delivery};
 
+const LOG_LEVEL: &str = "ROCPROFILER_LOG_LEVEL";
+
 impl<'p> Plan<'p> {
     /// Checks that the target can take `recorder`, the bytes of that library.
     pub fn load(target: &Inspection, recorder: &'p [u8], frontend: &dyn Frontend) -> Result<(Way, PageBox<Self>)> {
@@ -30,6 +32,10 @@ impl<'p> Plan<'p> {
         plan.settings.push(WAY_VARIABLE.to_bytes(), &[b'0' + way as u8])?;
         // Whatever the job has set: with it on, a tool that comes late can hang the job.
         plan.settings.set("ROCPROFILER_QUEUE_INTERPOSITION", b"0")?;
+        // The SDK would warn, on the job's standard error, that a memfd is a broken link.
+        if context.environment.get_filled(LOG_LEVEL).is_none() {
+            plan.settings.set(LOG_LEVEL, b"error")?;
+        }
         sdk.iter().try_for_each(|path| plan.settings.set(SDK_PATH, path))?;
         Ok((way, plan))
     }
