@@ -49,10 +49,14 @@ fn call_cost(job: &mut Host, calls: u64, threads: u64) -> f64 {
 
 pub fn event() {
     for threads in [1, 8] {
-        let samples = interleaved(7, &[false, true], |&is_ours| {
+        let samples = interleaved(7, &["clock", "kept", "read"], |&name| {
+            let is_ours = name != "clock";
             let mut job =
                 Host::start(&mut if is_ours { launched(&standin()) } else { with_other_tool(&standin(), "clock") });
-            let recorder = is_ours.then(|| recorder(&job.id(), "/dev/null"));
+            if name == "kept" {
+                rocinject(&["record", "--keep", "-p", &job.id()]).run().succeeds();
+            }
+            let recorder = (name == "read").then(|| recorder(&job.id(), "/dev/null"));
             let cost = call_cost(&mut job, 2 * MILLION, threads);
             if let Some(report) = recorder.map(stop) {
                 assert_eq!(report["events"].as_u64().unwrap() + report["dropped"].as_u64().unwrap(), 2 * MILLION);
@@ -60,8 +64,10 @@ pub fn event() {
             cost
         });
         let clock = median(&format!("{threads} thread(s), reading the clock"), &samples[0], "ns");
-        let ours = median(&format!("{threads} thread(s), recording"), &samples[1], "ns");
-        judge("more for each event", ours - clock, "ns", Goal::AtMost(50.0));
+        for (label, samples) in ["a kept ring", "a reader at full speed"].into_iter().zip(&samples[1..]) {
+            let ours = median(&format!("{threads} thread(s), {label}"), samples, "ns");
+            judge("more for each event", ours - clock, "ns", Goal::AtMost(50.0));
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use crate::format::{Domain, Event, Field, Grid, Shape, mix};
 use crate::os::ThreadFlag;
 use crate::sdk::{self, ENTER, EXIT, Record, SDK, Sdk};
 use crate::store::{self, Place, Ring};
-use crate::{control, names};
+use crate::{control, lanes, names};
 
 /// Set while a thread makes HIP calls for the recorder, which are not the job's.
 pub static IS_OURS: ThreadFlag = ThreadFlag::new();
@@ -31,7 +31,7 @@ pub extern "C" fn call(record: Record, start: &mut u64, domain: usize) {
     } else if record.phase == EXIT && *start != 0 {
         let end = sdk.now();
         place(*start).end();
-        ring.push(&Event { end, ..event(*start) });
+        lanes::push(ring, &Event { end, ..event(*start) });
     }
 }
 

@@ -8,7 +8,7 @@ use crate::format::{Domain, Ending, Field, Flaw, LEASE, Phase, Request, Status, 
 use crate::sdk::{SDK, Sdk};
 use crate::store::{self, Ring, field};
 use crate::timers::Collector;
-use crate::{SETUP, Setup, libc, os};
+use crate::{SETUP, Setup, lanes, libc, os};
 
 const MILLISECOND: u64 = 1_000_000;
 /// Another process cannot wake a thread without stopping it, so the header is looked at this often.
@@ -106,6 +106,7 @@ impl Control {
         if let Some((collector, ring)) = self.collector.as_mut().zip(self.ring) {
             collector.collect(self.sdk, ring);
         }
+        lanes::end_runs(self.ring.filter(|_| self.status.is_running()));
         match self.status.phase {
             Phase::Recording if now >= self.deadline => self.stop(Ending::Deadline),
             Phase::Recording if names_it(Field::Stop) => self.stop(Ending::Stopped),
@@ -179,6 +180,7 @@ impl Control {
     fn freeze(&mut self) {
         Ring::close();
         if self.status.is_running() {
+            lanes::end_runs(self.ring);
             self.publish(Phase::Ended);
         }
     }

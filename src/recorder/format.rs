@@ -35,6 +35,10 @@ pub const LONGEST_NAME: usize = 1 << 16;
 /// The sizes that a ring may have, as powers of two of slots: 64 KiB to 1 GiB.
 pub const RING_ORDERS: core::ops::RangeInclusive<u64> = 10..=24;
 
+/// Slots that have been taken and not yet filled are in at most this many runs, of up to this length.
+pub const LANES: usize = 64;
+pub const LONGEST_RUN: u64 = 64;
+
 /// A recording that is not kept ends when its reader has been silent for this many nanoseconds.
 pub const LEASE: u64 = 5_000_000_000;
 
@@ -61,6 +65,8 @@ pub enum Field {
     Dropped = 48,
     /// Events of this recording that found no room in the table of open events.
     Untracked = 49,
+    /// Slots of this recording that were filled with [`BLANK`].
+    Blanks = 50,
     /// A slot that holds a [`Request`]. This and the rest are written by the reader.
     Request = 64,
     /// Any change shows that the reader is alive.
@@ -178,6 +184,9 @@ stored! {
 /// Seven words and their seal: one cache line.
 pub type Slot = [u64; 8];
 pub type Words = [u64; 7];
+
+/// What a slot holds that was taken and not needed.
+pub const BLANK: Words = [u64::MAX; 7];
 
 /// The position that seals a slot outside the ring.
 pub const NOWHERE: u64 = u64::MAX;

@@ -15,6 +15,7 @@ mod control;
 #[allow(dead_code, reason = "the reader uses the other half")]
 mod format;
 mod hip;
+mod lanes;
 mod libc;
 mod names;
 mod once;

@@ -30,11 +30,15 @@ pub static NAMES: Names = unsafe { core::mem::zeroed() };
 #[inline(always)]
 pub fn of_operation(sdk: &Sdk, domain: Domain, operation: u32) -> u64 {
     let known = NAMES.operations[domain as usize].get(operation as usize);
-    known.map(|known| known.load(Acquire)).filter(|&position| store::is_fresh(position)).unwrap_or_else(|| {
-        let position = sdk.name(domain, operation).map_or(0, store::intern);
-        known.inspect(|known| known.store(position, Release));
-        position
-    })
+    let position = known.map(|known| known.load(Acquire)).filter(|&position| store::is_fresh(position));
+    position.unwrap_or_else(|| learn(sdk, domain, operation, known))
+}
+
+#[cold]
+fn learn(sdk: &Sdk, domain: Domain, operation: u32, known: Option<&AtomicU64>) -> u64 {
+    let position = sdk.name(domain, operation).map_or(0, store::intern);
+    known.inspect(|known| known.store(position, Release));
+    position
 }
 
 fn entry(id: u64) -> (&'static [AtomicU64; 2], u64) {

@@ -6,7 +6,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::format::{self, Event, Field, HEADER_WORDS, NOWHERE, OPEN_ON_GPU, OPEN_ON_HOST, OPEN_SLOTS, Slot};
-use crate::format::{LONGEST_NAME, RING_ORDERS, TEXT_WORDS};
+use crate::format::{LONGEST_NAME, RING_ORDERS, TEXT_WORDS, Words};
 use crate::os::{self, Blankable};
 
 /// How many slots of the table of open events one key may take.
@@ -53,6 +53,12 @@ pub fn put(cells: &Cells, slot: Slot) {
     cells.iter().zip(slot).for_each(|(cell, word)| cell.store(word, Release));
 }
 
+#[inline(always)]
+fn prefetch(cells: &Cells) {
+    // SAFETY: it is only a hint, and does nothing on a CPU that does not know it.
+    unsafe { core::arch::asm!("prefetchw [{}]", in(reg) cells, options(nostack, preserves_flags, readonly)) };
+}
+
 pub fn count(counter: Field) {
     field(counter).fetch_add(1, Relaxed);
 }
@@ -88,8 +94,9 @@ impl Ring {
     pub fn open(self) {
         let keys = STORE.open.iter().map(|cells| &cells[Event::KEY]);
         keys.filter(|key| key.load(Relaxed) != 0).for_each(|key| key.store(0, Relaxed));
-        field(Field::Dropped).store(0, Relaxed);
-        field(Field::Untracked).store(0, Relaxed);
+        [Field::Dropped, Field::Untracked, Field::Blanks]
+            .into_iter()
+            .for_each(|counter| field(counter).store(0, Relaxed));
         STORE.current.store(self.0, Release);
     }
 
@@ -101,13 +108,28 @@ impl Ring {
         os::discard(self.slots());
     }
 
-    /// A full ring loses its oldest event, which the reader can tell from the head.
     #[inline(always)]
     pub fn push(self, event: &Event) {
-        let (position, slots) = (field(Field::Head).fetch_add(1, Relaxed), self.slots());
-        if let Some(cells) = slots.get(position as usize & (slots.len() - 1)) {
-            put(cells, format::seal(position, event.encode()));
-        }
+        self.fill(self.take(1), event.encode());
+    }
+
+    /// The first of `count` positions. A full ring loses its oldest events, which the reader can tell from the head.
+    #[inline(always)]
+    pub fn take(self, count: u64) -> u64 {
+        let first = field(Field::Head).fetch_add(count, Relaxed);
+        // The ring is larger than the cache, and the locked instruction after each event would wait for its miss.
+        (first + 1..first + count).filter_map(|position| self.slot(position)).for_each(prefetch);
+        first
+    }
+
+    #[inline(always)]
+    pub fn fill(self, position: u64, words: Words) {
+        self.slot(position).into_iter().for_each(|cells| put(cells, format::seal(position, words)));
+    }
+
+    #[inline(always)]
+    fn slot(self, position: u64) -> Option<&'static Cells> {
+        self.slots().get(position as usize & (self.slots().len() - 1))
     }
 
     #[inline(always)]

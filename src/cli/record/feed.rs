@@ -97,7 +97,7 @@ impl Feed {
         feed.begin(feed.status)?;
         if let (Role::Follower, State::Reading(cursor)) = (role, &mut feed.state) {
             cursor.abandon(feed.header.get(Field::Head));
-            feed.lost = cursor.lost();
+            feed.lost = cursor.lost(feed.header.get(Field::Blanks));
             (feed.since, feed.reported) = (clock::wall().0, feed.losses());
         }
         Ok(feed)
@@ -191,7 +191,7 @@ impl Feed {
             }
         };
         let has_more = status.phase != Phase::Idle && cursor.read(&store, self.header.get(Field::Head), &mut take)?;
-        self.lost = cursor.lost();
+        self.lost = cursor.lost(self.header.get(Field::Blanks));
         if has_more || (!was_over && !self.status.is_running()) {
             return Ok(true);
         }
@@ -212,8 +212,11 @@ impl Feed {
 
     fn end(&mut self, error: Option<Error>) {
         if let State::Reading(cursor) = &mut self.state {
+            if self.status.is_running() && error.is_none() {
+                cursor.forget_holes();
+            }
             cursor.abandon(self.header.get(Field::Head));
-            self.lost = cursor.lost();
+            self.lost = cursor.lost(self.header.get(Field::Blanks));
         }
         self.has_exited |= self.who.domains != 0 && self.status.ending == Ending::Exit;
         self.state = State::Over(error);
@@ -262,7 +265,7 @@ impl Feed {
         let window = if has_wrapped { extent.start } else { extent.start.min(self.since) }..extent.end.max(end);
         let losses = self.losses();
         let [dropped, untracked] = [0, 1].map(|index| losses[index].saturating_sub(self.reported[index]));
-        (self.since, self.reported) = (end, losses);
+        (self.since, self.reported) = (end, [self.reported[0] + dropped, self.reported[1] + untracked]);
         Some(Summary {
             who: self.who.clone(),
             window,

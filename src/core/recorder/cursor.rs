@@ -1,7 +1,7 @@
 //! Following the ring. The writers never wait for this, so it counts what they overwrite.
 
 use super::Store;
-use super::format::{self, Event, Field, RING_ORDERS, Slot, Status};
+use super::format::{self, BLANK, Event, Field, LANES, LONGEST_RUN, RING_ORDERS, Slot, Status, Words};
 use super::store::{damaged, gone, slot};
 use crate::buffer::pages::PageVec;
 use crate::error::Result;
@@ -9,8 +9,8 @@ use crate::memory::Address;
 
 /// How many slots one call reads: few enough to stay in the cache, and to leave time for other processes.
 const BATCH: usize = 4096;
-/// Each is a thread that was descheduled in the middle of an event. More than this is damage.
-const MAX_HOLES: usize = 1024;
+/// Each is part of a run, or of a thread that was descheduled in the middle of an event. More than this is damage.
+const MAX_HOLES: usize = LANES * LONGEST_RUN as usize + 1024;
 
 pub struct Cursor {
     ring: Address,
@@ -18,7 +18,9 @@ pub struct Cursor {
     next: u64,
     /// Slots that had been taken but not yet filled.
     holes: PageVec<u64>,
+    /// Slots that could not be read, and blanks that could.
     lost: u64,
+    blanks: u64,
 }
 
 impl Cursor {
@@ -27,12 +29,24 @@ impl Cursor {
         if !RING_ORDERS.contains(&order) {
             return Err(damaged("the ring has no possible size"));
         }
-        Ok(Self { ring: Address(ring), capacity: 1 << order, next: status.first, holes: PageVec::new(), lost: 0 })
+        Ok(Self {
+            ring: Address(ring),
+            capacity: 1 << order,
+            next: status.first,
+            holes: PageVec::new(),
+            lost: 0,
+            blanks: 0,
+        })
     }
 
-    /// How many events were overwritten before they were read.
-    pub fn lost(&self) -> u64 {
-        self.lost
+    /// How many events were overwritten before they were read, given how many `blanks` have been written.
+    pub fn lost(&self, blanks: u64) -> u64 {
+        self.lost.saturating_add(self.blanks).saturating_sub(blanks)
+    }
+
+    /// For a ring that goes on: what had not been written when we looked is not lost.
+    pub fn forget_holes(&mut self) {
+        self.holes = PageVec::new();
     }
 
     /// Counts whatever has not been read, up to `head`, as lost.
@@ -60,8 +74,8 @@ impl Cursor {
         let [head_now] = store.memory.words(store.at + Field::Head as u64 * 8).map_err(|_| gone())?;
         copied.map_err(|_| damaged("the ring cannot be read"))?;
         for (bytes, position) in block.iter().zip(self.next..head) {
-            match event(position, bytes) {
-                Some(event) => each(event),
+            match format::unseal(position, slot(bytes)) {
+                Some(words) => self.pass_on(words, each),
                 None if position < head_now.saturating_sub(self.capacity) => self.lose(1),
                 None if self.holes.len() < MAX_HOLES => self.holes.push(position)?,
                 None => return Err(damaged("the ring does not hold events")),
@@ -74,13 +88,22 @@ impl Cursor {
     fn fill_holes(&mut self, store: &Store, oldest: u64, each: &mut dyn FnMut(Event)) -> Result<()> {
         for position in core::mem::replace(&mut self.holes, PageVec::new()).into_each() {
             let mut bytes = [0; size_of::<Slot>()];
-            match store.memory.read(self.address(position), &mut bytes).ok().and_then(|()| event(position, &bytes)) {
-                Some(event) => each(event),
+            let copied = store.memory.read(self.address(position), &mut bytes).ok();
+            match copied.and_then(|()| format::unseal(position, slot(&bytes))) {
+                Some(words) => self.pass_on(words, each),
                 None if position < oldest => self.lose(1),
                 None => self.holes.push(position)?,
             }
         }
         Ok(())
+    }
+
+    fn pass_on(&mut self, words: Words, each: &mut dyn FnMut(Event)) {
+        match Event::decode(words) {
+            Some(event) => each(event),
+            None if words == BLANK => self.blanks += 1,
+            None => self.lose(1),
+        }
     }
 
     fn address(&self, position: u64) -> Address {
@@ -90,8 +113,4 @@ impl Cursor {
     fn lose(&mut self, count: u64) {
         self.lost = self.lost.saturating_add(count);
     }
-}
-
-fn event(position: u64, bytes: &[u8; size_of::<Slot>()]) -> Option<Event> {
-    Event::decode(format::unseal(position, slot(bytes))?)
 }

@@ -62,7 +62,7 @@ pub fn damaged(mut input: &[u8]) -> bool {
     };
     while cursor.read(&store, head, &mut take).is_ok_and(|has_more| has_more) {}
     cursor.abandon(head);
-    assert!(cursor.lost() >= head - count, "an event is neither read nor counted");
+    assert!(cursor.lost(0) >= head - count, "an event is neither read nor counted");
     store.each_open(&mut |found| assert_eq!(found, event(0))).unwrap();
     true
 }
@@ -102,8 +102,8 @@ pub fn round_trip(input: &[u8]) -> bool {
         must_be_whole &= head - read_up_to <= CAPACITY;
     }
     cursor.abandon(head);
-    assert_eq!(read.len() as u64 + cursor.lost(), head - first);
-    assert!(!must_be_whole || cursor.lost() == 0, "an event was lost though the ring had room");
+    assert_eq!(read.len() as u64 + cursor.lost(0), head - first);
+    assert!(!must_be_whole || cursor.lost(0) == 0, "an event was lost though the ring had room");
     read.sort_by_key(|found| found.start);
     assert!(read.iter().all(|found| *found == event(found.start)));
     assert!(read.windows(2).all(|pair| pair[0] != pair[1]));

@@ -42,8 +42,10 @@ fn it_tells_what_a_hung_job_is_waiting_in_even_after_the_ring_has_wrapped() {
         job.signal(libc::SIGSTOP);
         wait_until("it has stopped", || status_field(job.pid(), "State").unwrap().starts_with('T'));
 
-        let report = only(&last(&job).succeeds().stderr_has("3978 events were dropped"));
-        assert_counts(&report, "calls", &[("hipGetLastError", 1024)]);
+        let report = only(&last(&job).succeeds().stderr_has("events were dropped"));
+        let kept = report["events"].as_u64().unwrap();
+        assert!((900..=1024).contains(&kept) && report["dropped"] == 5002 - kept, "{report}");
+        assert_counts(&report, "calls", &[("hipGetLastError", kept)]);
         let open = report["unfinished"].as_array().unwrap();
         let expected =
             json!([["marker", "last step"], ["kernel", "stuck()"], ["kernel", SCALE], ["hip", "hipStreamSynchronize"]]);

@@ -57,11 +57,13 @@ fn a_stopped_reader_holds_nothing_up_and_every_output_counts_the_loss() {
     freeze(&mut recorder);
     job.ask("calls 10000");
     recorder.signal(libc::SIGCONT);
-    let outcome = stop(recorder).succeeds().stderr_has("8976 events were dropped").stderr_has("  1024     8976  ");
-    assert_eq!(json!([only(&outcome)["events"], only(&outcome)["dropped"]]), json!([1024, 8976]));
+    let outcome = stop(recorder).succeeds();
+    let [kept, lost] = ["events", "dropped"].map(|field| only(&outcome)[field].as_u64().unwrap());
+    assert!(kept <= 1024 && kept + lost == 10_000, "{outcome}");
+    outcome.stderr_has(&format!("{lost} events were dropped")).stderr_has(&format!(" {kept}     {lost}  "));
     let text = fs::read_to_string(job.directory.path("trace.json")).unwrap();
-    assert_eq!(named(&events(&text), "8976 events dropped").len(), 1);
-    assert!(text.ends_with("\"dropped\":8976}}\n"));
+    assert_eq!(named(&events(&text), &format!("{lost} events dropped")).len(), 1);
+    assert!(text.ends_with(&format!("\"dropped\":{lost}}}}}\n")));
 }
 
 #[test]
@@ -211,13 +213,13 @@ fn header(job: &Job) -> (File, u64) {
 fn a_damaged_or_newer_recorder_is_an_error() {
     let mut job = Job::start(Way::Launch);
     job.rocinject(&["record", "--keep"]).run().succeeds();
-    job.ask("calls 5000");
+    job.ask("calls 20000");
     let (memory, at) = header(&job);
     let mut status = [[0; 8]; 8];
     memory.read_exact_at(status.as_flattened_mut(), at + 8 * Field::Status as u64).unwrap();
     let (ring, _) = format::split_ring(Status::decode(status.map(u64::from_le_bytes)).unwrap().ring);
     let damage = [
-        (ring + 64_000, &[0x55; 128_000][..], "recorder_damaged", "does not hold events"),
+        (ring + 64_000, &[0x55; 640_000][..], "recorder_damaged", "does not hold events"),
         (at + 8 * Field::Status as u64, b"stray", "recorder_damaged", "status"),
         (at, b"rocring\x02", "newer_format", "format 2"),
         (at, b"stray", "recorder_damaged", "magic"),
