@@ -1,6 +1,6 @@
 //! HIP's interface, as far as timing kernels by events uses it.
 //!
-//! `tests/fixtures/real/layout.cpp` checks each number here against AMD's headers.
+//! `tests/fixtures/real/layout.hip` checks each number here against AMD's headers.
 
 #![allow(unsafe_code)]
 

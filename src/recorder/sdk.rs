@@ -1,6 +1,6 @@
 //! rocprofiler-sdk's interface for tools, as far as the recorder uses it.
 //!
-//! `tests/fixtures/real/layout.cpp` checks each number here against AMD's headers.
+//! `tests/fixtures/real/layout.hip` checks each number here against AMD's headers.
 
 #![allow(unsafe_code)]
 

@@ -7,12 +7,22 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
 
+use crate::record::Way;
 use crate::support::{DEADLINE, Launch, Line, Process, TempDir, binary, command, rocinject, skip_even_in_ci};
 
 const ROCM: &str = "ROCINJECT_TEST_ROCM";
 
 static WORKLOAD: LazyLock<String> =
     LazyLock::new(|| compile("workload", &["-L", &path("lib"), "-lrocprofiler-sdk-roctx", "-pthread"]));
+
+/// If not, the test has been skipped.
+pub fn is_installed() -> bool {
+    let is_named = env::var_os(ROCM).is_some_and(|path| !path.is_empty());
+    if !is_named {
+        skip_even_in_ci(&format!("{ROCM} names no ROCm install"));
+    }
+    is_named
+}
 
 /// A path in the install.
 pub fn path(relative: &str) -> String {
@@ -27,7 +37,7 @@ fn words(name: &str) -> Vec<String> {
 /// A code object with `late_kernel`.
 pub static LATE: LazyLock<String> = LazyLock::new(|| compile("late", &["--genco"]));
 
-fn compile(name: &str, flags: &[&str]) -> String {
+pub fn compile(name: &str, flags: &[&str]) -> String {
     let compiler = Some(words("ROCINJECT_TEST_HIPCC")).filter(|words| !words.is_empty());
     let compiler = compiler.unwrap_or_else(|| vec![path("bin/hipcc")]);
     let output = format!("{}/real-{name}", env!("CARGO_TARGET_TMPDIR"));
@@ -50,19 +60,23 @@ pub struct Job {
 impl Job {
     /// `None`, with the test skipped, if no install is named.
     pub fn start() -> Option<Self> {
+        Self::start_as(|program| Way::Attach.command(program))
+    }
+
+    /// `launch` makes the command for a program.
+    pub fn start_as(launch: impl FnOnce(&str) -> Command) -> Option<Self> {
         static TURN: Mutex<()> = Mutex::new(());
-        if env::var_os(ROCM).is_none_or(|path| path.is_empty()) {
-            skip_even_in_ci(&format!("{ROCM} names no ROCm install"));
+        if !is_installed() {
             return None;
         }
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         // Nothing is built while the job runs.
         let _ = (binary(), &*LATE);
         let words = [words("ROCINJECT_TEST_PREFIX"), vec![WORKLOAD.clone()]].concat();
-        let (directory, mut job) = (TempDir::shared(), command(&words[0]));
+        let (directory, mut job) = (TempDir::shared(), launch(&words[0]));
         job.args(&words[1..]).current_dir(&directory).env("LD_LIBRARY_PATH", path("lib"));
         // Otherwise small copies are made by a kernel, and leave no copy record.
-        let mut process = job.env("ROCP_TOOL_ATTACH", "1").env("GPU_FORCE_BLIT_COPY_SIZE", "0").start();
+        let mut process = job.env("GPU_FORCE_BLIT_COPY_SIZE", "0").start();
         let pid = process.expect("ready").field("pid");
         Some(Self { process, pid, directory, _turn: turn })
     }
