@@ -38,11 +38,14 @@ pub fn top(arguments: &Arguments, ours: &Environment, console: &Console) -> Resu
         true => Feed::join(link, Role::Follower, wish.demangles),
         false => Feed::start(link, request, wish.demangles),
     };
-    let (mut run, began) = (Run::new(links, console, open), clock::monotonic());
+    let (mut run, mut began) = (Run::new(links, console, open), clock::monotonic());
     let mut shown = began;
     console.without_waiting(|| {
         while run.turn(&mut |_, _, _| {}) {
             run.announce(0, "until Ctrl-C");
+            if run.is_starting() {
+                (began, shown) = (clock::monotonic(), clock::monotonic());
+            }
             // The recorders that we follow do not know our deadline.
             let is_due = arguments.duration.is_some_and(|duration| clock::since(began) > duration);
             if is_due || has_lost_reader() {
