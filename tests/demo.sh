@@ -24,9 +24,21 @@ trap 'exit 1' HUP INT TERM
 tests/standin/build.sh "$work/rocm"
 cd "$work"
 
-say "Starting the stand-in application with ROCP_TOOL_ATTACH=1."
-# It ends when its input closes, and so with this script. --traceable lets us in where Yama admits only ancestors.
+say "Starting a stand-in HIP job, with no preparation."
+# Each program ends when its input closes, and so with this script.
 mkfifo input output
+rocm/bin/job --spin <input >output &
+pid=$!
+exec 3>input 4<output
+read -r line <&4
+
+say "Recording it for half a second, while it runs."
+show rocinject record -p "$pid" -d 500ms -o trace.json
+exec 3>&-
+wait "$pid"
+
+say "Starting another application with ROCP_TOOL_ATTACH=1, for ROCm's stock tool."
+# --traceable lets us in where Yama admits only ancestors.
 ROCP_TOOL_ATTACH=1 rocm/bin/host --traceable <input >output &
 pid=$!
 exec 3>input 4<output

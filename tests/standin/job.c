@@ -242,6 +242,8 @@ static void save_checkpoint(UNUSED int signal) {
 int main(int argc, char **argv) {
     const char *mode = argc > 1 ? argv[1] : "";
     signal(SIGTERM, save_checkpoint);
+    // Under Yama, only an ancestor could otherwise record it.
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
     standin_load_hip();
     int status;
     if (strcmp(mode, "--fork") == 0 && fork() != 0)

@@ -12,6 +12,7 @@ fn the_demo_lists_attaches_and_shows_a_capture() {
         let mut demo = demo.start();
         let pid: u32 = demo.expect("ready").field("pid");
         let outcome = demo.finish().succeeds().stdout_has("stand-in").stdout_has(" attachable ").stdout_has("\npong\n");
+        let outcome = outcome.stdout_has("  scale_values(int*, int)\n");
         assert!(outcome.stdout.lines().last().unwrap().starts_with(&format!("stand_in,{pid},")), "{outcome}");
     });
 }

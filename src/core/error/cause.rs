@@ -79,7 +79,7 @@ causes! {
     NotRocm "not_rocm" "Give the PID of a process that uses the GPU; see `rocinject list`"
     RocmTooOld "rocm_too_old" "Run the job on ROCm 7.1 or later"
     AttachNotEnabled "attach_not_enabled" "Restart it with ROCP_TOOL_ATTACH=1 in its environment (Docker: -e; \
-        Kubernetes: env; Slurm: export it before srun)"
+        Kubernetes: env; Slurm: export it before srun), or use `rocinject record`, which needs no restart"
     AttachSuppressed "attach_suppressed" "ROCm offers no attach to a process that starts with a profiling tool; \
         restart it without that one"
     SdkInUse "sdk_in_use" "Use that profiler, or restart it under `rocinject launch` and use `rocinject record`"
