@@ -9,7 +9,7 @@ use crate::capture::Agent;
 use crate::interface::{Field, Obstacle, Order, Path, Post};
 use crate::lock::Lock;
 use crate::rocm::Functions;
-use crate::{board, environment, libc, sys, timer};
+use crate::{board, environment, libc, links, sys, timer};
 
 static AGENT: Lock<Agent> = Lock::new(Agent::new());
 
@@ -75,7 +75,7 @@ unsafe extern "C" fn rocinject_agent_call(
         paths: core::array::from_fn(|_| next(&mut paths)),
     };
     // SAFETY: and for these.
-    unsafe { libc::link(&order[Field::Links as usize..]) };
+    unsafe { links::set_loader(order[Field::Dlopen as usize], order[Field::Dlsym as usize]) };
     if !is_owner() {
         // A child inherits the hook, with the rest of its parent's agent.
         if board::read(Post::Owner) == 0 {

@@ -7,7 +7,6 @@
 
 #![allow(unsafe_code)]
 
-use alloc::collections::BTreeSet;
 use alloc::ffi::CString;
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_int};
@@ -77,12 +76,31 @@ pub struct Additions<'a> {
 struct Swap {
     original: *mut Slot,
     shown: *mut Slot,
-    our_names: BTreeSet<Vec<u8>>,
+    our_names: Names,
     /// The job's entries that stay in view, and those that one of ours hides.
     visible: Vec<Entry>,
     hidden: Vec<Entry>,
     /// The names of the job's own ROCm variables.
     their_names: Vec<Vec<u8>>,
+}
+
+/// Sorted, since the job and we may each have thousands of variables.
+#[derive(Default)]
+struct Names(Vec<Vec<u8>>);
+
+impl Names {
+    fn place_of(&self, name: &[u8]) -> Result<usize, usize> {
+        self.0.binary_search_by(|other| other[..].cmp(name))
+    }
+
+    fn contains(&self, name: &[u8]) -> bool {
+        self.place_of(name).is_ok()
+    }
+
+    /// False if it was there already.
+    fn insert(&mut self, name: &[u8]) -> bool {
+        self.place_of(name).map_err(|place| self.0.insert(place, name.to_vec())).is_err()
+    }
 }
 
 impl Variables {
@@ -100,16 +118,16 @@ impl Variables {
         let original = environ.load(SeqCst);
         let theirs = entries(original);
         let own = |name: &[u8]| theirs.iter().find(|entry| entry.name() == name);
-        let (mut our_names, mut ours) = (BTreeSet::new(), Vec::new());
+        let (mut our_names, mut ours) = (Names::default(), Vec::new());
         let defaults = additions.defaults.iter().filter(|entry| own(entry.name()).is_none());
         let is_overridden = |entry: &Entry| additions.overrides.iter().any(|other| other.name() == entry.name());
         let is_shown = |kept: &Entry| additions.only.is_none_or(|only| only(kept.name())) && !is_overridden(kept);
         let kept: Vec<_> = self.kept.extract_if(.., |kept| is_shown(kept)).collect();
         for entry in additions.overrides.iter().chain(&kept).chain(defaults) {
-            ours.extend(our_names.insert(entry.name().to_vec()).then_some(*entry));
+            ours.extend(our_names.insert(entry.name()).then_some(*entry));
         }
         let mut places = Vec::new();
-        for name in additions.names.iter().filter(|name| our_names.insert(name.to_vec())) {
+        for name in additions.names.iter().filter(|name| our_names.insert(name)) {
             let place = Entry::new(name, own(name).map_or(b"", |own| own.split().1));
             ours.push(*places.push_mut(place));
         }

@@ -9,9 +9,11 @@ use alloc::vec::Vec;
 use core::ffi::c_int;
 use core::ops::Range;
 
-use crate::libc::Link;
+use crate::links::Library;
+use crate::rocm::RUNTIME;
 use crate::sys::{self, PAGE, ZeroPage};
 
+type GetExtension = extern "C" fn(u16, u16, usize, &mut Extension) -> c_int;
 type Visit = extern "C" fn(u64, &mut Search) -> c_int;
 type VisitObject = extern "C" fn(u64, u64, &mut Search) -> c_int;
 
@@ -60,8 +62,9 @@ impl Patches {
 fn images() -> Vec<Range<usize>> {
     const LOADER_EXTENSION: u16 = 0x201;
     let mut search = Search::default();
+    let Some(runtime) = Library::named(RUNTIME) else { return Vec::new() };
     // SAFETY: that is its type, and it fills in as much of the table as it is told.
-    let get = unsafe { Link::GetExtension.get::<extern "C" fn(u16, u16, usize, &mut Extension) -> c_int>() };
+    let get = unsafe { runtime.function::<GetExtension>(c"hsa_system_get_major_extension_table") };
     if get.is_some_and(|get| get(LOADER_EXTENSION, 1, size_of::<Extension>(), &mut search.extension) == 0)
         && let Some(each_executable) = search.extension.each_executable
     {

@@ -28,27 +28,12 @@ pub enum Field {
     /// How many files, and how many bytes, even a small capture needs.
     Files,
     Room,
-    /// The first of the addresses of [`LINKS`]. One that is 0 is unknown, or was given earlier.
-    Links,
+    /// The addresses of these functions, which the agent may not find by name, or 0 after its first call.
+    Dlopen,
+    Dlsym,
 }
 
-/// Functions that the loader might not let the agent find by name.
-pub const LINKS: [&str; 11] = [
-    "dlopen",
-    "dlsym",
-    "pthread_create",
-    "pthread_join",
-    "pthread_attr_setstacksize",
-    // glibc exports it as `__register_atfork`, with a fourth argument that may be null.
-    "pthread_atfork",
-    "hsa_executable_create_alt",
-    "hsa_executable_freeze",
-    "hsa_executable_destroy",
-    "hsa_system_get_major_extension_table",
-    "rocprofiler_context_is_active",
-];
-
-pub type Order = [u64; Field::Links as usize + LINKS.len()];
+pub type Order = [u64; Field::Dlsym as usize + 1];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Operation {

@@ -16,6 +16,7 @@ mod environment;
 mod images;
 pub mod interface;
 mod libc;
+mod links;
 mod loader;
 mod lock;
 mod modules;

@@ -3,12 +3,12 @@
 #![allow(unsafe_code)]
 
 use core::alloc::{GlobalAlloc, Layout};
-use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ffi::c_int;
 use core::ptr::null;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::interface::LINKS;
+use crate::links::of_libc;
 
 /// As large as `pthread_attr_t`.
 type Attributes = [u64; 7];
@@ -23,75 +23,16 @@ unsafe extern "C" {
     safe fn pthread_attr_init(attributes: &mut Attributes) -> c_int;
 }
 
-/// In the order of [`LINKS`].
-#[derive(Clone, Copy)]
-pub enum Link {
-    Dlopen,
-    Dlsym,
-    CreateThread,
-    JoinThread,
-    SetStackSize,
-    AtFork,
-    CreateExecutable,
-    FreezeExecutable,
-    DestroyExecutable,
-    GetExtension,
-    IsContextActive,
-}
-
-static ADDRESSES: [AtomicUsize; LINKS.len()] = [const { AtomicUsize::new(0) }; _];
-
-/// # Safety
-/// Each address must be 0, or that of the function at its place in [`LINKS`].
-pub unsafe fn link(addresses: &[u64]) {
-    for (slot, &address) in ADDRESSES.iter().zip(addresses).filter(|&(_, &address)| address != 0) {
-        slot.store(address as usize, Relaxed);
-    }
-}
-
-impl Link {
-    /// # Safety
-    /// `F` must be the function's type.
-    pub unsafe fn get<F: Copy>(self) -> Option<F> {
-        let address = ADDRESSES[self as usize].load(Relaxed);
-        // SAFETY: `link` took it as the address of this function.
-        (address != 0).then(|| unsafe { core::mem::transmute_copy(&address) })
-    }
-}
-
-/// The handle of the library that was loaded as `path`, or null.
-fn reopen(path: &CStr, flags: c_int) -> *const c_void {
-    const LAZY_NOLOAD: c_int = 0x1 | 0x4;
-    // SAFETY: that is its type, and with NOLOAD it runs no new code.
-    let dlopen = unsafe { Link::Dlopen.get::<extern "C" fn(*const c_char, c_int) -> *const c_void>() };
-    dlopen.map_or(null(), |dlopen| dlopen(path.as_ptr(), LAZY_NOLOAD | flags))
-}
-
-/// Lets every library see the symbols of the one that was loaded as `path`.
-pub fn make_global(path: &CStr) -> bool {
-    const GLOBAL: c_int = 0x100;
-    !reopen(path, GLOBAL).is_null()
-}
-
-/// The address of a symbol of the library that was loaded as `path`, or 0.
-pub fn symbol(path: &CStr, name: &CStr) -> usize {
-    // SAFETY: that is its type.
-    let dlsym = unsafe { Link::Dlsym.get::<extern "C" fn(*const c_void, *const c_char) -> usize>() };
-    let library = reopen(path, 0);
-    dlsym.filter(|_| !library.is_null()).map_or(0, |dlsym| dlsym(library, name.as_ptr()))
-}
-
 /// Handlers run in reverse order, among the destructors of C++ statics.
 pub fn at_exit(handler: extern "C" fn(usize)) {
     __cxa_atexit(handler, 0, 0);
 }
 
 pub fn in_forked_child(handler: extern "C" fn()) {
-    // SAFETY: that is its type under both names, since a callee ignores an argument too many.
-    if let Some(at_fork) = unsafe { Link::AtFork.get::<extern "C" fn(usize, usize, extern "C" fn(), usize) -> c_int>() }
-    {
-        at_fork(0, 0, handler, 0);
-    }
+    type AtFork = extern "C" fn(usize, usize, extern "C" fn(), usize) -> c_int;
+    // SAFETY: that is its type under glibc's name. Under musl's it ignores the last argument.
+    let at_fork = unsafe { of_libc::<AtFork>(c"__register_atfork").or_else(|| of_libc(c"pthread_atfork")) };
+    at_fork.map(|at_fork| at_fork(0, 0, handler, 0));
 }
 
 /// A place for one thread that has been started and not yet joined.
@@ -110,8 +51,8 @@ impl Thread {
         // SAFETY: those are their types.
         let (create, set_stack_size) = unsafe {
             (
-                Link::CreateThread.get::<extern "C" fn(&mut usize, &Attributes, Start, usize) -> c_int>(),
-                Link::SetStackSize.get::<extern "C" fn(&mut Attributes, usize) -> c_int>(),
+                of_libc::<extern "C" fn(&mut usize, &Attributes, Start, usize) -> c_int>(c"pthread_create"),
+                of_libc::<extern "C" fn(&mut Attributes, usize) -> c_int>(c"pthread_attr_setstacksize"),
             )
         };
         let (mut attributes, mut handle) = (Attributes::default(), 0);
@@ -123,10 +64,9 @@ impl Thread {
     }
 
     pub fn join(&self) {
-        // SAFETY: that is its type, and each handle is given to it once.
-        let join = unsafe { Link::JoinThread.get::<extern "C" fn(usize, usize) -> c_int>() };
-        if let (Some(join), handle @ 1..) = (join, self.0.swap(0, Relaxed)) {
-            join(handle, 0);
+        if let handle @ 1.. = self.0.swap(0, Relaxed) {
+            // SAFETY: that is its type, and each handle is given to it once.
+            unsafe { of_libc::<extern "C" fn(usize, usize) -> c_int>(c"pthread_join") }.map(|join| join(handle, 0));
         }
     }
 

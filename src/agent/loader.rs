@@ -8,7 +8,7 @@ use crate::environment::{Additions, Entry, Variables};
 use crate::images::Patches;
 use crate::interface::{Obstacle, Path, Post, flag};
 use crate::signals::Dispositions;
-use crate::{board, libc};
+use crate::{board, links};
 
 /// What ROCm sets by itself.
 const ROCM_SETS: [&[u8]; 3] =
@@ -79,7 +79,7 @@ impl Loader {
     }
 
     fn show_symbol_if(&mut self, is_wanted: bool, agent: &CStr) {
-        self.is_global = self.is_global || (is_wanted && libc::make_global(agent));
+        self.is_global = self.is_global || (is_wanted && links::make_global(agent));
     }
 
     fn inert(&self) -> &'static [Entry] {

@@ -70,16 +70,18 @@ pub fn is_profiler(address: usize, tools: &CStr) -> bool {
     verdict
 }
 
-/// What the stock tool was loaded as. One that came as a memfd is known only by its SONAME.
-pub fn stock_tool() -> Option<CString> {
-    let is_stock = |name: &[u8]| {
-        let rest = name.strip_prefix(b"librocprofiler-sdk-tool");
-        rest.is_some_and(|rest| !rest.starts_with(b"-kokkos"))
+/// What the library `stem` was loaded as. A wheel adds a hash to its name, and one that came as a
+/// memfd is known only by its SONAME.
+pub fn path_of(stem: &str) -> Option<CString> {
+    let is_named = |name: &[u8]| {
+        let tag = name.strip_prefix(stem.as_bytes()).and_then(|rest| rest.split(|&byte| byte == b'.').next());
+        tag.is_some_and(|tag| tag.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'-'))
     };
     let mut path = None;
     any_module(&mut |module| {
-        let is_it =
-            is_stock(file_name(module.path().to_bytes())) || module.strings(DT_SONAME).into_iter().any(is_stock);
+        let is_memfd = module.path().to_bytes().starts_with(b"/proc/");
+        let is_it = is_named(file_name(module.path().to_bytes()))
+            || (is_memfd && module.strings(DT_SONAME).into_iter().any(is_named));
         path = is_it.then(|| module.path().into());
         is_it
     });

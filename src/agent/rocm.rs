@@ -5,8 +5,9 @@
 use core::ffi::{CStr, c_char, c_int};
 use core::mem::transmute;
 
-use crate::libc::{self, Link};
-use crate::modules;
+use crate::links::Library;
+
+pub const RUNTIME: &str = "libhsa-runtime64";
 
 type Attach = extern "C" fn(*const u8, *const c_char) -> c_int;
 type Detach = extern "C" fn() -> c_int;
@@ -50,9 +51,9 @@ pub struct StockTool {
 impl StockTool {
     pub fn find() -> Option<&'static Self> {
         type Configure = extern "C" fn(u32, *const c_char, u32, &mut [usize; 3]) -> Option<&'static StockTool>;
-        let address = libc::symbol(&modules::stock_tool()?, c"rocprofiler_configure_attach");
+        let tool = Library::named("librocprofiler-sdk-tool")?;
         // SAFETY: that is its type, and in this tool it only returns the address of a static.
-        unsafe { transmute::<usize, Option<Configure>>(address) }?(0, c"".as_ptr(), 0, &mut [0; 3])
+        unsafe { tool.function::<Configure>(c"rocprofiler_configure_attach") }?(0, c"".as_ptr(), 0, &mut [0; 3])
     }
 
     /// An attach with no contexts to start does only that.
@@ -70,12 +71,13 @@ impl StockTool {
 /// stock tool aborts on a kernel that it was not told of. Loading nothing is enough.
 pub fn announce_loaded_code() {
     const FULL_PROFILE: c_int = 1;
+    let Some(runtime) = Library::named(RUNTIME) else { return };
     // SAFETY: those are their types.
     let functions = unsafe {
         (
-            Link::CreateExecutable.get::<extern "C" fn(c_int, c_int, usize, &mut u64) -> c_int>(),
-            Link::FreezeExecutable.get::<extern "C" fn(u64, usize) -> c_int>(),
-            Link::DestroyExecutable.get::<extern "C" fn(u64) -> c_int>(),
+            runtime.function::<extern "C" fn(c_int, c_int, usize, &mut u64) -> c_int>(c"hsa_executable_create_alt"),
+            runtime.function::<extern "C" fn(u64, usize) -> c_int>(c"hsa_executable_freeze"),
+            runtime.function::<extern "C" fn(u64) -> c_int>(c"hsa_executable_destroy"),
         )
     };
     let mut executable = 0;
@@ -90,8 +92,11 @@ pub fn announce_loaded_code() {
 /// Whether some tool is recording. A detach stops all of a tool's contexts. Their numbers start
 /// at a random place below 65,536, and the SDK has no way to list them.
 pub fn is_recording() -> bool {
+    let Some(sdk) = Library::named("librocprofiler-sdk") else { return false };
     // SAFETY: that is its type, and it takes any number.
-    let Some(is_active) = (unsafe { Link::IsContextActive.get::<extern "C" fn(u64, &mut c_int) -> c_int>() }) else {
+    let Some(is_active) =
+        (unsafe { sdk.function::<extern "C" fn(u64, &mut c_int) -> c_int>(c"rocprofiler_context_is_active") })
+    else {
         return false;
     };
     (1..(1 << 16) + 256).any(|context| {

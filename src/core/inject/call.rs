@@ -5,7 +5,7 @@ use rustix::io::Errno;
 use rustix::process::Pid;
 
 use super::exit::{self, Fault};
-use super::idle::{self};
+use super::idle::{self, Wait};
 use super::stub::Label;
 use super::tracee::{End, Event};
 use super::tracer::Seized;
@@ -17,6 +17,7 @@ use crate::process::{Identity, Process};
 use crate::sys::clock::Age;
 use crate::sys::clock::{self, Time};
 use crate::sys::ptrace::{self, Request, ThreadState};
+use crate::sys::signal::SignalSet;
 
 /// How often the record is read in case the stub finished without telling us.
 const CHECK_EVERY: Time = Time::from_millis(250);
@@ -34,6 +35,10 @@ pub struct Call<'t> {
     /// With `None`, the thread stops at each system call.
     pub(super) signal: Option<u32>,
     is_mapped: bool,
+    /// Whether the thread is stopped at the end of the stub.
+    is_at_end: bool,
+    wait: Wait,
+    signals_in_use: SignalSet,
     keeps_restart_block: bool,
     fault: Option<Fault>,
     /// When the call was let go, by the monotonic clock.
@@ -55,6 +60,9 @@ impl<'t> Call<'t> {
             saved: held.saved,
             signal,
             is_mapped: false,
+            is_at_end: false,
+            wait: held.wait,
+            signals_in_use: held.signals_in_use,
             fault: None,
             started: clock::monotonic(),
             checked: Time::ZERO,
@@ -87,13 +95,12 @@ impl<'t> Call<'t> {
         self.resume(0);
     }
 
-    /// The callee's result once it has returned, and then the thread is restored and let go.
-    /// `last` gets the result while nobody else can have the thread. Fails if `timeout` has passed.
-    pub fn poll(&mut self, process: &Process, timeout: Time, last: &dyn Fn(i32)) -> Result<Option<i32>> {
+    /// The callee's result once it has returned. [`Self::finish`] or [`Self::again`] must then follow.
+    /// Fails if `timeout` has passed.
+    pub fn poll(&mut self, process: &Process, timeout: Time) -> Result<Option<i32>> {
         let end = if self.signal.is_some() { Label::Signalled } else { Label::Unmapped };
         if let Some(registers) = self.run_to(end)? {
-            last(registers.r14 as i32);
-            self.restore()?;
+            self.is_at_end = true;
             return Ok(Some(registers.r14 as i32));
         }
         let now = clock::monotonic();
@@ -111,7 +118,21 @@ impl<'t> Call<'t> {
         self.checked = now;
         let result = self.site.record(process).ok().flatten().and_then(|record| record.result());
         let is_sure = core::mem::replace(&mut self.seemed_finished, result.is_some());
-        Ok(result.filter(|_| is_sure).inspect(|&result| last(result)))
+        Ok(result.filter(|_| is_sure))
+    }
+
+    /// Restores the thread, and lets it go.
+    pub fn finish(mut self) -> Result<()> {
+        if self.is_at_end { self.restore() } else { Ok(()) }
+    }
+
+    /// Keeps the thread for another call, if it can be kept. Its frame still holds its real state.
+    pub fn again(self) -> Result<Option<Held<'t>>> {
+        if !self.is_at_end || self.wait != Wait::Repeatable {
+            return self.finish().map(|()| None);
+        }
+        let Self { tracee, site, saved, wait, signals_in_use, .. } = self;
+        Ok(Some(Held { tracee, site, saved, wait, signals_in_use }))
     }
 
     /// Passes on every stop but the one at `goal`, and returns the registers there.

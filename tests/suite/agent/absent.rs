@@ -46,7 +46,7 @@ fn under_a_filter_that_would_kill_it_for_a_memfd() {
 #[test]
 fn where_the_loader_may_not_map_one() {
     let refuser = crate::support::fixture("cc", "agent/no_memfd.c", &["-shared", "-fPIC"]);
-    works_without(&mut Host::start(Rocm::current().host().env("LD_PRELOAD", refuser)), "may not run code from a memfd");
+    works_without(&mut Host::start(Rocm::current().host().env("LD_AUDIT", refuser)), "may not run code from a memfd");
 }
 
 #[test]

@@ -1,11 +1,10 @@
 //! Putting together the arguments of a call to the agent.
 
-use super::interface::{self, Field, LINKS, Operation, flag};
+use super::interface::{self, Field, Operation, flag};
 use crate::buffer::pages::Bytes;
 use crate::error::Result;
 use crate::memory::Address;
 use crate::process::environment::Environment;
-use crate::rocm::SDK_LIBRARY;
 use crate::rocm::settings::is_true;
 use crate::rocm::settings::places::Places;
 use crate::rocm::target::Inspection;
@@ -64,9 +63,6 @@ impl Order {
         let is_late = Some(function) == target.register.propagate;
         let is_ready = || is_late || target.register.is_ready(target.process.memory(), &target.libraries);
         order.add_flag(flag::READY, is_first && is_ready());
-        for (word, name) in order.words[Field::Links as usize..].iter_mut().zip(LINKS) {
-            *word = link(target, operation, name).unwrap_or_default().0.to_ne_bytes();
-        }
         order
     }
 
@@ -108,21 +104,5 @@ impl Order {
     pub fn paths(&self, agent: &[u8]) -> Result<Bytes> {
         let Places { marker, spill, refuge, .. } = &self.places;
         Ok(Bytes::concat(&[agent, b"\0", marker, b"\0", spill, b"\0", refuge])?)
-    }
-}
-
-/// The address of one of [`LINKS`], if the agent may need it and not have it.
-fn link(target: &Inspection, operation: Operation, name: &str) -> Option<Address> {
-    let (memory, libraries) = (target.process.memory(), &target.libraries);
-    let of_library = |stem| libraries.modules().find(|module| module.is_named(stem))?.image(memory)?.function(name);
-    match name {
-        "rocprofiler_context_is_active" => target.stranger.has_been_here().then(|| of_library(SDK_LIBRARY))?,
-        _ if name.starts_with("hsa_") => (operation != Operation::Detach).then(|| of_library("libhsa-runtime64"))?,
-        _ if target.state.agent.is_some() => None,
-        "pthread_atfork" => {
-            let libc = libraries.libc()?.image(memory)?;
-            libc.function("__register_atfork").or_else(|| libc.function(name))
-        }
-        _ => libraries.function(memory, name).map(|(_, address)| address),
     }
 }

@@ -68,6 +68,7 @@ impl<'t, 'p> Batch<'t, 'p> {
         let Self { tracer, timeout, .. } = *self;
         let interrupts = tracer.frontend.interrupts();
         let (holds_attaches, is_preparing) = (self.holds_attaches, self.is_preparing());
+        let is_alone = self.jobs.len() == 1 && !holds_attaches;
         let mut running = self.jobs.iter().filter(|(_, job)| job.is_running()).count();
         // Attaches that hang must leave room for the detaches of other targets.
         let (mut has_room, mut has_moved) = ([true; 2], false);
@@ -86,6 +87,7 @@ impl<'t, 'p> Batch<'t, 'p> {
                 }
             }
             running -= usize::from(job.is_running());
+            job.is_alone = is_alone;
             let progress = advance(job, tracer, timeout, interrupts);
             running += usize::from(job.is_running());
             has_moved |= !matches!(progress, Progress::Waiting);

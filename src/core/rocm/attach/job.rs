@@ -11,7 +11,7 @@ use crate::buffer::pages::PageBox;
 use crate::error::{Cause, Error, Result};
 use crate::frontend::{GRACE, Level};
 use crate::inject::record::Notes;
-use crate::inject::{Call, Launch, Stopping, Tracer};
+use crate::inject::{Call, Held, Launch, Stopping, Tracer};
 use crate::process::Process;
 use crate::rocm::HELPER_THREAD;
 use crate::rocm::target::Helper;
@@ -65,6 +65,8 @@ pub struct Job<'t, 'p> {
     starvation: Option<Starvation>,
     /// How many interrupts it ignores: a detach is often the answer to one.
     ignored_interrupts: u32,
+    /// Whether it is the only job, and so need not wait for others.
+    pub is_alone: bool,
 }
 
 /// One try at one step.
@@ -97,6 +99,7 @@ impl<'t, 'p> Job<'t, 'p> {
             tried: Tried::new(),
             starvation: None,
             ignored_interrupts,
+            is_alone: false,
         }
     }
 
@@ -181,9 +184,6 @@ impl<'t, 'p> Job<'t, 'p> {
             self.first_try = None;
             return Ok(Progress::Waiting);
         }
-        if plan.step().purpose() == plan.goal {
-            plan.encode()?;
-        }
         let stopping =
             Stopping::begin(&process, &plan.site, tid, tracer).map_err(|error| explain(plan, &process, error))?;
         let (phase, began) = (Phase::Stopping(stopping), clock::monotonic());
@@ -216,9 +216,7 @@ impl<'t, 'p> Job<'t, 'p> {
                     if attempt.borrowed.is_none() {
                         held.start_wait_over();
                     }
-                    attempt.admitted = clock::wall();
-                    let notes = plan.admit(process, attempt.admitted)?;
-                    (Phase::Launching(Launch::begin(held, process, &plan.task())?, notes), true)
+                    (launch(plan, held, process, &mut attempt.admitted)?, true)
                 } else if gives_up(attempt.began) {
                     return Err(never_started());
                 } else {
@@ -230,12 +228,23 @@ impl<'t, 'p> Job<'t, 'p> {
                 None if gives_up(attempt.began) => return Err(never_started()),
                 None => (Phase::Launching(launch, notes), false),
             },
-            Phase::Running(mut call) => match call
-                .poll(process, timeout, &|result| plan.acknowledge(process, result))?
-            {
+            Phase::Running(mut call) => match call.poll(process, timeout)? {
+                Some(result) if plan.is_loading_agent() && !is_interrupted => {
+                    let concluded = plan.conclude(process, result, Time::ZERO, tracer.frontend);
+                    (self.first_try, self.starvation) = (Some(clock::monotonic()), None);
+                    // Among several targets, the attaches wait to start together.
+                    if concluded.is_err() || !(self.is_alone || plan.is_loading_agent()) {
+                        return call.finish().and(concluded).map(|_| Progress::Moved);
+                    }
+                    let Some(held) = call.again()? else { return Ok(Progress::Moved) };
+                    attempt.began = clock::monotonic();
+                    (launch(plan, held, process, &mut attempt.admitted)?, true)
+                }
                 Some(result) => {
                     let (ticket, took) =
                         (Ticket { identity: plan.identity, since: attempt.admitted }, clock::since(call.started));
+                    plan.acknowledge(process, result);
+                    call.finish()?;
                     if attempt.borrowed.is_some() {
                         let (tid, micros) = (attempt.tid, clock::since(attempt.began).as_micros());
                         let message = format_args!("borrowed thread {tid} for {micros} us to start {HELPER_THREAD}");
@@ -269,6 +278,16 @@ impl<'t, 'p> Job<'t, 'p> {
         self.attempt = Some(Attempt { phase, ..attempt });
         Ok(if has_moved { Progress::Moved } else { Progress::Waiting })
     }
+}
+
+/// Starts the plan's next step on a thread that we hold, and notes when.
+fn launch<'t>(plan: &mut Plan, held: Held<'t>, process: &Process, admitted: &mut Time) -> Result<Phase<'t>> {
+    if plan.step().purpose() == plan.goal {
+        plan.encode()?;
+    }
+    *admitted = clock::wall();
+    let notes = plan.admit(process, *admitted)?;
+    Ok(Phase::Launching(Launch::begin(held, process, &plan.task())?, notes))
 }
 
 /// When the thread cannot be had, the record may give a better reason, such as a call that is running.

@@ -10,10 +10,10 @@ use crate::buffer::pages::Bytes;
 use crate::buffer::text::Shown;
 use crate::error::{Error, Reason, Result};
 use crate::frontend::{Frontend, Level};
-use crate::memory::Address;
+use crate::memory::{Address, Source};
 use crate::process::Process;
 use crate::process::root::Root;
-use crate::rocm::agent::interface::Obstacle;
+use crate::rocm::agent::interface::{Field, Obstacle};
 use crate::rocm::agent::{self, Agent, Board, Order};
 use crate::rocm::target::attachment::{Purpose, attached_by_stranger};
 use crate::rocm::target::{Inspection, Stranger};
@@ -41,19 +41,21 @@ impl Plan<'_> {
     pub(super) fn route(
         &mut self,
         target: &Inspection,
-        order: Order,
+        mut order: Order,
         is_needed: bool,
         frontend: &dyn Frontend,
     ) -> Result<()> {
         let (memory, libraries) = (target.process.memory(), &target.libraries);
+        let loader = target.state.agent.is_none().then(|| loader(memory, libraries)).flatten();
+        if let Some([dlopen, dlsym]) = loader {
+            order.set(Field::Dlopen, dlopen.0);
+            order.set(Field::Dlsym, dlsym.0);
+        }
         let route = Route { order, agent: Agent::find(memory, libraries)?, paths: Bytes::new(), is_needed };
         if self.route.insert(route).agent.is_some() {
             return Ok(());
         }
-        let function = |name| libraries.function(memory, name).map(|(_, address)| address);
-        let (Some(dlopen), Some(close)) = (function("dlopen"), function("close")) else {
-            return self.forgo_agent(format_args!("it has no dlopen"), frontend);
-        };
+        let Some([dlopen, _]) = loader else { return self.forgo_agent(format_args!("it has no dlopen"), frontend) };
         if target.site.is_first_format() {
             return self.forgo_agent(format_args!("an older rocinject has been in it"), frontend);
         }
@@ -64,7 +66,7 @@ impl Plan<'_> {
             Some(descriptor) => self.locate_agent(descriptor)?,
             None => self.steps.push(Step::SendAgent)?,
         }
-        Ok(self.steps.push(Step::LoadAgent { dlopen, close })?)
+        Ok(self.steps.push(Step::LoadAgent { dlopen })?)
     }
 
     /// Takes in the result of `Step::SendAgent`.
@@ -100,16 +102,20 @@ impl Plan<'_> {
     }
 
     /// Follows `Step::LoadAgent`. Only the loader's list tells its outcome: the result is half a pointer.
-    pub(super) fn agent_loaded(&mut self, process: &Process, close: Address) -> Result<()> {
+    pub(super) fn agent_loaded(&mut self, process: &Process) -> Result<()> {
         let auxv = process.auxv().ok_or_else(|| error!(MalformedTarget, "its auxiliary vector cannot be read"))?;
         process.memory().refresh();
-        let agent = Agent::find(process.memory(), &LinkMap::read(process.memory(), auxv.executable)?)?;
-        match (&mut self.route, agent) {
+        let libraries = LinkMap::read(process.memory(), auxv.executable)?;
+        match (&mut self.route, Agent::find(process.memory(), &libraries)?) {
             (Some(route), agent @ Some(_)) => {
                 route.agent = agent;
                 self.advance();
             }
-            _ => self.replace_step(Step::ProbeDescriptors { close }),
+            _ => {
+                let close = libraries.function(process.memory(), "close");
+                let (_, close) = close.ok_or_else(|| error!(MalformedTarget, "its C library cannot be found"))?;
+                self.replace_step(Step::ProbeDescriptors { close });
+            }
         }
         Ok(())
     }
@@ -142,6 +148,11 @@ impl Plan<'_> {
         Ok(())
     }
 
+    /// Whether the next call follows at once on the same thread, which then need not be let go in between.
+    pub(super) fn is_loading_agent(&self) -> bool {
+        matches!(self.step(), Step::SendAgent | Step::LoadAgent { .. })
+    }
+
     /// Tells the agent that its detach has had a witness.
     pub(super) fn acknowledge(&self, process: &Process, result: i32) {
         if let (Step::Detach(_), 0, Some(Route { agent: Some(agent), .. })) = (self.step(), result, &self.route) {
@@ -172,6 +183,16 @@ impl Plan<'_> {
             }
         }
     }
+}
+
+/// `dlopen` and `dlsym`. Before glibc 2.34 they are in libdl.
+fn loader(memory: &dyn Source, libraries: &LinkMap) -> Option<[Address; 2]> {
+    let mut candidates =
+        libraries.libc().into_iter().chain(libraries.modules().filter(|module| module.is_named("libdl")));
+    candidates.find_map(|module| {
+        let image = module.image(memory)?;
+        Some([image.function("dlopen")?, image.function("dlsym")?])
+    })
 }
 
 /// The descriptor of an agent whose sender died before it could have it loaded.

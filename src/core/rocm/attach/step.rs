@@ -33,7 +33,6 @@ pub enum Step<'p> {
     SendAgent,
     LoadAgent {
         dlopen: Address,
-        close: Address,
     },
     /// These take the place of a `LoadAgent` that failed, in turn. The first makes another memfd, to
     /// tell a policy from a lack of descriptors, on which the tool would abort.
@@ -80,7 +79,7 @@ impl Plan<'_> {
         match self.step() {
             Step::StartHelper { pthread_create } => Task::start_thread(&self.site, pthread_create, HELPER_THREAD),
             Step::SendAgent => Task::store_file(&self.site, agent::LABEL, agent::IMAGE),
-            Step::LoadAgent { dlopen, .. } => Task::new(dlopen, [paths, Argument::Word(RTLD_NOW)]),
+            Step::LoadAgent { dlopen } => Task::new(dlopen, [paths, Argument::Word(RTLD_NOW)]),
             Step::ProbeDescriptors { .. } => Task::store_file(&self.site, agent::LABEL, b""),
             Step::DropProbe { close, descriptor } => Task::new(close, [Argument::Word(descriptor as u64)]),
             Step::DropAgent { close, .. } => Task::new(close, [Argument::Word(self.descriptor as u64)]),
@@ -136,7 +135,7 @@ impl Plan<'_> {
             }
             (Step::StartHelper { .. }, other) => bail!(System, "pthread_create failed in it with {other}"),
             (Step::SendAgent, _) => self.agent_sent(result, frontend).map(|()| false),
-            (Step::LoadAgent { close, .. }, _) => self.agent_loaded(process, close).map(|()| false),
+            (Step::LoadAgent { .. }, _) => self.agent_loaded(process).map(|()| false),
             (Step::ProbeDescriptors { close }, descriptor @ 0..) => {
                 self.replace_step(Step::DropProbe { close, descriptor });
                 Ok(false)

@@ -28,6 +28,12 @@ pub fn is_rocm(process: &Process) -> bool {
         })
 }
 
+/// A sign that is quicker to read than `maps`: it has few threads, and ROCm's helper is among them.
+pub fn has_early_helper(process: &Process) -> bool {
+    let is_helper = |tid| tid != process.pid && process.thread_is_named(tid, HELPER_THREAD);
+    (2..=8).contains(&process.stat.threads) && process.any_thread(&mut { is_helper }).is_some()
+}
+
 /// Whether it has a GPU runtime of its own. The driver keeps its mappings out of a child.
 pub fn holds_gpu(process: &Process) -> bool {
     process.any_mapping(&mut |mapping| mapping.path == b"/dev/kfd") == Ok(true)
