@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_void};
 
 use crate::capture::Agent;
-use crate::interface::{Field, Obstacle, Order, Path, Post};
+use crate::interface::{Field, Obstacle, Operation, Order, Path, Post};
 use crate::lock::Lock;
 use crate::rocm::Functions;
 use crate::{board, environment, libc, links, sys, timer};
@@ -87,10 +87,10 @@ unsafe extern "C" fn rocinject_agent_call(
         unsafe { AGENT.reset(Agent::new()) };
         board::post(Post::Owner, sys::process_id().into());
     }
-    timer::reap();
-    let result = with_agent(|agent| agent.serve(&request));
-    timer::reap();
-    result.unwrap_or(Obstacle::Exiting.code(0))
+    if order[Field::Operation as usize] != Operation::Detach as u64 {
+        timer::reap();
+    }
+    with_agent(|agent| agent.serve(&request)).unwrap_or(Obstacle::Exiting.code(0))
 }
 
 /// The register library hands a runtime to the SDK only while it sees a tool, by this name or in

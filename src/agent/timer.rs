@@ -38,7 +38,9 @@ extern "C" fn run(window: usize) -> usize {
     let window = window as u32;
     let is_open = || ENDED.load(SeqCst) == window;
     sys::name_thread(c"rocinject-timer");
-    while let Some(deadline) = capture::end_if_due(is_open) {
+    while is_open()
+        && let Some(deadline) = capture::end_if_due(is_open)
+    {
         while is_open() && sys::wait(&ENDED, window, Some(deadline)) != Err(sys::ETIMEDOUT) {}
     }
     0

@@ -9,7 +9,7 @@ mod failures;
 mod gpu;
 mod signals;
 mod strangers;
-mod window;
+pub mod window;
 mod writes;
 
 use std::fs;

@@ -14,6 +14,10 @@ fn timers(pid: u32) -> Vec<u32> {
     threads(pid).into_iter().filter(|thread| thread.name == TIMER).map(|thread| thread.tid).collect()
 }
 
+pub fn await_no_timer(pid: u32) {
+    wait_until("the timer's thread has gone", || timers(pid).is_empty());
+}
+
 fn with_test_tool(host: &Host, arguments: &str) -> std::process::Command {
     on(host, &format!("--attach-children=false -t {} {arguments}", Rocm::current().test_tool()))
 }
@@ -33,7 +37,8 @@ fn it_ends_on_time_though_rocinject_was_killed() {
         on(&host, "list").run().succeeds().stdout_has("ended a capture at").stdout_has(&file);
         assert_eq!(files_of(&mut on(&host, "detach --json")), [file]);
         assert_eq!(only(&on(&host, "detach --json").run().exits(1))["cause"], "not_attached");
-        assert!(row(&host)["files"].is_null() && timers(host.pid()).is_empty());
+        assert!(row(&host)["files"].is_null());
+        await_no_timer(host.pid());
     }
 }
 
@@ -45,7 +50,7 @@ fn attach_returns_at_once_and_a_detach_may_come_first() {
     let length = row["ends_at"].as_f64().unwrap() - row["attached_at"].as_f64().unwrap();
     assert!((3600.0..3660.0).contains(&length), "{row}");
     assert_eq!(author(&files_of(&mut on(&host, "detach --json"))[0]), host.pid());
-    assert_eq!(timers(host.pid()), [0; 0]);
+    await_no_timer(host.pid());
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::process::Stdio;
 
 use super::{TEST_TOOL, helpers};
+use crate::agent::window::await_no_timer;
 use crate::support::{Host, Rocm, Snapshot, rocinject, status_field};
 
 fn cycles(rocm: &Rocm, count: usize) {
@@ -14,6 +15,7 @@ fn cycles(rocm: &Rocm, count: usize) {
         let output = command.output().unwrap();
         assert!(output.status.success(), "cycle {cycle}: {output:?}");
         if cycle == 1 || cycle == count {
+            await_no_timer(host.pid());
             assert_eq!(helpers(host.pid()).len(), 1);
             host.ping();
             let now = (Snapshot::of(host.pid()), status_field(host.pid(), "VmSize"));

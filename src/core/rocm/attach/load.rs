@@ -26,7 +26,7 @@ impl<'p> Plan<'p> {
 
         let function = target.register.propagate.filter(|_| way == Way::Late).unwrap_or(target.register.attach);
         let mut plan = Self::new(target, helper, Purpose::Load)?;
-        plan.route(target, Order::new(target, Operation::Call, function), true, frontend)?;
+        plan.route(&context, Order::new(target, Operation::Call, function), true)?;
         plan.steps.push(Step::SendTool { path: b"rocinject-recorder", contents: recorder })?;
         plan.steps.push(Step::Load(function))?;
         plan.settings.push(WAY_VARIABLE.to_bytes(), &[b'0' + way as u8])?;

@@ -94,7 +94,7 @@ impl<'p> Plan<'p> {
         let mut plan = Self::new(target, helper, Purpose::Attach)?;
         // An agent that is there holds the variables of the earlier attaches.
         if !care.forbids_agent || target.state.agent.is_some() {
-            plan.route(target, order, care.needs_timer, context.frontend)?;
+            plan.route(context, order, care.needs_timer)?;
         }
         for (path, contents) in parcel.iter().filter(|_| tool.string.is_empty()).flat_map(|parcel| parcel.files()) {
             plan.steps.push(Step::SendTool { path, contents })?;
@@ -110,18 +110,17 @@ impl<'p> Plan<'p> {
     /// Plans the end of whatever capture is running.
     pub fn detach(target: &Inspection, frontend: &dyn Frontend) -> Result<PageBox<Self>> {
         let mut plan = Self::new(target, target.ready_for(Purpose::Detach)?, Purpose::Detach)?;
-        if target.state.agent.is_some() || target.stranger.has_been_here() {
-            let mut order = Order::new(target, Operation::Detach, target.register.attach);
-            // For a stranger's capture, the agent knows none of what an attach of ours tells it.
-            if target.stranger.has_been_here()
-                && let Some(tool) = Tool::earlier(&Context::of(target, frontend)?)?
-            {
-                if tool.is_stock {
-                    order.set_places(Places::default());
-                }
-                plan.tool = tool;
+        let mut order = Order::new(target, Operation::Detach, target.register.attach);
+        if target.stranger.has_been_here() {
+            // The agent knows none of what an attach of ours would have told it.
+            let context = Context::of(target, frontend)?;
+            plan.tool = Tool::earlier(&context)?.unwrap_or_default();
+            if plan.tool.is_stock {
+                order.set_places(Places::default());
             }
-            plan.route(target, order, false, frontend)?;
+            plan.route(&context, order, false)?;
+        } else if target.state.agent.is_some() {
+            plan.route_again(target, order)?;
         }
         plan.steps.push(Step::Detach(target.register.detach))?;
         Ok(plan)

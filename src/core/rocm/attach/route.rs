@@ -12,11 +12,11 @@ use crate::error::{Error, Reason, Result};
 use crate::frontend::{Frontend, Level};
 use crate::memory::{Address, Source};
 use crate::process::Process;
-use crate::process::root::Root;
 use crate::rocm::agent::interface::{Field, Obstacle};
 use crate::rocm::agent::{self, Agent, Board, Order};
 use crate::rocm::target::attachment::{Purpose, attached_by_stranger};
 use crate::rocm::target::{Inspection, Stranger};
+use crate::rocm::tool::Context;
 use crate::rocm::tool::delivery::check_proc;
 use crate::symbols::LinkMap;
 use crate::sys::file;
@@ -38,13 +38,8 @@ pub(super) struct Route {
 
 impl Plan<'_> {
     /// Plans to go through the agent, with the steps that load it if the target has none yet.
-    pub(super) fn route(
-        &mut self,
-        target: &Inspection,
-        mut order: Order,
-        is_needed: bool,
-        frontend: &dyn Frontend,
-    ) -> Result<()> {
+    pub(super) fn route(&mut self, context: &Context, mut order: Order, is_needed: bool) -> Result<()> {
+        let Context { target, frontend, .. } = *context;
         let (memory, libraries) = (target.process.memory(), &target.libraries);
         let loader = target.state.agent.is_none().then(|| loader(memory, libraries)).flatten();
         if let Some([dlopen, dlsym]) = loader {
@@ -59,7 +54,7 @@ impl Plan<'_> {
         if target.site.is_first_format() {
             return self.forgo_agent(format_args!("an older rocinject has been in it"), frontend);
         }
-        if check_proc(target, &Root::of(&target.process, &target.status)?).is_err() {
+        if check_proc(target, &context.root).is_err() {
             return self.forgo_agent(format_args!("it has no /proc of its own"), frontend);
         }
         match abandoned_copy(target) {
@@ -67,6 +62,14 @@ impl Plan<'_> {
             None => self.steps.push(Step::SendAgent)?,
         }
         Ok(self.steps.push(Step::LoadAgent { dlopen })?)
+    }
+
+    /// The same, for a target whose agent has been called before.
+    pub(super) fn route_again(&mut self, target: &Inspection, order: Order) -> Result<()> {
+        let agent = Agent::find(target.process.memory(), &target.libraries)?;
+        let agent = agent.ok_or_else(|| error!(MalformedTarget, "its agent is not among its libraries"))?;
+        self.route = Some(Route { order, agent: Some(agent), paths: Bytes::new(), is_needed: true });
+        Ok(())
     }
 
     /// Takes in the result of `Step::SendAgent`.

@@ -1,5 +1,7 @@
 //! Everything that is learnt about a process before it is touched.
 
+use core::cell::OnceCell;
+
 use rustix::process::getpid;
 
 use super::Stranger;
@@ -9,6 +11,7 @@ use super::register::Register;
 use crate::buffer::pages::{Bytes, PageBox};
 use crate::error::Result;
 use crate::inject::{Held, Site, choose};
+use crate::process::environment::Environment;
 use crate::process::root::Root;
 use crate::process::status::Status;
 use crate::process::{Process, access, freezer};
@@ -23,6 +26,7 @@ pub struct Inspection {
     pub libraries: LinkMap,
     pub state: State,
     pub stranger: Stranger,
+    environment: OnceCell<Environment>,
     is_secure: bool,
     pub(in crate::rocm) site: Site,
     pub(in crate::rocm) register: Register,
@@ -46,8 +50,18 @@ impl Inspection {
         let register = Register::find(process.memory(), &libraries)?;
         let site = Site::find(&process, &status, &auxv, &libraries)?;
         let state = State::read(&process, &site)?;
-        let stranger = Stranger::find(&process, &status, &libraries, &state);
-        Ok(Self { process, status, libraries, state, stranger, is_secure: auxv.is_secure, site, register })
+        let (stranger, environment, is_secure) = (Stranger::None, OnceCell::new(), auxv.is_secure);
+        let target = Self { process, status, libraries, state, stranger, environment, is_secure, site, register };
+        Ok(Self { stranger: Stranger::find(&target), ..target })
+    }
+
+    /// The job's own variables.
+    pub fn environment(&self) -> Result<&Environment> {
+        if let Some(known) = self.environment.get() {
+            return Ok(known);
+        }
+        let read = self.process.environment(Some(&self.libraries))?;
+        Ok(self.environment.get_or_init(|| read))
     }
 
     /// Checks that a call could be made now, and returns the thread for it.

@@ -2,16 +2,14 @@
 
 use rustix::fd::AsFd;
 
-use super::attachment::{Purpose, State};
+use super::Inspection;
+use super::attachment::Purpose;
 use crate::buffer::text::contains;
-use crate::process::Process;
 use crate::process::environment::Environment;
 use crate::process::path::join;
 use crate::process::root::Root;
-use crate::process::status::Status;
 use crate::rocm::SDK_LIBRARY;
 use crate::rocm::settings::{WAS_ATTACHED, output};
-use crate::symbols::LinkMap;
 use crate::sys::file;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,17 +24,17 @@ pub enum Stranger {
 }
 
 impl Stranger {
-    pub fn find(process: &Process, status: &Status, libraries: &LinkMap, state: &State) -> Self {
-        let has_sdk = state.attached_since.is_none() && libraries.modules().any(|module| module.is_named(SDK_LIBRARY));
-        let environment = has_sdk.then(|| process.environment(Some(libraries)).ok()).flatten();
-        match environment.filter(|environment| environment.get(WAS_ATTACHED).is_some()) {
-            Some(environment) => Self::by_files(process, status, &environment, state).unwrap_or(Self::Possible),
+    pub(super) fn find(target: &Inspection) -> Self {
+        let has_sdk = || target.libraries.modules().any(|module| module.is_named(SDK_LIBRARY));
+        let environment = (target.state.attached_since.is_none() && has_sdk()).then(|| target.environment().ok());
+        match environment.flatten().filter(|environment| environment.get(WAS_ATTACHED).is_some()) {
+            Some(environment) => Self::by_files(target, environment).unwrap_or(Self::Possible),
             None => Self::None,
         }
     }
 
-    fn by_files(process: &Process, status: &Status, environment: &Environment, state: &State) -> Option<Self> {
-        let (root, pid) = (Root::of(process, status).ok()?, status.inner_pid);
+    fn by_files(target: &Inspection, environment: &Environment) -> Option<Self> {
+        let (root, pid) = (Root::of(&target.process, &target.status).ok()?, target.status.inner_pid);
         let find = |path: &[u8]| root.walk(path).ok().filter(|node| node.obstacle.is_none());
         let above = output::absolute(&root, environment.get_filled(output::TEMPORARY).unwrap_or(b".")).ok()?;
         let spill = find(&join(&above, b".rocprofv3").ok()?);
@@ -50,7 +48,7 @@ impl Stranger {
         // The tool writes this at each attach.
         let attached =
             find(file::name(format_args!("/tmp/rocprofv3_attach_{pid}.session")).as_bytes())?.metadata.modified;
-        let our_detach = state.last.filter(|last| last.purpose == Purpose::Detach).map(|last| last.started);
+        let our_detach = target.state.last.filter(|last| last.purpose == Purpose::Detach).map(|last| last.started);
         let detached = spill.map(|spill| spill.metadata.modified).max(our_detach);
         (Some(attached) > detached).then_some(Self::Likely)
     }

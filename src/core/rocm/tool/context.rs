@@ -27,12 +27,9 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn of(target: &'a Inspection, frontend: &'a dyn Frontend) -> Result<Self> {
-        let mut environment = target.process.environment(Some(&target.libraries))?;
-        if let Some(board) = &target.state.agent {
-            let kept = board.variables(&target.process)?;
-            environment = environment.filter(&|name| kept.value_of(name).is_none())?;
-            kept.iter().try_for_each(|(name, value)| environment.push(name, value))?;
-        }
+        let kept = target.state.agent.map(|board| board.variables(&target.process)).transpose()?.unwrap_or_default();
+        let mut environment = target.environment()?.filter(&|name| kept.value_of(name).is_none())?;
+        kept.iter().try_for_each(|(name, value)| environment.push(name, value))?;
         Ok(Self {
             target,
             root: Root::of(&target.process, &target.status)?,
