@@ -14,6 +14,7 @@
 rocinject_function memmove
     mov rax, rdi
     sub rax, rsi
+    cmovz rdx, rax                  # a move onto itself, as in `retain`, has nothing to do
     cmp rax, rdx
     jae memcpy                      # forwards is safe unless the destination starts in the source
     mov rax, rdi

@@ -82,7 +82,7 @@ impl Slot {
             ..0 => Group::Legacy,
             root => Pid::from_raw(root).map_or(Group::Single, Group::Tree),
         };
-        Some((Ticket { identity, since: Time(self.since.load(Ordering::Relaxed)) }, group))
+        Some((Ticket { identity, since: Time(self.since.load(Ordering::Relaxed)), known: None }, group))
     }
 }
 

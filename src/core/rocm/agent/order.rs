@@ -66,6 +66,13 @@ impl Order {
         order
     }
 
+    /// The end of a capture that the agent began, and so knows all about.
+    pub fn detach() -> Self {
+        let mut order = Self { words: [[0; 8]; _], places: Places::default() };
+        order.set(Field::Operation, Operation::Detach as u64);
+        order
+    }
+
     pub fn take_care(&mut self, care: Care) {
         self.add_flag(flag::KEEP_HANDLERS, care.keeps_handlers);
         self.add_flag(flag::NUMBERED, !care.has_new_name);

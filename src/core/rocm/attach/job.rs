@@ -241,8 +241,7 @@ impl<'t, 'p> Job<'t, 'p> {
                     (launch(plan, held, process, &mut attempt.admitted)?, true)
                 }
                 Some(result) => {
-                    let (ticket, took) =
-                        (Ticket { identity: plan.identity, since: attempt.admitted }, clock::since(call.started));
+                    let (ticket, took) = (plan.ticket(attempt.admitted), clock::since(call.started));
                     plan.acknowledge(process, result);
                     call.finish()?;
                     if attempt.borrowed.is_some() {

@@ -15,8 +15,10 @@ mod route;
 mod starvation;
 mod step;
 pub mod targets;
+mod ticket;
 pub mod verdict;
 
 pub use batch::Batch;
 pub use job::{Done, Work};
-pub use plan::{Plan, Request, Ticket};
+pub use plan::{Plan, Request};
+pub use ticket::Ticket;

@@ -2,9 +2,10 @@
 
 use super::route::Route;
 use super::step::Step;
+use crate::bail;
 use crate::buffer::pages::{Bytes, PageBox, PageVec};
 use crate::buffer::text::Shown;
-use crate::error::{Cause, Result};
+use crate::error::Result;
 use crate::frontend::{Frontend, Level};
 use crate::inject::Site;
 use crate::process::environment::Environment;
@@ -13,12 +14,10 @@ use crate::rocm::agent::interface::{Operation, flag};
 use crate::rocm::agent::{Care, Order};
 use crate::rocm::settings::places::Places;
 use crate::rocm::settings::{self, ATTACH_TOOL, Effective, TOOL_LIBRARIES, output, reattach, values};
-use crate::rocm::target::attachment::Purpose;
+use crate::rocm::target::attachment::{Purpose, State};
 use crate::rocm::target::{Helper, Inspection, Stranger};
 use crate::rocm::tool::delivery::Parcel;
 use crate::rocm::tool::{Context, Tool};
-use crate::sys::clock::Time;
-use crate::{bail, error};
 
 /// What a front end asks of one process.
 pub struct Request<'p> {
@@ -51,14 +50,6 @@ pub struct Plan<'p> {
     pub(super) route: Option<Route>,
     /// That of the agent's memfd, while it is being loaded.
     pub(super) descriptor: i32,
-}
-
-/// Names one attachment, so that its owner never ends somebody else's.
-#[derive(Clone, Copy)]
-pub struct Ticket {
-    pub identity: Identity,
-    /// When it began, by the wall clock.
-    pub since: Time,
 }
 
 impl<'p> Plan<'p> {
@@ -126,33 +117,28 @@ impl<'p> Plan<'p> {
         Ok(plan)
     }
 
-    /// Plans the end of the capture that `ticket` names, and of no other.
-    pub(super) fn end(ticket: Ticket, frontend: &dyn Frontend) -> Result<PageBox<Self>> {
-        let target = Inspection::of(Process::reopen(ticket.identity)?).map_err(|error| match error.cause() {
-            // The ROCm that we attached to can only have gone with the program.
-            Cause::NotRocm => error!(TargetExeced, "the process has run another program (exec) since the attach"),
-            Cause::NoSuchProcess | Cause::Zombie => error!(TargetExited, "the process has exited"),
-            _ => error,
-        })?;
-        let latest = target.state.attached_since.or(target.state.unreported().and_then(|board| board.since));
-        if latest.is_some_and(|since| since != ticket.since) {
-            bail!(NotAttached, "somebody else has detached it and attached again; their capture goes on");
-        }
-        target.state.permits(Purpose::Detach)?;
-        Self::detach(&target, frontend)
+    pub(super) fn new(target: &Inspection, helper: Helper, goal: Purpose) -> Result<PageBox<Self>> {
+        Self::at(target.process.identity(), target.site, helper, &target.state, target.stranger, goal)
     }
 
-    pub(super) fn new(target: &Inspection, helper: Helper, goal: Purpose) -> Result<PageBox<Self>> {
+    pub(super) fn at(
+        identity: Identity,
+        site: Site,
+        helper: Helper,
+        state: &State,
+        stranger: Stranger,
+        goal: Purpose,
+    ) -> Result<PageBox<Self>> {
         let mut steps = PageVec::new();
         if let Helper::Missing { pthread_create } = helper {
             steps.push(Step::StartHelper { pthread_create })?;
         }
         Ok(PageBox::new(Self {
-            identity: target.process.identity(),
-            site: target.site,
+            identity,
+            site,
             helper,
-            attaches: target.state.attaches,
-            stranger: target.stranger,
+            attaches: state.attaches,
+            stranger,
             goal,
             steps,
             taken: 0,
