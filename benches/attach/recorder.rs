@@ -118,7 +118,7 @@ pub fn real_call() {
     );
     let prefix = env::var("ROCINJECT_TEST_PREFIX").unwrap_or_default();
     let words: Vec<_> = prefix.split_whitespace().map(String::from).chain([program]).collect();
-    let contenders = ["stopped", "empty", "dormant", "recording", "stock"];
+    let contenders = ["stopped", "naming", "empty", "dormant", "recording", "stock"];
     let samples = interleaved(3, &contenders, |&name| {
         let mut program = match name {
             "dormant" | "recording" => launched(&words),
@@ -132,6 +132,7 @@ pub fn real_call() {
         let recorder = (name == "recording").then(|| recorder(&pid, "/dev/null"));
         if name == "stock" {
             rocinject(&["attach", "--attach-children=0", "--hip-runtime-trace", "-f", "csv", "-p", &pid])
+                .current_dir(&job.directory)
                 .run()
                 .succeeds();
         }
@@ -141,10 +142,18 @@ pub fn real_call() {
         job.finish().succeeds();
         costs
     });
-    let labels = ["an empty tool, stopped", "an empty tool", "the recorder, dormant", "the recorder", "the stock tool"];
-    let [stopped, empty, dormant, recording, stock] =
+    let labels = [
+        "an empty tool, stopped",
+        "the same, but naming kernels",
+        "an empty tool",
+        "the recorder, dormant",
+        "the recorder",
+        "the stock tool",
+    ];
+    let [stopped, naming, empty, dormant, recording, stock] =
         std::array::from_fn(|index| median(labels[index], samples[index].as_flattened(), "ns"));
     judge("recording, over an empty tool", recording / empty, "x", Goal::AtMost(1.25));
     judge("recording, over the stock tool", recording / stock, "x", Goal::Under(1.0));
     judge("dormant, over that tool stopped", dormant / stopped, "x", Goal::AtMost(1.1));
+    judge("dormant, over one that names kernels", dormant / naming, "x", Goal::None);
 }

@@ -132,7 +132,10 @@ impl Control {
 
     fn answer(&mut self, silence: u64) {
         let request = Request::decode(store::load(store::slot(Field::Request)));
-        let Some(request) = request.filter(|request| request.ticket != self.answered) else { return };
+        let Some(request) = request.filter(|request| ![self.answered, self.status.ticket].contains(&request.ticket))
+        else {
+            return;
+        };
         match self.status.phase {
             Phase::Recording => field(Field::Refused).store(request.ticket, Relaxed),
             Phase::Draining => return,
@@ -160,18 +163,14 @@ impl Control {
         self.note_epoch();
         let (first, started) = (field(Field::Head).load(Relaxed), sdk.now());
         ring.open();
-        // Calls come first, so that the call that launches a kernel is there around the launch.
-        let wanted = Domain::ALL.iter().rev().filter(|domain| domains & domain.bit() != 0);
-        let running = wanted.filter(|&&domain| setup.context(domain).is_some_and(|context| sdk.start(context)));
-        let domains = running.fold(0, |set, domain| set | domain.bit());
+        let domains = setup.contexts.start(sdk, domains);
         self.status = Status { domains, ring: ring.word(), first, started, ..self.status };
         (self.deadline, self.heard) = (started.saturating_add(request.duration), started);
         self.publish(Phase::Recording);
     }
 
     fn stop(&mut self, ending: Ending) {
-        let running = Domain::ALL.iter().filter(|domain| self.status.domains & domain.bit() != 0);
-        running.filter_map(|&domain| self.setup.context(domain)).for_each(|context| self.sdk.stop(context));
+        self.setup.contexts.stop(self.sdk);
         (self.status.ending, self.status.ended) = (ending, self.sdk.now());
         self.publish(Phase::Draining);
     }

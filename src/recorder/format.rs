@@ -137,6 +137,14 @@ stored! {
 }
 
 impl Domain {
+    /// What is recorded unless the user chooses.
+    pub const USUAL: u64 =
+        Self::Kernel.bit() | Self::Copy.bit() | Self::Marker.bit() | Self::Hip.bit() | Self::Rccl.bit();
+
+    pub fn among(set: u64) -> impl DoubleEndedIterator<Item = Self> {
+        Self::ALL.iter().copied().filter(move |domain| set & domain.bit() != 0)
+    }
+
     pub const fn bit(self) -> u64 {
         1 << self as u64
     }

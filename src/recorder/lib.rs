@@ -11,6 +11,7 @@
 #![no_std]
 
 mod callbacks;
+mod contexts;
 mod control;
 #[allow(dead_code, reason = "the reader uses the other half")]
 mod format;
@@ -27,45 +28,26 @@ mod tool;
 
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
-use crate::format::{Domain, Field, Flaw, MAGIC, Way};
+use crate::contexts::Contexts;
+use crate::format::{Field, Flaw, MAGIC, Way};
 use crate::once::Once;
-use crate::sdk::{Context, Sdk};
+use crate::sdk::Sdk;
 
 /// What is settled while the SDK starts. A forked child keeps it.
 struct Setup {
     way: Way,
-    /// One for each domain, so that every recording can choose its own.
-    contexts: [Option<Context>; Domain::ALL.len()],
+    contexts: Contexts,
 }
 
 static SETUP: Once<Setup> = Once::new();
 
 impl Setup {
     fn new(sdk: &Sdk, way: Way) -> Option<Self> {
-        let is_late = way == Way::Late;
-        if is_late {
+        if way == Way::Late {
             callbacks::IS_OURS.create()?;
-        } else {
-            sdk.start(sdk.context(sdk::CODE_OBJECTS, &[sdk::KERNEL_SYMBOL], callbacks::kernel_symbol, 0)?);
         }
         sdk.learn_gpus();
-        let context = |domain| match domain {
-            Domain::Kernel if is_late => {
-                let (operations, count) = hip::launch_operations(sdk);
-                let operations = operations.get(..count).filter(|operations| !operations.is_empty())?;
-                sdk.context(sdk::kind(Domain::Hip), operations, timers::launch, 0)
-            }
-            Domain::Kernel => sdk.context(sdk::kind(domain), &[], callbacks::dispatch, 0),
-            Domain::Copy => sdk.context(sdk::kind(domain), &[], callbacks::copy, 0),
-            Domain::Marker => sdk.context(sdk::kind(domain), &[], callbacks::marker, 0),
-            _ => sdk.context(sdk::kind(domain), &[], callbacks::call, domain as usize),
-        };
-        let contexts = core::array::from_fn(|number| context(Domain::of(number as u64)?));
-        sdk.start(sdk.context(sdk::RUNTIMES, &[], callbacks::runtime, 0)?).then_some(Self { way, contexts })
-    }
-
-    fn context(&self, domain: Domain) -> Option<Context> {
-        self.contexts[domain as usize]
+        Some(Self { way, contexts: Contexts::new(sdk, way)? })
     }
 }
 

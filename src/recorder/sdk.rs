@@ -86,10 +86,25 @@ pub unsafe fn text<'a>(address: u64) -> Option<&'a [u8]> {
     (address != 0).then(|| unsafe { CStr::from_ptr(address as *const c_char) }.to_bytes())
 }
 
-/// The word lasts from a call's entry to its exit. The last argument is the one given to [`Sdk::context`].
+/// The word lasts from a call's entry to its exit. The last argument is [`Service::data`].
 pub type Callback = extern "C" fn(Record, &mut u64, usize);
 
-/// A set of callbacks that start and stop together.
+#[derive(Clone, Copy)]
+pub struct Service<'a> {
+    pub kind: u32,
+    /// None means all.
+    pub operations: &'a [u32],
+    pub callback: Callback,
+    pub data: usize,
+}
+
+impl Service<'_> {
+    pub fn all(kind: u32, callback: Callback, data: usize) -> Self {
+        Self { kind, operations: &[], callback, data }
+    }
+}
+
+/// A set of services that start and stop together.
 #[derive(Clone, Copy)]
 pub struct Context(u64);
 
@@ -135,12 +150,15 @@ impl Sdk {
         find().ok_or(Flaw::SdkFunction)
     }
 
-    /// Contexts can be made only while the SDK starts. No `operations` means all.
-    pub fn context(&self, kind: u32, operations: &[u32], callback: Callback, data: usize) -> Option<Context> {
-        let (mut id, list) = (0, if operations.is_empty() { ptr::null() } else { operations.as_ptr() });
-        // SAFETY: the SDK copies the list.
-        let configure = |id| unsafe { (self.configure)(id, kind, list, operations.len(), callback, data) };
-        ((self.create)(&mut id) == 0 && configure(id) == 0).then_some(Context(id))
+    pub fn context<'a>(&self, services: impl IntoIterator<Item = Service<'a>>) -> Option<Context> {
+        let mut id = 0;
+        let is_made = (self.create)(&mut id) == 0;
+        let configure = |Service { kind, operations, callback, data }| {
+            let list = if operations.is_empty() { ptr::null() } else { operations.as_ptr() };
+            // SAFETY: the SDK copies the list.
+            unsafe { (self.configure)(id, kind, list, operations.len(), callback, data) == 0 }
+        };
+        (is_made && services.into_iter().all(configure)).then_some(Context(id))
     }
 
     pub fn start(&self, context: Context) -> bool {

@@ -1,7 +1,6 @@
 //! Timing kernels where the SDK cannot: a HIP event before each launch and one after, read later
 //! by the recorder's thread.
 
-use core::mem::replace;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -225,7 +224,7 @@ impl Collector {
                 *base = Some(Base { time: start.saturating_add_signed(-since), ..old })
             }
             _ => {
-                let old = replace(base, Some(Base { timer: before, time: start }));
+                let old = base.replace(Base { timer: before, time: start });
                 index.pair().timers[0].store(old.map_or(0, |old| old.timer), Relaxed);
             }
         }

@@ -9,14 +9,16 @@
 
 enum { NOT_FOUND = 2, LOCKED = 16 };
 
-static struct context {
+static struct service {
+    uint64_t context;
     uint32_t kind;
     // A bit for each operation, or 0 for all.
     uint64_t operations;
     callback_fn *callback;
     void *data;
-} contexts[64];
-static size_t context_count;
+} services[64];
+static size_t service_count, context_count;
+// A bit for each service.
 static _Atomic uint64_t running[KINDS];
 static bool is_locked, has_helper;
 
@@ -30,7 +32,7 @@ EXPORT int rocprofiler_is_initialized(int *status) {
 }
 
 EXPORT int rocprofiler_create_context(uint64_t *id) {
-    if (is_locked || *id != 0 || context_count == LENGTH(contexts))
+    if (is_locked || *id != 0)
         return LOCKED;
     *id = ++context_count;
     return 0;
@@ -41,28 +43,35 @@ EXPORT int rocprofiler_configure_callback_tracing_service(uint64_t id, uint32_t 
                                                           callback_fn *callback, void *data) {
     if (is_locked)
         return LOCKED;
-    if (id - 1 >= context_count || kind >= KINDS)
+    if (id - 1 >= context_count || kind >= KINDS || service_count == LENGTH(services))
         return NOT_FOUND;
-    struct context *context = &contexts[id - 1];
-    *context = (struct context){kind, 0, callback, data};
+    struct service *service = &services[service_count++];
+    *service = (struct service){id, kind, 0, callback, data};
     for (size_t i = 0; i < count; i++)
-        context->operations |= 1ull << operations[i];
+        service->operations |= 1ull << operations[i];
     return 0;
 }
 
+static int set_running(uint64_t id, bool is_on) {
+    for (size_t i = 0; i < service_count; i++) {
+        // ROCm tells of a kernel once, and may abort at its unloading if the listeners have changed.
+        if (services[i].context == id && services[i].kind == CODE_OBJECTS && !is_on)
+            fatal("a context that hears of kernels was stopped");
+        if (services[i].context == id && is_on)
+            running[services[i].kind] |= 1ull << i;
+        else if (services[i].context == id)
+            running[services[i].kind] &= ~(1ull << i);
+    }
+    return id - 1 < context_count ? 0 : NOT_FOUND;
+}
+
 EXPORT int rocprofiler_start_context(uint64_t id) {
-    if (id - 1 >= context_count)
-        return NOT_FOUND;
-    running[contexts[id - 1].kind] |= 1ull << (id - 1);
-    return 0;
+    return set_running(id, true);
 }
 
 #ifndef WITHOUT_STOP
 EXPORT int rocprofiler_stop_context(uint64_t id) {
-    if (id - 1 >= context_count)
-        return NOT_FOUND;
-    running[contexts[id - 1].kind] &= ~(1ull << (id - 1));
-    return 0;
+    return set_running(id, false);
 }
 #endif
 
@@ -107,14 +116,14 @@ static void begin(struct traced *traced, enum kind kind, uint32_t operation, voi
     // The newest context first, which is how the recorder's run in ROCm.
     for (uint64_t left = running[kind]; left;) {
         int index = 63 - __builtin_clzll(left);
-        struct context *context = &contexts[index];
+        struct service *service = &services[index];
         left &= ~(1ull << index);
-        if (context->operations && !(context->operations >> operation & 1))
+        if (service->operations && !(service->operations >> operation & 1))
             continue;
         if (traced->count == LENGTH(traced->listeners))
             fatal("the stand-in has too many listeners");
-        traced->listeners[traced->count].callback = context->callback;
-        traced->listeners[traced->count].data = context->data;
+        traced->listeners[traced->count].callback = service->callback;
+        traced->listeners[traced->count].data = service->data;
         traced->listeners[traced->count++].word = 0;
     }
     go_on(traced, operation, ENTER);

@@ -108,7 +108,7 @@ impl<'a> Run<'a> {
         }
         let (console, mut count) = (self.console, 0);
         for Who { pid, domains, .. } in self.each_feed().filter(|feed| !feed.is_over()).map(|feed| &feed.who) {
-            for &domain in Domain::ALL.iter().filter(|domain| wanted & !domains & domain.bit() != 0) {
+            for domain in Domain::among(wanted & !domains) {
                 console.err(format_args!("warning: PID {pid}: its ROCm offers no {} trace", kind(domain)));
             }
             count += 1;

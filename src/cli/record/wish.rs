@@ -1,26 +1,25 @@
 //! What the user asks the recorder for.
 
 use alloc::vec::Vec;
-use core::ops::RangeInclusive;
 
 use rocinject_core::recorder::format::{Domain, RING_ORDERS, Slot};
 
 use crate::args::values::{Usage, bad};
 
-/// The variable that each trace switch sets for the stock tool, and whether it is on by default here.
-const SWITCHES: [(&str, Domain, bool); 12] = [
-    ("KERNEL_TRACE", Domain::Kernel, true),
-    ("MEMORY_COPY_TRACE", Domain::Copy, true),
-    ("MARKER_API_TRACE", Domain::Marker, true),
-    ("HIP_RUNTIME_API_TRACE", Domain::Hip, true),
-    ("RCCL_API_TRACE", Domain::Rccl, true),
-    ("HIP_COMPILER_API_TRACE", Domain::HipCompiler, false),
-    ("HSA_CORE_API_TRACE", Domain::HsaCore, false),
-    ("HSA_AMD_EXT_API_TRACE", Domain::HsaAmd, false),
-    ("HSA_IMAGE_EXT_API_TRACE", Domain::HsaImage, false),
-    ("HSA_FINALIZER_EXT_API_TRACE", Domain::HsaFinalizer, false),
-    ("ROCDECODE_API_TRACE", Domain::Decode, false),
-    ("ROCJPEG_API_TRACE", Domain::Jpeg, false),
+/// The variable that each trace switch sets for the stock tool.
+const SWITCHES: [(&str, Domain); 12] = [
+    ("KERNEL_TRACE", Domain::Kernel),
+    ("MEMORY_COPY_TRACE", Domain::Copy),
+    ("MARKER_API_TRACE", Domain::Marker),
+    ("HIP_RUNTIME_API_TRACE", Domain::Hip),
+    ("RCCL_API_TRACE", Domain::Rccl),
+    ("HIP_COMPILER_API_TRACE", Domain::HipCompiler),
+    ("HSA_CORE_API_TRACE", Domain::HsaCore),
+    ("HSA_AMD_EXT_API_TRACE", Domain::HsaAmd),
+    ("HSA_IMAGE_EXT_API_TRACE", Domain::HsaImage),
+    ("HSA_FINALIZER_EXT_API_TRACE", Domain::HsaFinalizer),
+    ("ROCDECODE_API_TRACE", Domain::Decode),
+    ("ROCJPEG_API_TRACE", Domain::Jpeg),
 ];
 
 /// 16 MiB.
@@ -56,12 +55,13 @@ pub fn knows(variables: &str) -> bool {
 
 /// The traces that are switched on or, if none is, the usual ones that are not switched off.
 pub fn domains(state_of: impl Fn(&str) -> Option<bool>) -> Usage<u64> {
-    let set = |is_in: &dyn Fn(Option<bool>, bool) -> bool| {
-        let chosen = SWITCHES.iter().filter(|&&(name, _, is_usual)| is_in(state_of(name), is_usual));
-        Some(chosen.fold(0, |set, (_, domain, _)| set | domain.bit())).filter(|&set| set != 0)
+    let set = |state| {
+        SWITCHES.iter().filter(|(name, _)| state_of(name) == Some(state)).fold(0, |set, (_, domain)| set | domain.bit())
     };
-    let chosen = set(&|state, _| state == Some(true)).or_else(|| set(&|state, is_usual| state.is_none() && is_usual));
-    chosen.ok_or_else(|| "every trace is switched off".into())
+    [set(true), Domain::USUAL & !set(false)]
+        .into_iter()
+        .find(|&set| set != 0)
+        .ok_or_else(|| "every trace is switched off".into())
 }
 
 /// `64M`, `512 KiB`, `1g`. A bare number is MiB.
@@ -76,6 +76,6 @@ pub fn ring_order(text: &[u8]) -> Usage<u64> {
     };
     let number = rocinject_core::buffer::text::decimal(digits).filter(|number| number.is_power_of_two());
     let order = number.zip(shift).map(|(number, shift)| u64::from(number.ilog2() + shift - size_of::<Slot>().ilog2()));
-    let is_possible = |order: &u64| RangeInclusive::contains(&RING_ORDERS, order);
+    let is_possible = |order: &u64| RING_ORDERS.contains(order);
     order.filter(is_possible).ok_or_else(|| bad("ring size", text, "a power of two from 64K to 1G, such as 64M"))
 }

@@ -86,7 +86,7 @@ impl Cursor {
     }
 
     fn fill_holes(&mut self, store: &Store, oldest: u64, each: &mut dyn FnMut(Event)) -> Result<()> {
-        for position in core::mem::replace(&mut self.holes, PageVec::new()).into_each() {
+        for position in core::mem::take(&mut self.holes).into_each() {
             let mut bytes = [0; size_of::<Slot>()];
             let copied = store.memory.read(self.address(position), &mut bytes).ok();
             match copied.and_then(|()| format::unseal(position, slot(&bytes))) {

@@ -91,6 +91,8 @@ fn new_streams_new_code_and_graphs_are_seen_and_come_to_no_harm() {
         let kernels = column(&report, "kernels", "count");
         let in_graph = if way == Way::Late { (kernels["(graph)"], 0) } else { (1, 1) };
         assert_eq!([kernels[SCALE], kernels[OFFSET], kernels["late_kernel"], in_graph.0], [2, 4 + in_graph.1, 1, 1]);
+        let report = record(&mut job, &[], &[&format!("map {}", *LATE), "launch"]);
+        assert_counts(&report, "kernels", &[("late_kernel", 1)]);
         job.ends_well();
     }
 }
