@@ -36,6 +36,7 @@ say "Recording it for half a second, while it runs."
 show rocinject record -p "$pid" -d 500ms -o trace.json
 exec 3>&-
 wait "$pid"
+exec 4<&-
 
 say "Starting another application with ROCP_TOOL_ATTACH=1, for ROCm's stock tool."
 # --traceable lets us in where Yama admits only ancestors.

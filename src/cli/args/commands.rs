@@ -16,12 +16,12 @@ pub enum Command {
 }
 
 pub const COMMANDS: [(&str, Command, &str); 8] = [
-    ("record", Command::Record, "record with our own recorder; print the tables, and write a trace"),
+    ("record", Command::Record, "print the top kernels and calls, and write a trace; --keep now, --last after a hang"),
     ("top", Command::Top, "show those tables live"),
     ("launch", Command::Launch, "run the program after --, with the recorder dormant in it and its children"),
     ("attach", Command::Attach, "attach the stock tool, and return with profiling on"),
     ("detach", Command::Detach, "end a capture, from any process or container"),
-    ("list", Command::List, "show the ROCm processes, and whether each can be attached"),
+    ("list", Command::List, "show the ROCm processes, and whether each can be attached or recorded"),
     ("doctor", Command::Doctor, "run every check that an attach would, and change nothing"),
     ("idle", Command::Idle, "sleep until a signal, to keep a sidecar with no shell running"),
 ];
@@ -36,7 +36,6 @@ pub const EXAMPLES: &str = "  rocinject list
   rocinject record -p 1234 -d 5s -o trace.json
   rocinject launch -- python train.py
   rocinject --match vllm --kernel-trace --hip-trace -d 5000 --output-directory /data/prof
-  rocinject -p 1234 -t /path/tool.so -d 5000
   rocinject attach -p 1234 --kernel-trace; rocinject detach -p 1234 --collect .
   srun --jobid=42 --overlap -N2 -n2 --ntasks-per-node=1 rocinject --ranks 0,4-7 -r -d 5000";
 

@@ -146,7 +146,7 @@ pub const SECTIONS: &[Section] = &[
         opt(' ', "pc-sampling-interval", "N", Value("PC_SAMPLING_INTERVAL"), "units between samples"),
         opt(' ', "pc-sampling-beta-enabled", "", own(Ignored), "accepted; the three above imply it"),
     ] },
-    Section { title: "The recorder", shown: 2, options: &[
+    Section { title: "The recorder", shown: 0, options: &[
         opt(' ', "keep", "", own(Keep), "record: leave a ring running, until `detach`"),
         opt(' ', "last", "", own(Last), "record: read that ring, and leave it running"),
         opt(' ', "ring-size", "SIZE", own(RingSize), "record, top: a power of two from 64K to 1G (default 16M)"),
@@ -159,7 +159,7 @@ pub const SECTIONS: &[Section] = &[
         opt(' ', "kernel-iteration-range", "RANGE...", List("KERNEL_FILTER_RANGE", ", "), "count only these launches of each kernel"),
         opt(' ', "selected-regions", "", Switch("SELECTED_REGIONS"), "accepted; ROCm ignores it on an attach"),
     ] },
-    Section { title: "Output", shown: 5, options: &[
+    Section { title: "Output", shown: 4, options: &[
         opt(' ', "output-directory", "DIR", Value("OUTPUT_PATH"), "where the target writes (default .)"),
         opt('o', "output-file", "NAME", Value("OUTPUT_FILE_NAME"), "how file names start, or record's trace file; never overwritten"),
         opt('f', "output-format", "FORMAT...", List("OUTPUT_FORMAT", ","), "csv, json, pftrace, otf2, rocpd (default)"),
@@ -180,7 +180,7 @@ pub const SECTIONS: &[Section] = &[
         opt(' ', "attach-sync-output", "", Switch("ATTACH_OUTPUT_GENERATION_SYNC"), "accepted; output is always synchronous"),
         opt(' ', "log-level", "LEVEL", LogLevel, "the tool's logging: trace, info, warning, error, fatal"),
     ] },
-    Section { title: "The tool", shown: 4, options: &[
+    Section { title: "The tool", shown: 2, options: &[
         opt('t', "attach-tool-library", "PATH:...", own(Tool), "tools to load (default: the target's stock tool)"),
         opt(' ', "send-tool", "", own(SendTool), "deliver the tools from our side, as memfds"),
         opt(' ', "env", "NAME=VALUE", own(Env), "set any other variable in the target"),

@@ -81,7 +81,7 @@ causes! {
     AttachNotEnabled "attach_not_enabled" "Restart it with ROCP_TOOL_ATTACH=1 in its environment (Docker: -e; \
         Kubernetes: env; Slurm: export it before srun), or use `rocinject record`, which needs no restart"
     AttachSuppressed "attach_suppressed" "ROCm offers no attach to a process that starts with a profiling tool; \
-        restart it without that one"
+        restart it under `rocinject launch`, with --stock-tool for the stock tool"
     SdkInUse "sdk_in_use" "Use that profiler, or restart it under `rocinject launch` and use `rocinject record`"
     RuntimeNotStarted "runtime_not_started" "Try again once it uses the GPU. If it already does, its ROCm lacks \
         librocprofiler-sdk-attach.so, as PyTorch's own wheels do"

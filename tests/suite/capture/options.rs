@@ -170,7 +170,7 @@ fn a_path_given_as_the_duration_points_to_the_right_option() {
     for path in ["/data/prof", "prof", ".", "2030/run"] {
         on(&host, &format!("--kernel-trace -d {path}")).run().exits(2).stderr_has("--output-directory");
     }
-    assert!(!on(&host, "--kernel-trace -d 5s").run().exits(2).stderr.contains("--output-directory"));
+    assert!(!on(&host, "--kernel-trace -d 5x").run().exits(2).stderr.contains("--output-directory"));
 }
 
 #[test]

@@ -85,7 +85,7 @@ fn an_empty_or_missing_tool_is_refused() {
 #[test]
 fn a_bad_duration_is_bad_usage() {
     leaves_untouched(|host| {
-        for duration in ["", "-1", "1.5", "5s", "1e3", "18446744073709551615", "18446744073709551616"] {
+        for duration in ["", "-1", "1.5", "5x", "1e3", "18446744073709551615", "18446744073709551616"] {
             let words = format!("invalid duration \"{duration}\": expected whole milliseconds");
             is_refused(attach(&host.id()).args(["-d", duration]), 2, &words);
         }

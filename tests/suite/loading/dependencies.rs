@@ -325,7 +325,14 @@ impl Case {
     /// Makes the SDK need the new copy, and look for it along `run_path`.
     fn relink_sdk(&self, run_path: &str) {
         let sdk = fs::canonicalize(self.path("lib/librocprofiler-sdk.so")).unwrap();
-        let sources = ["../../standin/sdk.c", "../../standin/common.c", "-fvisibility=hidden", "-pthread", "-ldl"];
+        let sources = [
+            "../../standin/sdk.c",
+            "../../standin/sdk_callbacks.c",
+            "../../standin/common.c",
+            "-fvisibility=hidden",
+            "-pthread",
+            "-ldl",
+        ];
         let flags = ["-Wl,-soname,librocprofiler-sdk.so.1", &self.library("new"), &runpath(run_path)];
         shared_library(sdk.to_str().unwrap(), &[&sources[..], &flags].concat());
     }

@@ -15,7 +15,9 @@ fn agree(host: &mut Host, cause: &str, phrases: &[&str]) {
     let outcomes = started.map(|mut process| process.finish().exits(1));
     for outcome in &outcomes {
         assert_eq!(about(outcome, pid)["cause"], cause, "{outcome}");
-        assert_eq!((&outcome.stdout, &outcome.stderr), (&outcomes[0].stdout, &outcomes[0].stderr));
+        // After the same fields, `doctor` tells of the recorder too.
+        assert!(outcomes[0].stdout.starts_with(outcome.stdout.trim_end_matches("}\n")), "{outcome}");
+        assert_eq!(outcome.stderr, outcomes[0].stderr);
         assert!(phrases.iter().all(|phrase| outcome.stderr.contains(phrase)), "{outcome}");
     }
     assert_eq!(Snapshot::of(pid), before);

@@ -11,7 +11,7 @@ use crate::support::{Host, Launch, Rocm, Snapshot, command, in_pid_namespace};
 #[track_caller]
 fn row(table: &str, pid: u32) -> Vec<&str> {
     let heading = table.lines().next().unwrap();
-    let names = ["PID", "NSPID", "USER", "RANK", "JOB", "STATE", "ROCM", "TITLE"];
+    let names = ["PID", "NSPID", "USER", "RANK", "JOB", "STATE", "RECORD", "ROCM", "TITLE"];
     let starts = names.map(|name| heading.find(name).unwrap());
     let line = table.lines().find(|line| line.starts_with(&format!("{pid} "))).expect(table);
     let ends = starts[1..].iter().copied().chain([line.len()]);
@@ -32,19 +32,20 @@ fn every_column_in_text_and_json() {
 
         let (table, lib) = (cli("list").run().succeeds().stdout, rocm.path("lib"));
         let (id, plain_id, command_line) = (ranked.id(), plain.id(), rocm.path("bin/host --threads 1"));
-        assert_eq!(row(&table, ranked.pid()), [&id, &id, "root", "3", "42.7", "attachable", &lib, title]);
+        assert_eq!(row(&table, ranked.pid()), [&id, &id, "root", "3", "42.7", "attachable", "attach", &lib, title]);
         assert_eq!(
             row(&table, plain.pid()),
-            [&plain_id, &plain_id, "root", "-", "-", "attachable", &lib, &command_line]
+            [&plain_id, &plain_id, "root", "-", "-", "attachable", "attach", &lib, &command_line]
         );
         assert_eq!(row(&table, inner)[1], "1");
-        assert_eq!(table.lines().count(), 4, "{table}");
+        assert_eq!(table.lines().take_while(|line| !line.is_empty()).count(), 4, "{table}");
+        assert_eq!(row(&table, inner)[6], "no_proc");
 
         let outcome = cli("list --json").run().succeeds();
         let expected = json!({
             "pid": ranked.pid(), "inner_pid": ranked.pid(), "host": hostname(), "uid": 0, "user": "root", "rank": 3,
             "job": 42, "step": "7", "title": title, "rocm": lib, "outcome": "attachable", "attached_at": null,
-            "ends_at": null, "files": null,
+            "ends_at": null, "files": null, "record_way": "attach", "recording_since": null, "record_cause": null,
             "cause": null, "message": null, "remedy": null,
         });
         assert_eq!(about(&outcome, ranked.pid()), expected);
