@@ -41,7 +41,8 @@ impl Cursor {
 
     /// How many events were overwritten before they were read, given how many `blanks` have been written.
     pub fn lost(&self, blanks: u64) -> u64 {
-        self.lost.saturating_add(self.blanks).saturating_sub(blanks)
+        // Some that have been read may be newer than that count.
+        self.lost.saturating_sub(blanks.saturating_sub(self.blanks))
     }
 
     /// For a ring that goes on: what had not been written when we looked is not lost.

@@ -73,11 +73,12 @@ pub fn round_trip(input: &[u8]) -> bool {
     let first = draw.word() >> 1;
     let (mut head, mut cursor, mut stalled, mut read) =
         (first, Cursor::new(&status(first)).unwrap(), Vec::new(), Vec::new());
+    let slot_of = |position: u64| RING + 8 * (position % CAPACITY) as usize;
     let fill = |memory: &mut Memory, position| {
         let slot = format::seal(position, event(position).encode());
-        put(memory, RING + 8 * (position % CAPACITY) as usize, &bytes_of(&slot));
+        put(memory, slot_of(position), &bytes_of(&slot));
     };
-    let (mut must_be_whole, mut read_up_to) = (true, first);
+    let (mut must_be_whole, mut read_up_to, mut blanks) = (true, first, 0);
     let steps = draw.list(24, |draw| (draw.byte() % 5, u64::from(draw.byte())));
     for (step, amount) in steps.into_iter().chain([(3, 0), (4, 0)]) {
         match step {
@@ -91,6 +92,12 @@ pub fn round_trip(input: &[u8]) -> bool {
                 stalled.push(head);
                 head += 1;
             }
+            3 if amount % 2 == 1 => {
+                for position in stalled.drain(..) {
+                    put(&mut memory, slot_of(position), &bytes_of(&format::seal(position, format::BLANK)));
+                    blanks += 1;
+                }
+            }
             3 => stalled.drain(..).for_each(|position| fill(&mut memory, position)),
             _ => {
                 put(&mut memory, Field::Head as usize, &head.to_le_bytes());
@@ -102,7 +109,7 @@ pub fn round_trip(input: &[u8]) -> bool {
         must_be_whole &= head - read_up_to <= CAPACITY;
     }
     cursor.abandon(head);
-    assert_eq!(read.len() as u64 + cursor.lost(0), head - first);
+    assert_eq!(read.len() as u64 + cursor.lost(blanks) + blanks, head - first);
     assert!(!must_be_whole || cursor.lost(0) == 0, "an event was lost though the ring had room");
     read.sort_by_key(|found| found.start);
     assert!(read.iter().all(|found| *found == event(found.start)));
