@@ -93,19 +93,24 @@ pub fn finish() {
         let pid = job.id();
         rocinject(&["record", "--keep", "--ring-size", ring, "-p", &pid]).run().succeeds();
         job.ask(&format!("calls {}", millions * MILLION));
-        let last =
-            |directory: &TempDir| rocinject(&["record", "--last", "-p", &pid, "-o", &directory.path("trace.json")]);
-        let samples = [(); 3].map(|()| {
-            let run = measure::run(&mut last(&TempDir::private()));
-            assert!(run.output.contains(&format!(" {}        0 ", millions * MILLION)), "{}", run.output);
-            run.milliseconds
-        });
-        let took = median(&format!("{millions} million events to file and table"), &samples, "ms");
-        judge("our peak memory", measure::peak_memory(&mut last(&TempDir::private())), "MiB", Goal::None);
-        took / millions as f64
+        let last = |trace: &str| rocinject(&["record", "--last", "-p", &pid, "-o", trace]);
+        judge("our peak memory", measure::peak_memory(&mut last("/dev/null")), "MiB", Goal::None);
+        // The second leaves out the kernel's time in filling its page cache.
+        ["trace.json", "/dev/null"].map(|trace| {
+            let samples = [(); 3].map(|()| {
+                let directory = TempDir::private();
+                let run = measure::run(last(trace).current_dir(&directory));
+                assert!(run.output.contains(&format!(" {}        0 ", millions * MILLION)), "{}", run.output);
+                run.milliseconds
+            });
+            median(&format!("{millions} million events to {trace}"), &samples, "ms") / millions as f64
+        })
     });
-    judge("1 million events", per_million[0], "ms", Goal::Under(1000.0));
-    judge("cost of each at 10 million", per_million[1] / per_million[0], "x", Goal::AtMost(1.25));
+    judge("1 million events, to a file", per_million[0][0], "ms", Goal::Under(1000.0));
+    for (index, place) in ["a file", "/dev/null"].into_iter().enumerate() {
+        let growth = per_million[1][index] / per_million[0][index];
+        judge(&format!("each of 10 million, to {place}"), growth, "x", Goal::AtMost(1.25));
+    }
 }
 
 /// Needs `ROCINJECT_TEST_ROCM`, as the tests in `real` do.
