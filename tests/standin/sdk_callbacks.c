@@ -54,7 +54,7 @@ EXPORT int rocprofiler_configure_callback_tracing_service(uint64_t id, uint32_t 
 
 static int set_running(uint64_t id, bool is_on) {
     for (size_t i = 0; i < service_count; i++) {
-        // ROCm tells of a kernel once, and may abort at its unloading if the listeners have changed.
+        // ROCm may abort at the unloading of a kernel whose listeners have changed.
         if (services[i].context == id && services[i].kind == CODE_OBJECTS && !is_on)
             fatal("a context that hears of kernels was stopped");
         if (services[i].context == id && is_on)
