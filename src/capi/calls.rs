@@ -126,7 +126,7 @@ pub fn detach(pid: i32, may_be_none: bool, wanted: &dyn Fn(Pid, Group) -> bool) 
 
 fn logged(action: &str, pid: i32, call: &dyn Fn(&Environment, &Log) -> Result<Status>) -> Status {
     let environment = host::environment();
-    let log = environment.as_ref().map_or(Log::Warnings, Log::of);
+    let log = Log::of(environment.as_ref().unwrap_or(&Environment::default()));
     environment.and_then(|environment| check_proc().and_then(|()| call(&environment, &log))).unwrap_or_else(|error| {
         log.failure(action, pid, &error);
         error.cause().into()

@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use super::{author, received};
-use crate::support::{Host, Launch, Outcome, Rocm, TempDir, command, fixture, library};
+use crate::support::{Host, Launch, Outcome, Rocm, TempDir, command, fixture, library, threads, wait_until};
 
 const CURRENT: &str = "lib/librocprofiler-sdk-rocattach.so";
 const LEGACY: &str = "lib/rocprofiler-sdk/librocprofv3-attach.so";
@@ -147,4 +147,18 @@ fn rocprof_sys_attach_is_linked_and_holds_several_processes() {
             assert_eq!(received(host)["ROCPROFSYS_OUTPUT_PATH"], format!("/{}", host.pid()));
         }
     }
+}
+
+#[test]
+fn a_log_that_nobody_reads_does_not_hold_up_the_attach() {
+    let (mut host, (_reader, mut full)) = (Host::with(&[]), std::io::pipe().unwrap());
+    // That is what a pipe holds.
+    std::io::Write::write_all(&mut full, &[0; 64 << 10]).unwrap();
+    let variables = format!("ROCATTACH_LOG_LEVEL=info ROCPROF_ATTACH_TOOL_LIBRARY={}", Rocm::current().test_tool());
+    let mut caller =
+        front_end(&format!("{variables} load {} call rocattach_attach {}", library().display(), host.pid()));
+    let mut caller = caller.stderr(full).spawn().unwrap();
+    host.expect("attached");
+    wait_until("its thread has been let go", || threads(host.pid()).iter().all(|thread| thread.tracer == 0));
+    caller.kill().and_then(|()| caller.wait()).unwrap();
 }

@@ -65,7 +65,7 @@ fn a_process_without_attach_support_is_a_general_error() {
         host.ping();
         assert_eq!(Snapshot::of(host.pid()), before);
     }
-    caller.finish().stderr_has("without ROCP_TOOL_ATTACH=1");
+    caller.finish().stderr_has("without ROCP_TOOL_ATTACH=1").stderr_has("Restart it with");
 }
 
 #[test]
