@@ -28,6 +28,9 @@ fn offer(option: &Opt) -> Offer {
         ("log-level", _) => Offer::Words("trace info warning error fatal"),
         ("pc-sampling-method", _) => Offer::Words("stochastic host_trap"),
         ("pc-sampling-unit", _) => Offer::Words("instructions cycles time"),
+        ("spm-sample-interval-unit", _) => Offer::Words("sclk_cycles"),
+        ("perfetto-backend", _) => Offer::Words("inprocess system"),
+        ("perfetto-buffer-fill-policy", _) => Offer::Words("discard ring_buffer"),
         _ => Offer::Nothing,
     }
 }
@@ -64,7 +67,13 @@ pub fn bash() -> Vec<String> {
     let longs: Vec<_> = options::all().map(|option| format!("--{}", option.long)).collect();
     let (longs, commands) = (longs.join(" "), COMMANDS.map(|(name, ..)| name).join(" "));
     lines.push(format!(
-        r#"    *) if [[ $word == -* ]]; then offer=(-W '{longs}'); else offer=(-W '{commands}'); fi ;;
+        r#"    *)
+        case $word in
+        -*) offer=(-W '{longs}') ;;
+        [0-9]*) offer=(-W "$(cd /proc && echo [0-9]*)") ;;
+        *) offer=(-W '{commands}') ;;
+        esac
+        ;;
     esac
     [[ ${{offer[0]}} == -W ]] || compopt -o filenames 2>/dev/null
     mapfile -t COMPREPLY < <(compgen "${{offer[@]}}" -- "$word")
@@ -94,13 +103,20 @@ pub fn zsh() -> Vec<String> {
         }
     }
     let commands = COMMANDS.map(|(name, _, help)| format!(r#"{name}\:"{}""#, escaped(help))).join(" ");
-    lines.push(format!("  {}", quoted(&format!("1::command:(({commands}))"))));
+    lines.push(format!("  {} \\", quoted(&format!("1::command:(({commands}))"))));
+    let names = COMMANDS.map(|(name, ..)| name).join(" ");
+    let operand = format!("*:operand:{{if [[ $words[2] == help ]]; then compadd {names}; else _pids; fi}}");
+    lines.push(format!("  {}", quoted(&operand)));
     lines
 }
 
 pub fn fish() -> Vec<String> {
     let mut lines = vec!["complete -c rocinject -f".to_owned()];
-    let unless_given = format!("'not __fish_seen_subcommand_from {}'", COMMANDS.map(|(name, ..)| name).join(" "));
+    // `help` is followed by another.
+    let others: Vec<_> = COMMANDS.iter().map(|(name, ..)| *name).filter(|name| *name != "help").collect();
+    let unless_given = format!("'not __fish_seen_subcommand_from {}'", others.join(" "));
+    lines
+        .push(r"complete -c rocinject -n 'commandline -ct | string match -qr ^\\d' -a '(__fish_complete_pids)'".into());
     lines.extend(
         COMMANDS
             .map(|(name, _, help)| format!("complete -c rocinject -n {unless_given} -a {name} -d {}", quoted(help))),

@@ -6,11 +6,12 @@ use crate::options::{self, Effect, Opt, SECTIONS};
 const GRAMMAR: &str = "\
 An option that sets variables sets them in the target, where ROCm's stock tool reads them.
 A switch that does so also takes yes or no, and overrides a group that includes it.
-A value that ends in dots, such as `FORMAT...`, may be several words.";
+A value that ends in dots, such as `FORMAT...`, may be several words.
+A plain PID stands for `--pid`. Put it first, where no option can take it for a value.";
 
 const ENVIRONMENT: [(&str, &str); 6] = [
     ("ROCPROF_ATTACH_PID", "the default for `--pid`"),
-    ("ROCPROF_ATTACH_DURATION", "the default for `--attach-duration-msec`"),
+    ("ROCPROF_ATTACH_DURATION", "the default for `--duration`"),
     ("ROCPROF_ATTACH_CHILDREN", "the default for `--attach-children`"),
     ("ROCPROF_ATTACH_TOOL_LIBRARY", "the default for `--attach-tool-library`"),
     ("SLURM_JOB_ID", "the default for `--slurm-job`"),
@@ -46,7 +47,10 @@ pub fn man() -> Vec<String> {
         ".nh\n.ad l\n.SH NAME\nrocinject \\- attach ROCm's profiler to a running process".into(),
         format!(".SH SYNOPSIS\n{USAGE}\n.SH DESCRIPTION\n{SUMMARY}\n{WITHOUT_COMMAND}\n.SH COMMANDS"),
     ];
-    lines.extend(COMMANDS.map(|(name, _, help)| item(name, help)));
+    lines.extend(COMMANDS.map(|(name, command, help)| {
+        let (operands, example) = command.usage();
+        format!("{}\n.br\nFor example: {}", item(&format!("{name}{operands}"), help), roff(example))
+    }));
     lines.push(format!(".SH OPTIONS\n{}", roff(GRAMMAR)));
     for section in SECTIONS {
         lines.push(format!(".SS {}", section.title));
@@ -82,11 +86,11 @@ fn effects(option: &Opt) -> String {
             let member = |name| format!("`--{}`", options::by_long(name).expect("a group names options").long);
             members.split_whitespace().map(member).collect()
         }
-        Effect::Value(name) => vec![set(name, value)],
+        Effect::Value(name) | Effect::Number(name) => vec![set(name, value)],
         Effect::List(name, separator) => vec![set(name, &value.replace("...", &format!("{separator}...")))],
         Effect::Kilobytes(name) => vec![format!("`ROCPROF_{name}` to 1024 times {value}")],
         Effect::File(name) => vec![format!("`ROCPROF_{name}` to the text of {value}")],
-        Effect::Counters => vec![set("COUNTER_COLLECTION", "1"), set("COUNTERS", &format!("pmc: {value}"))],
+        Effect::Counters { switch, list } => vec![set(switch, "1"), set(list, &format!("{}: {value}", option.long))],
         Effect::LogLevel => vec![set("LOG_LEVEL", value), format!("`ROCPROFILER_LOG_LEVEL={value}`")],
     };
     parts.join(", ")

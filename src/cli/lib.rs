@@ -15,6 +15,7 @@ mod record;
 mod report;
 mod select;
 mod time;
+mod yaml;
 
 use alloc::vec::Vec;
 
@@ -48,7 +49,7 @@ pub fn main(startup: &Startup) -> u8 {
     let exit = match args::parse(&startup.arguments, &ours) {
         Ok(Parsed::Print(text)) => console::print_text(&text),
         Ok(Parsed::Do(arguments)) => {
-            let console = Console::new(arguments.verbose, arguments.json);
+            let console = Console::of(&arguments);
             let exit =
                 commands::execute(&arguments, &ours, &console).unwrap_or_else(|error| report::fatal(&console, &error));
             console.settle(exit, !arguments.only_reports_progress())

@@ -4,6 +4,8 @@ use core::fmt;
 
 use rustix::process::Pid;
 
+use crate::buffer::text::Shown;
+use crate::process::environment::Environment;
 use crate::sys::clock::{self, Time};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,6 +21,16 @@ pub enum Level {
 pub trait Frontend {
     /// Tells the user something about one process.
     fn say(&self, level: Level, pid: Pid, message: fmt::Arguments);
+
+    /// Writes the `wanted` ones of `variables` in the way that its user would give them.
+    fn spell(&self, variables: &Environment, wanted: &dyn Fn(&[u8]) -> bool, out: &mut fmt::Formatter) -> fmt::Result {
+        for (index, (name, value)) in variables.iter().filter(|(name, _)| wanted(name)).enumerate() {
+            // Counter definitions are whole files.
+            let (start, more) = value.get(..200).map_or((value, ""), |start| (start, "..."));
+            write!(out, "{}{}={}{more}", if index == 0 { "" } else { " " }, Shown(name), Shown(start))?;
+        }
+        Ok(())
+    }
 
     /// Waits for at most `duration`. It may return early, best when a traced thread stops.
     fn pause(&self, duration: Time) {

@@ -76,6 +76,20 @@ static void write_csv(const struct config *config, uint64_t start, uint64_t end)
     free(table);
 }
 
+// What the decoder makes of it does not bear the capture's name.
+static void write_thread_trace(const struct config *config) {
+    static const char *const decoded[] = {"ui_output_agent_1_dispatch_1/code.json",
+                                          "stats_ui_output_agent_1_dispatch_1.csv"};
+    write_result(config, "1_shader_engine_0_1", "att", "waves\n");
+    for (size_t i = 0; i < LENGTH(decoded); i++) {
+        char *path = text("%s/%s", config->output_path, decoded[i]);
+        FILE *file = create(path);
+        fprintf(file, "{\"pid\":%d}\n", getpid());
+        fclose(file);
+        free(path);
+    }
+}
+
 void write_output(const struct config *config, uint64_t start, uint64_t end) {
     static const struct {
         enum format format;
@@ -94,6 +108,8 @@ void write_output(const struct config *config, uint64_t start, uint64_t end) {
         use_database_statics();
     if (config->formats & CSV)
         write_csv(config, start, end);
+    if (env_flag("ROCPROF_ADVANCED_THREAD_TRACE", false))
+        write_thread_trace(config);
     char *summary =
         text("{\"pid\":%d,\"start\":%" PRIu64 ",\"end\":%" PRIu64 "}\n", getpid(), start, end);
     for (size_t i = 0; i < LENGTH(single_files); i++)

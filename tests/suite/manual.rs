@@ -53,6 +53,8 @@ fn check_completions(complete: impl Fn(&TempDir, &str) -> Option<String>) {
     for (line, expected) in [
         ("--", &*all),
         ("d", "detach doctor"),
+        ("help rec", "record"),
+        ("--perfetto-backend s", "system"),
         ("attach --kernel-t", "--kernel-trace"),
         ("-f p", "pftrace"),
         ("--collect some", "some-directory"),

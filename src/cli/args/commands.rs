@@ -13,9 +13,29 @@ pub enum Command {
     Record,
     Top,
     Launch,
+    Help,
 }
 
-pub const COMMANDS: [(&str, Command, &str); 8] = [
+impl Command {
+    /// What follows its name, and an example.
+    pub fn usage(self) -> (&'static str, &'static str) {
+        let selects = " [PID]... [OPTION]...";
+        match self {
+            Self::Run => (selects, "rocinject 1234 --kernel-trace -d 5s"),
+            Self::Attach => (selects, "rocinject attach 1234 --kernel-trace -d 2m"),
+            Self::Detach => (selects, "rocinject detach 1234 --collect ./prof"),
+            Self::List => (selects, "rocinject list --match vllm"),
+            Self::Doctor => (selects, "rocinject doctor --all --kernel-trace --output-directory /data/prof"),
+            Self::Record => (selects, "rocinject record 1234 -d 5s -o trace.json"),
+            Self::Top => (selects, "rocinject top --match vllm"),
+            Self::Launch => (" [OPTION]... -- PROGRAM [ARGUMENT]...", "rocinject launch -- python train.py"),
+            Self::Idle => ("", "rocinject idle"),
+            Self::Help => (" [COMMAND]", "rocinject help record"),
+        }
+    }
+}
+
+pub const COMMANDS: [(&str, Command, &str); 9] = [
     ("record", Command::Record, "print the top kernels and calls, and write a trace; --keep now, --last after a hang"),
     ("top", Command::Top, "show those tables live"),
     ("launch", Command::Launch, "run the program after --, with the recorder dormant in it and its children"),
@@ -24,19 +44,20 @@ pub const COMMANDS: [(&str, Command, &str); 8] = [
     ("list", Command::List, "show the ROCm processes, and whether each can be attached or recorded"),
     ("doctor", Command::Doctor, "run every check that an attach would, and change nothing"),
     ("idle", Command::Idle, "sleep until a signal, to keep a sidecar with no shell running"),
+    ("help", Command::Help, "show the options of one command, and an example"),
 ];
 
 pub const SUMMARY: &str = "Profile a running ROCm process, with our own recorder or with ROCm's stock tool.";
 
-pub const USAGE: &str = "rocinject [COMMAND] [OPTION]...";
+pub const USAGE: &str = "rocinject [COMMAND] [PID]... [OPTION]...";
 
 pub const WITHOUT_COMMAND: &str = "With no command, it attaches the stock tool, waits and detaches.";
 
 pub const EXAMPLES: &str = "  rocinject list
-  rocinject record -p 1234 -d 5s -o trace.json
+  rocinject record 1234 -d 5s -o trace.json
   rocinject launch -- python train.py
-  rocinject --match vllm --kernel-trace --hip-trace -d 5000 --output-directory /data/prof
-  rocinject attach -p 1234 --kernel-trace; rocinject detach -p 1234 --collect .
+  rocinject --match vllm --kernel-trace --hip-trace -d 5s --output-directory /data/prof
+  rocinject attach 1234 --kernel-trace; rocinject detach 1234 --collect - > prof.tar
   srun --jobid=42 --overlap -N2 -n2 --ntasks-per-node=1 rocinject --ranks 0,4-7 -r -d 5000";
 
 pub const EXIT_STATUS: &str = "0 success, 1 failure, 2 bad usage, 3 some processes failed and others worked.";

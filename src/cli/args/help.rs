@@ -2,18 +2,29 @@
 
 use alloc::format;
 use alloc::string::String;
+use alloc::vec::Vec;
 
 use rocinject_core::rocm::INTERFACE_VERSION;
 
-use super::commands::{COMMANDS, EXAMPLES, EXIT_STATUS, SUMMARY, USAGE, WITHOUT_COMMAND};
-use super::options::SECTIONS;
+use super::applies;
+use super::commands::{COMMANDS, Command, EXAMPLES, EXIT_STATUS, SUMMARY, USAGE, WITHOUT_COMMAND};
+use super::options::{Effect, Opt, Own, SECTIONS};
 
-pub fn short() -> String {
-    render(false)
-}
+const IGNORED: Effect = Effect::Own(Own::Ignored);
 
-pub fn full() -> String {
-    render(true)
+/// The help of one command, or with none that of the program.
+pub fn text(command: Command, is_full: bool) -> String {
+    let Some((name, _, help)) = COMMANDS.iter().find(|(_, own, _)| *own == command && command != Command::Help) else {
+        let mut text = format!("{SUMMARY}\n\nExamples:\n{EXAMPLES}\n\nUsage: {USAGE}\n\n{WITHOUT_COMMAND} Commands:\n");
+        text.extend(COMMANDS.iter().map(|(name, _, help)| format!("  {name:8}{help}\n")));
+        return text + &options(is_full, &|_| true) + "\nExit status: " + EXIT_STATUS + "\n";
+    };
+    let (operands, example) = command.usage();
+    // Only these take the stock tool's many options.
+    let is_cut = !is_full && matches!(command, Command::Attach | Command::Doctor);
+    let options = options(!is_cut, &|option| applies(option, command) && (is_full || option.effect != IGNORED));
+    let more = if is_cut { format!("\n`rocinject {name} --help-all` shows every option.\n") } else { String::new() };
+    format!("rocinject {name}: {help}\n\nUsage: rocinject {name}{operands}\n\nExample:\n  {example}\n{options}{more}")
 }
 
 pub fn version() -> String {
@@ -21,15 +32,15 @@ pub fn version() -> String {
     format!("rocinject {} (rocattach interface {major}.{minor}.{patch})\n", env!("CARGO_PKG_VERSION"))
 }
 
-fn render(is_full: bool) -> String {
-    let mut text = format!("{SUMMARY}\n\nExamples:\n{EXAMPLES}\n\nUsage: {USAGE}\n\n{WITHOUT_COMMAND} Commands:\n");
-    text.extend(COMMANDS.iter().map(|(name, _, help)| format!("  {name:8}{help}\n")));
-    for section in SECTIONS.iter().filter(|section| is_full || section.shown > 0) {
-        text += &format!("\n{}:\n", section.title);
+fn options(is_full: bool, is_wanted: &dyn Fn(&Opt) -> bool) -> String {
+    let mut text = String::new();
+    for section in SECTIONS {
         let shown = if is_full { section.options.len() } else { section.shown };
-        text.extend(
-            section.options.iter().take(shown).map(|option| format!("  {:34} {}\n", option.synopsis(), option.help)),
-        );
+        let shown: Vec<_> = section.options.iter().take(shown).filter(|option| is_wanted(option)).collect();
+        if !shown.is_empty() {
+            text += &format!("\n{}:\n", section.title);
+            text.extend(shown.iter().map(|option| format!("  {:34} {}\n", option.synopsis(), option.help)));
+        }
     }
-    text + "\nExit status: " + EXIT_STATUS + "\n"
+    text
 }

@@ -2,8 +2,12 @@
 
 pub mod commands;
 mod help;
+mod input;
+mod nearest;
 mod options;
+mod pairing;
 mod recorder;
+pub mod spelling;
 pub mod values;
 pub mod variables;
 
@@ -23,10 +27,12 @@ use self::commands::{COMMANDS, Command};
 use self::options::{Effect, Opt, Own};
 use self::values::{SlurmJob, Usage};
 use self::variables::Variables;
+use crate::capture::collect::STREAM;
+use crate::capture::files::Handling;
+use crate::capture::rounds::Rounds;
 use crate::commands::Launch;
 use crate::record::wish::{self, Wish};
 use crate::select::Selectors;
-use crate::time;
 
 #[derive(Default)]
 pub struct Arguments {
@@ -42,11 +48,15 @@ pub struct Arguments {
     pub force: bool,
     pub variables: Variables,
     pub collect: Option<Vec<u8>>,
+    pub handling: Handling,
+    pub rounds: Rounds,
+    pub if_attached: bool,
     pub recording: Wish,
     pub launch: Launch,
     pub dry_run: bool,
     pub json: bool,
     pub verbose: bool,
+    pub quiet: bool,
 }
 
 #[expect(clippy::large_enum_variant, reason = "there is only ever one")]
@@ -68,22 +78,44 @@ pub fn parse(raw: &[&[u8]], ours: &Environment) -> Usage<Parsed> {
                 arguments.launch.words.extend(parser.raw_args().map_err(plain)?.map(OsString::into_vec));
                 break;
             }
-            Arg::Value(word) => {
-                let command =
-                    COMMANDS.iter().find(|(name, ..)| word == name).filter(|_| arguments.command == Command::Run);
-                arguments.command =
-                    command.ok_or_else(|| format!("unknown command \"{}\"", Shown(word.as_encoded_bytes())))?.1;
+            Arg::Value(word) if arguments.command == Command::Help => {
+                return Ok(Parsed::Print(help::text(command(word.as_encoded_bytes())?, false)));
+            }
+            Arg::Value(word) if word.as_encoded_bytes().trim_ascii().first().is_some_and(u8::is_ascii_digit) => {
+                arguments.set(Own::Pid, word.clone().into_vec())?;
+                given.extend(options::by_short('p'));
                 continue;
             }
+            Arg::Value(word) if arguments.command == Command::Run => {
+                arguments.command = command(word.as_encoded_bytes())?;
+                continue;
+            }
+            Arg::Value(word) => {
+                let word = Shown(word.as_encoded_bytes());
+                return Err(format!("\"{word}\" follows the command and is no PID; --match selects by title"));
+            }
         };
-        let option = option.ok_or_else(|| plain(argument.unexpected()))?;
+        let Some(option) = option else {
+            let (typed, is_short) = match argument {
+                Arg::Long(long) => (long.to_string(), false),
+                Arg::Short(short) => (short.to_string(), true),
+                Arg::Value(_) => unreachable!("a value is no option"),
+            };
+            let message = plain(argument.unexpected());
+            // It may be a long option that lacks a dash.
+            let rest = is_short.then(|| parser.optional_value()).flatten().unwrap_or_default();
+            return Err(message + &nearest::option(&(typed + &rest.to_string_lossy())));
+        };
         match option.effect {
-            Effect::Own(Own::Help) => return Ok(Parsed::Print(help::short())),
-            Effect::Own(Own::HelpAll) => return Ok(Parsed::Print(help::full())),
+            Effect::Own(Own::Help) => return Ok(Parsed::Print(help::text(arguments.command, false))),
+            Effect::Own(Own::HelpAll) => return Ok(Parsed::Print(help::text(arguments.command, true))),
             Effect::Own(Own::Version) => return Ok(Parsed::Print(help::version())),
             _ => arguments.take(option, &mut parser)?,
         }
         given.push(option);
+    }
+    if arguments.command == Command::Help {
+        return Ok(Parsed::Print(help::text(Command::Help, false)));
     }
     if let Some(option) = given.iter().find(|option| !applies(option, arguments.command)) {
         return Err(format!(
@@ -96,8 +128,14 @@ pub fn parse(raw: &[&[u8]], ours: &Environment) -> Usage<Parsed> {
     if !matches!(arguments.command, Command::Idle | Command::Launch) {
         arguments.inherit(ours)?;
         arguments.check(ours)?;
+        pairing::check(&arguments, &given)?;
     }
     Ok(Parsed::Do(arguments))
+}
+
+fn command(word: &[u8]) -> Usage<Command> {
+    let unknown = || format!("unknown command \"{}\"{}", Shown(word), nearest::command(&String::from_utf8_lossy(word)));
+    Ok(COMMANDS.iter().find(|(name, ..)| word == name.as_bytes()).ok_or_else(unknown)?.1)
 }
 
 fn plain(error: lexopt::Error) -> String {
@@ -107,13 +145,17 @@ fn plain(error: lexopt::Error) -> String {
 fn applies(option: &Opt, command: Command) -> bool {
     use Own::*;
     match (option.effect, command) {
-        (_, Command::Idle) => false,
+        (_, Command::Idle | Command::Help) => false,
+        (Effect::Own(Quiet), _) => command != Command::Launch,
+        (Effect::Own(IfAttached), _) => command == Command::Detach,
         (_, Command::Record | Command::Top | Command::Launch) => recorder::applies(option, command),
         (Effect::Own(Keep | Last | RingSize | StockTool | LibraryDirectory), _) => false,
         (Effect::Own(Pid | Match | All | SlurmJob | Ranks | Children | Json | Verbose | Ignored), _) => true,
         (_, Command::List) => false,
-        (effect, Command::Detach) => matches!(effect, Effect::Own(Timeout | Collect)),
-        (effect, Command::Attach) => !matches!(effect, Effect::Own(Collect)),
+        (effect, Command::Detach) => matches!(effect, Effect::Own(Timeout | Collect | RemoveOriginals | Manifest)),
+        (effect, Command::Attach) => {
+            !matches!(effect, Effect::Own(Collect | RemoveOriginals | Manifest | Every | Count | KeepLast))
+        }
         (_, Command::Run | Command::Doctor) => true,
     }
 }
@@ -136,6 +178,11 @@ impl Arguments {
         matches!(self.command, Command::Run | Command::Attach | Command::Detach | Command::Idle) && !self.dry_run
     }
 
+    /// Whether standard output carries a tar stream.
+    pub fn streams(&self) -> bool {
+        self.collect.as_deref() == Some(STREAM) && !self.is_rehearsal()
+    }
+
     fn take(&mut self, option: &'static Opt, parser: &mut Parser) -> Usage<()> {
         match option.effect {
             Effect::Own(Own::SlurmJob) => {
@@ -152,7 +199,7 @@ impl Arguments {
                 let is_on = values::strict_bool(&value).ok_or_else(|| values::bad(option.long, &value, "yes or no"))?;
                 self.variables.switch(option, is_on);
             }
-            Effect::List(..) | Effect::Counters => {
+            Effect::List(..) | Effect::Counters { .. } => {
                 self.variables.value(option, parser.values().map_err(plain)?.map(OsString::into_vec).collect())?;
             }
             _ => {
@@ -175,10 +222,7 @@ impl Arguments {
             Own::Ranks => self.selectors.ranks.extend(values::ranks(&value)?),
             Own::Children => self.selectors.children = Some(values::lenient_bool(&value)),
             Own::Duration => self.duration = Some(values::duration(&value)?),
-            Own::StartAt => {
-                let expected = "Unix seconds, or a time with its zone such as 2030-01-31T12:00:00Z, before 2500";
-                self.start_at = Some(time::instant(&value).ok_or_else(|| values::bad("time", &value, expected))?);
-            }
+            Own::StartAt => self.start_at = Some(values::start(&value)?),
             Own::Timeout => self.timeout = values::timeout(&value)?,
             Own::Tool => self.tool = filled("the tool path")?,
             Own::SendTool => self.send_tool = true,
@@ -191,6 +235,13 @@ impl Arguments {
                 values::check_tilde("collect", &value)?;
                 self.collect = filled("the directory to collect into")?;
             }
+            Own::RemoveOriginals => self.handling.removes_originals = true,
+            Own::Manifest => self.handling.writes_manifest = true,
+            Own::Every => self.rounds.every = Some(values::period(&value)?),
+            Own::Count => self.rounds.count = Some(values::count(&value)?),
+            Own::KeepLast => self.rounds.keep_last = Some(values::count(&value)?),
+            Own::IfAttached => self.if_attached = true,
+            Own::Input => return Err(input::advice(&value)),
             Own::Keep => self.recording.keeps = true,
             Own::Last => self.recording.reads_last = true,
             Own::RingSize => self.recording.ring_order = wish::ring_order(&value)?,
@@ -201,6 +252,7 @@ impl Arguments {
             }
             Own::Json => self.json = true,
             Own::Verbose => self.verbose = true,
+            Own::Quiet => self.quiet = true,
             Own::Ignored | Own::SlurmJob | Own::Help | Own::HelpAll | Own::Version => {}
         }
         Ok(())

@@ -37,8 +37,13 @@ pub enum Effect {
     Kilobytes(&'static str),
     /// Sets the variable to the text of the file.
     File(&'static str),
-    /// Sets `COUNTERS` to `pmc:` and the values, and `COUNTER_COLLECTION` to 1.
-    Counters,
+    /// Sets the variable to the value in decimal, which may have been in hexadecimal or have had a unit.
+    Number(&'static str),
+    /// Sets the variable `list` to the option's name and the values, and `switch` to 1.
+    Counters {
+        switch: &'static str,
+        list: &'static str,
+    },
     /// Sets `LOG_LEVEL`, and the SDK's own `ROCPROFILER_LOG_LEVEL`.
     LogLevel,
 }
@@ -62,6 +67,13 @@ pub enum Own {
     Env,
     DryRun,
     Collect,
+    RemoveOriginals,
+    Manifest,
+    Every,
+    Count,
+    KeepLast,
+    IfAttached,
+    Input,
     Keep,
     Last,
     RingSize,
@@ -70,6 +82,7 @@ pub enum Own {
     Ignored,
     Json,
     Verbose,
+    Quiet,
     Help,
     HelpAll,
     Version,
@@ -86,7 +99,7 @@ const fn opt(short: char, long: &'static str, value: &'static str, effect: Effec
     Opt { long, short: if short == ' ' { None } else { Some(short) }, value, effect, help }
 }
 
-use Effect::{Clear, Counters, File, Group, Kilobytes, List, LogLevel, Switch, Value};
+use Effect::{Clear, Counters, File, Group, Kilobytes, List, LogLevel, Number, Switch, Value};
 use Own::*;
 
 const fn own(id: Own) -> Effect {
@@ -105,9 +118,14 @@ pub const SECTIONS: &[Section] = &[
         opt(' ', "attach", "PID,...", own(Pid), "the same as --pid"),
     ] },
     Section { title: "When", shown: 3, options: &[
-        opt('d', "attach-duration-msec", "TIME", own(Duration), "end after 5s, 500ms or 2m; a bare number is milliseconds"),
-        opt(' ', "start-at", "TIME", own(StartAt), "attach at a Unix time, or at 2030-01-31T12:00:00Z"),
-        opt(' ', "timeout", "SECONDS", own(Timeout), "stop waiting for one call after this (default 1800)"),
+        opt('d', "duration", "TIME", own(Duration), "end after 5s, 500ms or 2m; a bare number is milliseconds"),
+        opt(' ', "start-at", "TIME", own(StartAt), "start at +10s, a Unix time or 2030-01-31T12:00:00Z"),
+        opt(' ', "attach-duration-msec", "TIME", own(Duration), "the same as --duration"),
+        opt(' ', "timeout", "TIME", own(Timeout), "stop waiting for one call after this (default 30m); a bare number is seconds"),
+        opt(' ', "every", "TIME", own(Every), "repeat the capture at this period, such as 10m; needs -d"),
+        opt(' ', "count", "N", own(Count), "with --every: end after N captures"),
+        opt(' ', "keep-last", "N", own(KeepLast), "with --every: delete the files of all but the last N"),
+        opt(' ', "if-attached", "", own(IfAttached), "detach: succeed also if there is no capture to end"),
     ] },
     Section { title: "What to trace", shown: 6, options: &[
         opt(' ', "kernel-trace", "", Switch("KERNEL_TRACE"), "kernel dispatches"),
@@ -117,7 +135,7 @@ pub const SECTIONS: &[Section] = &[
             scratch-memory-trace rccl-trace rocdecode-trace rocjpeg-trace kfd-trace ompt-trace rocshmem-trace hipfile-trace"),
             "every trace but HSA and the HIP compiler API"),
         opt('s', "sys-trace", "", Group("runtime-trace hip-compiler-trace hsa-trace"), "every trace"),
-        opt(' ', "pmc", "COUNTER...", Counters, "hardware counters, which must fit one pass"),
+        opt(' ', "pmc", "COUNTER...", Counters { switch: "COUNTER_COLLECTION", list: "COUNTERS" }, "hardware counters, which must fit one pass"),
         opt(' ', "memory-allocation-trace", "", Switch("MEMORY_ALLOCATION_TRACE"), "memory allocations"),
         opt(' ', "scratch-memory-trace", "", Switch("SCRATCH_MEMORY_TRACE"), "scratch memory operations"),
         opt(' ', "marker-trace", "", Switch("MARKER_API_TRACE"), "ROCTx markers"),
@@ -125,6 +143,8 @@ pub const SECTIONS: &[Section] = &[
         opt(' ', "rocdecode-trace", "", Switch("ROCDECODE_API_TRACE"), "rocDecode API calls"),
         opt(' ', "rocjpeg-trace", "", Switch("ROCJPEG_API_TRACE"), "rocJPEG API calls"),
         opt(' ', "hip-runtime-trace", "", Switch("HIP_RUNTIME_API_TRACE HIP_GRAPH_TRACE HIP_EVENT_TRACE"), "HIP runtime API calls"),
+        opt(' ', "hip-graph-trace", "", Switch("HIP_GRAPH_TRACE"), "launches of HIP graphs, where the tool knows them"),
+        opt(' ', "hip-event-trace", "", Switch("HIP_EVENT_TRACE"), "HIP events on the GPU, likewise"),
         opt(' ', "hip-compiler-trace", "", Switch("HIP_COMPILER_API_TRACE"), "HIP calls that the compiler generates"),
         opt(' ', "hsa-trace", "", Group("hsa-core-trace hsa-amd-trace hsa-image-trace hsa-finalizer-trace"), "HSA API calls"),
         opt(' ', "hsa-core-trace", "", Switch("HSA_CORE_API_TRACE"), "HSA core API calls"),
@@ -145,6 +165,28 @@ pub const SECTIONS: &[Section] = &[
         opt(' ', "pc-sampling-unit", "UNIT", Value("PC_SAMPLING_UNIT"), "instructions, cycles or time"),
         opt(' ', "pc-sampling-interval", "N", Value("PC_SAMPLING_INTERVAL"), "units between samples"),
         opt(' ', "pc-sampling-beta-enabled", "", own(Ignored), "accepted; the three above imply it"),
+        opt(' ', "spm", "COUNTER...", Counters { switch: "SPM_COUNTER_COLLECTION", list: "SPM_COUNTERS" },
+            "counters that are sampled during each kernel; needs the next"),
+        opt(' ', "spm-sample-interval", "N", Value("SPM_SAMPLE_INTERVAL"), "units between those samples"),
+        opt(' ', "spm-sample-interval-unit", "UNIT", Value("SPM_SAMPLE_INTERVAL_UNIT"), "sclk_cycles, the default"),
+        opt(' ', "spm-beta-enabled", "", own(Ignored), "accepted; --spm implies it"),
+        opt('i', "input", "FILE", own(Input), "name the options to give in place of rocprofv3's input file"),
+    ] },
+    Section { title: "Thread trace", shown: 0, options: &[
+        opt(' ', "att", "", Switch("ADVANCED_THREAD_TRACE"), "the instructions of each wave, in a directory of their own"),
+        opt(' ', "advanced-thread-trace", "", Switch("ADVANCED_THREAD_TRACE"), "the same"),
+        opt(' ', "att-library-path", "DIR", Value("ATT_LIBRARY_PATH"), "where the target has librocprof-trace-decoder.so"),
+        opt(' ', "att-target-cu", "N", Number("ATT_PARAM_TARGET_CU"), "the compute unit, 0 to 15 (default 1)"),
+        opt(' ', "att-simd-select", "MASK", Number("ATT_PARAM_SIMD_SELECT"), "its SIMDs, or from gfx10 the number of one (default 0xF)"),
+        opt(' ', "att-shader-engine-mask", "MASK", Number("ATT_PARAM_SHADER_ENGINE_MASK"), "the shader engines (default 0x1)"),
+        opt(' ', "att-gpu-index", "N,...", Value("ATT_PARAM_GPU_INDEX"), "the GPUs (default all)"),
+        opt(' ', "att-buffer-size", "SIZE", Number("ATT_PARAM_BUFFER_SIZE"), "GPU memory for it, from 1M (default 256M)"),
+        opt(' ', "att-consecutive-kernels", "N", Number("ATT_CONSECUTIVE_KERNELS"), "put N kernels in a row into one trace"),
+        opt(' ', "att-serialize-all", "", Switch("ATT_PARAM_SERIALIZE_ALL"), "run all kernels one at a time, not only those traced"),
+        opt(' ', "att-perfcounters", "COUNTER...", List("ATT_PARAM_PERFCOUNTERS", " "), "gfx9: counters to add; needs the next"),
+        opt(' ', "att-perfcounter-ctrl", "N", Number("ATT_PARAM_PERFCOUNTER_CTRL"), "gfx9: their period, 1 to 32"),
+        opt(' ', "att-perfcounter-target-only", "", Switch("ATT_PARAM_TARGET_ONLY"), "gfx9: count only on the traced compute unit"),
+        opt(' ', "att-activity", "N", Number("ATT_PARAM_PERFCOUNTER_CTRL"), "gfx9: add the usual activity counters, with this period"),
     ] },
     Section { title: "The recorder", shown: 0, options: &[
         opt(' ', "keep", "", own(Keep), "record: leave a ring running, until `detach`"),
@@ -163,8 +205,10 @@ pub const SECTIONS: &[Section] = &[
         opt(' ', "output-directory", "DIR", Value("OUTPUT_PATH"), "where the target writes (default .)"),
         opt('o', "output-file", "NAME", Value("OUTPUT_FILE_NAME"), "how file names start, or record's trace file; never overwritten"),
         opt('f', "output-format", "FORMAT...", List("OUTPUT_FORMAT", ","), "csv, json, pftrace, otf2, rocpd (default)"),
-        opt(' ', "collect", "DIR", own(Collect), "copy the files out to DIR on our side"),
+        opt(' ', "collect", "DIR", own(Collect), "copy the files to DIR on our side; - writes a tar stream"),
         opt(' ', "stats", "", Switch("STATS"), "also write statistics"),
+        opt(' ', "remove-originals", "", own(RemoveOriginals), "with --collect: delete each file once its copy is safe"),
+        opt(' ', "manifest", "", own(Manifest), "also write NAME_manifest.json, which says what the capture is"),
         opt('S', "summary", "", Switch("STATS_SUMMARY"), "a summary, on the target's standard output"),
         opt('D', "summary-per-domain", "", Switch("STATS_SUMMARY_PER_DOMAIN"), "a summary for each kind of trace"),
         opt(' ', "summary-groups", "REGEX...", List("STATS_SUMMARY_GROUPS", "##@@##"), "a summary for each set of kinds"),
@@ -177,6 +221,10 @@ pub const SECTIONS: &[Section] = &[
         opt(' ', "group-by-queue", "", Switch("GROUP_BY_QUEUE"), "group by HSA queue, not by HIP stream"),
         opt('A', "agent-index", "KIND", Value("AGENT_INDEX"), "absolute, relative or type-relative"),
         opt(' ', "minimum-output-data", "KB", Kilobytes("MINIMUM_OUTPUT_BYTES"), "write nothing if there is less data"),
+        opt(' ', "perfetto-buffer-size", "KB", Value("PERFETTO_BUFFER_SIZE_KB"), "the buffer for pftrace (default 1048576)"),
+        opt(' ', "perfetto-buffer-fill-policy", "POLICY", Value("PERFETTO_BUFFER_FILL_POLICY"), "when that is full: discard or ring_buffer"),
+        opt(' ', "perfetto-shmem-size-hint", "KB", Value("PERFETTO_SHMEM_SIZE_HINT_KB"), "Perfetto's shared memory (default 64)"),
+        opt(' ', "perfetto-backend", "BACKEND", Value("PERFETTO_BACKEND"), "inprocess, or system for Perfetto's own daemons"),
         opt(' ', "attach-sync-output", "", Switch("ATTACH_OUTPUT_GENERATION_SYNC"), "accepted; output is always synchronous"),
         opt(' ', "log-level", "LEVEL", LogLevel, "the tool's logging: trace, info, warning, error, fatal"),
     ] },
@@ -191,11 +239,12 @@ pub const SECTIONS: &[Section] = &[
         opt(' ', "attach-library", "PATH", own(Ignored), "accepted for rocprof-attach's sake, and not needed"),
         opt(' ', "fallback-tool-library", "PATH", own(Ignored), "likewise"),
     ] },
-    Section { title: "Reports", shown: 5, options: &[
+    Section { title: "Reports", shown: 4, options: &[
         opt(' ', "json", "", own(Json), "print one JSON object for each process"),
         opt('v', "verbose", "", own(Verbose), "show what is sent, and each step"),
-        opt('h', "help", "", own(Help), "show the common options"),
+        opt('q', "quiet", "", own(Quiet), "print only answers, warnings and errors"),
         opt(' ', "help-all", "", own(HelpAll), "show every option"),
+        opt('h', "help", "", own(Help), "show the common options, or after a command its own"),
         opt('V', "version", "", own(Version), "show our version, and that of the rocattach interface"),
     ] },
 ];

@@ -6,9 +6,14 @@ use alloc::vec::Vec;
 use core::ops::RangeInclusive;
 
 use rocinject_core::buffer::text::{self, Shown, decimal, split_once};
+use rocinject_core::error::Reason;
 use rocinject_core::rocm::settings::is_one_of;
-use rocinject_core::sys::clock::Time;
+use rocinject_core::sys::clock::{self, Time};
+use rocinject_core::sys::file;
+use rustix::fs::CWD;
 use rustix::process::Pid;
+
+use crate::time;
 
 pub type Usage<T> = Result<T, String>;
 
@@ -35,7 +40,7 @@ pub fn ranks(list: &[u8]) -> Usage<Vec<RangeInclusive<u64>>> {
 }
 
 pub fn duration(text: &[u8]) -> Usage<Time> {
-    let duration = decimal(text.trim_ascii()).map(Time::from_millis).or_else(|| crate::time::with_units(text));
+    let duration = decimal(text.trim_ascii()).map(Time::from_millis).or_else(|| time::with_units(text));
     duration.filter(|&duration| duration <= LONGEST).ok_or_else(|| {
         let message = bad("duration", text, "whole milliseconds, or a time such as 5s, 500ms or 2m, up to ten years");
         let is_path = text.contains(&b'/') || !matches!(text.first(), None | Some(b'0'..=b'9' | b'-' | b'+'));
@@ -48,8 +53,56 @@ pub fn duration(text: &[u8]) -> Usage<Time> {
 }
 
 pub fn timeout(text: &[u8]) -> Usage<Time> {
-    let timeout = crate::time::seconds(text).filter(|&timeout| timeout > Time::ZERO && timeout <= LONGEST);
-    timeout.ok_or_else(|| bad("timeout", text, "seconds, above zero and up to ten years"))
+    span(text)
+        .ok_or_else(|| bad("timeout", text, "seconds, or a time such as 90s or 5m, above zero and up to ten years"))
+}
+
+/// A bare number is refused, since it means milliseconds to `-d` and seconds to `--timeout`.
+pub fn period(text: &[u8]) -> Usage<Time> {
+    let period = time::with_units(text).filter(|&period| period > Time::ZERO && period <= LONGEST);
+    period.ok_or_else(|| bad("period", text, "a time with its unit, such as 30s or 10m, up to ten years"))
+}
+
+pub fn start(text: &[u8]) -> Usage<Time> {
+    let start = match text.trim_ascii() {
+        [b'+', delay @ ..] => span(delay).map(|delay| clock::wall() + delay),
+        instant => time::instant(instant),
+    };
+    let expected =
+        "Unix seconds, or a time with its zone such as 2030-01-31T12:00:00Z, before 2500, or a delay such as +10s";
+    start.ok_or_else(|| bad("time", text, expected))
+}
+
+/// Seconds, or a time with units.
+fn span(text: &[u8]) -> Option<Time> {
+    time::seconds(text.trim_ascii())
+        .or_else(|| time::with_units(text))
+        .filter(|&span| span > Time::ZERO && span <= LONGEST)
+}
+
+pub fn count(text: &[u8]) -> Usage<u64> {
+    decimal(text.trim_ascii()).filter(|&count| count > 0).ok_or_else(|| bad("count", text, "a number above zero"))
+}
+
+/// `15`, `0xF`, `64M` or `1 GiB`.
+pub fn amount(text: &[u8]) -> Option<u64> {
+    let lower = text.trim_ascii().to_ascii_lowercase();
+    if let Some(digits) = lower.strip_prefix(b"0x") {
+        return text::number(digits, 16);
+    }
+    let (digits, unit) = lower.split_at(lower.iter().take_while(|byte| byte.is_ascii_digit()).count());
+    let units = ["k kb kib", "m mb mib", "g gb gib"];
+    let power =
+        if unit.is_empty() { 0 } else { 1 + units.iter().position(|names| is_one_of(unit.trim_ascii(), names))? };
+    decimal(digits)?.checked_mul(1 << (10 * power))
+}
+
+pub fn text_file(path: &[u8]) -> Usage<Vec<u8>> {
+    match file::read_at(CWD, path) {
+        Ok(text) if text.contains(&0) => Err(format!("{} is not a text file in UTF-8", Shown(path))),
+        Ok(text) => Ok(text.to_vec()),
+        Err(errno) => Err(format!("cannot read {}: {}", Shown(path), Reason(errno))),
+    }
 }
 
 /// A shell leaves the `~` in `--option=~/path` alone, and a directory of that name is never what was meant.

@@ -5,17 +5,18 @@ use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
-use rocinject_core::buffer::text::{Shown, contains, decimal, split_once};
-use rocinject_core::error::{Reason, Result};
+use rocinject_core::buffer::text::{contains, decimal, split_once};
+use rocinject_core::error::Result;
 use rocinject_core::process::environment::Environment;
 use rocinject_core::rocm::settings::{self, values};
-use rocinject_core::sys::file;
-use rustix::fs::CWD;
 
 use super::options::{self, Effect, Opt};
-use super::values::{Usage, bad, check_tilde};
+use super::values::{Usage, amount, bad, check_tilde, text_file};
 
 pub const FORMAT: &str = "ROCPROF_OUTPUT_FORMAT";
+/// The counters of `--att-activity`, as in rocprofv3.
+const ACTIVITY: &str = "SQ_BUSY_CU_CYCLES SQ_VALU_MFMA_BUSY_CYCLES SQ_ACTIVE_INST_VALU SQ_ACTIVE_INST_LDS \
+    SQ_ACTIVE_INST_VMEM SQ_ACTIVE_INST_FLAT SQ_ACTIVE_INST_SCA SQ_ACTIVE_INST_MISC";
 
 /// The variables that the command line sets, or with `None` keeps from being forwarded.
 #[derive(Default)]
@@ -45,12 +46,15 @@ impl Variables {
         }
         match option.effect {
             Effect::Value(name) => {
-                if name.starts_with("OUTPUT_") {
+                if name.starts_with("OUTPUT_") || name.ends_with("_PATH") {
                     check_tilde(option.long, &first)?;
                 }
                 self.set(name, first);
             }
             Effect::List(name, separator) => {
+                if option.long == "att-perfcounters" {
+                    values.iter_mut().for_each(|counter| counter.make_ascii_uppercase());
+                }
                 values.splice(0..0, self.get(name).map(<[u8]>::to_vec));
                 self.set(name, values.join(separator.as_bytes()));
             }
@@ -58,17 +62,21 @@ impl Variables {
                 let bytes = decimal(&first).and_then(|kilobytes| kilobytes.checked_mul(1024));
                 self.set(name, format!("{}", bytes.ok_or_else(|| bad(option.long, &first, "a number"))?).into());
             }
-            Effect::File(name) => match file::read_at(CWD, &first) {
-                Ok(text) if text.contains(&0) => return Err(format!("{} is not a text file", Shown(&first))),
-                Ok(text) => self.set(name, text.to_vec()),
-                Err(errno) => return Err(format!("cannot read {}: {}", Shown(&first), Reason(errno))),
-            },
-            Effect::Counters if self.get("COUNTERS").is_some() => {
-                return Err("--pmc can be given once: an attach makes a single pass".into());
+            Effect::Number(name) => {
+                let number =
+                    amount(&first).ok_or_else(|| bad(option.long, &first, "a number, such as 15, 0xF or 64M"))?;
+                self.set(name, format!("{number}").into());
+                if option.long == "att-activity" {
+                    self.set("ATT_PARAM_PERFCOUNTERS", ACTIVITY.into());
+                }
             }
-            Effect::Counters => {
-                self.set("COUNTER_COLLECTION", b"1".into());
-                self.set("COUNTERS", [&b"pmc: "[..], &values.join(&b' ')].concat());
+            Effect::File(name) => self.set(name, text_file(&first)?),
+            Effect::Counters { list, .. } if self.get(list).is_some() => {
+                return Err(format!("--{} can be given once: an attach makes a single pass", option.long));
+            }
+            Effect::Counters { switch, list } => {
+                self.set(switch, b"1".into());
+                self.set(list, [option.long.as_bytes(), b": ", &values.join(&b' ')].concat());
             }
             Effect::LogLevel => {
                 self.set("LOG_LEVEL", first.clone());
@@ -124,6 +132,12 @@ impl Variables {
                 return Err(
                     "PC sampling needs --pc-sampling-method, --pc-sampling-unit and --pc-sampling-interval".into()
                 );
+            }
+        }
+        if self.get("SPM_COUNTERS").is_some() {
+            self.imply("ROCPROFILER_SPM_BETA_ENABLED".into(), Some(b"1".into()));
+            if self.get("SPM_SAMPLE_INTERVAL_UNIT").is_none() {
+                self.set("SPM_SAMPLE_INTERVAL_UNIT", b"sclk_cycles".into());
             }
         }
         if self.get("STATS_SUMMARY").is_some() && self.get("STATS_SUMMARY_OUTPUT").is_none() {
@@ -190,13 +204,14 @@ impl Variables {
     }
 }
 
-fn members_of(group: &'static str) -> impl Iterator<Item = &'static Opt> {
+pub fn members_of(group: &'static str) -> impl Iterator<Item = &'static Opt> {
     group.split_whitespace().map(|name| options::by_long(name).expect("a group names options of the table"))
 }
 
-fn width_of(option: &Opt) -> usize {
+pub fn width_of(option: &Opt) -> usize {
     match option.effect {
         Effect::Group(members) => members_of(members).map(width_of).sum(),
+        Effect::Switch(names) => names.split(' ').count(),
         _ => 1,
     }
 }

@@ -48,7 +48,8 @@ pub fn detaches(rows: Vec<Row<Target>>, console: &Console) -> Result<Vec<Row<Res
         let plan = Plan::detach(target, console)?;
         plan.describe(console);
         let location = Context::of(target, console).ok().and_then(|context| Location::of_earlier_attach(&context));
-        Ok(Reserved { plan, reservation: location.map(Reservation::inherit) })
+        let ended_at = target.state.unreported().and_then(|board| board.until);
+        Ok(Reserved { plan, reservation: location.map(Reservation::inherit), ended_at })
     })?;
     Ok(reserve::hold(checked.into_iter().map(|row| row.then(|_, (_, reserved)| Ok(reserved))).collect()))
 }
@@ -78,7 +79,8 @@ pub fn each<T>(
         Verdict::Ready(ready) => Ok((target, ready)),
         Verdict::Skipped(error) if !workers.contains(&pid) => {
             let reason: &dyn core::fmt::Display = if is_all_skipped { &error } else { &error.detail() };
-            console.err(format_args!("skipping PID {pid}: {reason}"));
+            let say = if is_all_skipped && purpose != Purpose::Detach { Console::err } else { Console::remark };
+            say(console, format_args!("skipping PID {pid}: {reason}"));
             Err(Box::new(Outcome::Skipped(error)))
         }
         Verdict::Skipped(error) | Verdict::Failed(error) => {

@@ -4,7 +4,8 @@ use alloc::format;
 use alloc::string::String;
 
 use rocinject_core::process::user::path_of;
-use rocinject_core::sys::{clock, file};
+use rocinject_core::sys::clock;
+use rocinject_core::sys::file::{self, Metadata};
 use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, RenameFlags, linkat, renameat_with, unlinkat};
 use rustix::io::{self, Errno};
@@ -33,7 +34,11 @@ impl<'d> Draft<'d> {
     }
 
     /// Gives it its name, unless something else has that.
-    pub fn publish(&self, name: &[u8]) -> io::Result<()> {
+    pub fn publish(&self, name: &[u8]) -> io::Result<Metadata> {
+        self.link(name).and_then(|()| Metadata::of(&self.file))
+    }
+
+    fn link(&self, name: &[u8]) -> io::Result<()> {
         let Self { file, directory, interim } = self;
         let Some(interim) = interim.as_deref() else {
             return linkat(CWD, path_of(file).as_str(), directory, name, AtFlags::SYMLINK_FOLLOW);

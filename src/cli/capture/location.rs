@@ -5,12 +5,11 @@ use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use alloc::{format, vec};
 
-use rocinject_core::buffer::text::{contains, pieces, split_last};
+use rocinject_core::buffer::text::{pieces, split_last};
 use rocinject_core::error::{Cause, Result};
 use rocinject_core::frontend::Frontend;
 use rocinject_core::process::path::replace;
 use rocinject_core::process::root::Obstacle;
-use rocinject_core::process::user::path_of;
 use rocinject_core::process::{Identity, Process};
 use rocinject_core::rocm::agent::interface::REFUGE_NAME;
 use rocinject_core::rocm::settings::output::{self, has_keys, known_directory};
@@ -19,13 +18,16 @@ use rocinject_core::rocm::target::Inspection;
 use rocinject_core::rocm::tool::{Context, Version};
 use rocinject_core::sys::file::{self, Metadata};
 use rustix::fd::{AsFd, OwnedFd};
-use rustix::fs::{CWD, FileType, OFlags};
+use rustix::fs::{AtFlags, CWD, FileType, OFlags, unlinkat};
 use rustix::io::{self, Errno};
 
 use super::directory::{Held, descend, leads_to};
+use super::found::Found;
+use super::naming::is_own_directory;
 use crate::args::variables::FORMAT;
 
 /// Where a capture will be. It takes no descriptor, unless that is the only way to outlive the target.
+#[derive(Clone)]
 pub struct Location {
     target: Identity,
     /// As much of the directory as existed, with no link in it, and the names that lead on from there.
@@ -44,32 +46,11 @@ pub struct Location {
 }
 
 /// How the base is reached once the target has gone.
+#[derive(Clone)]
 enum Afterwards {
     FromOurRoot,
     Through(Rc<OwnedFd>),
     Never,
-}
-
-/// A regular file of a capture.
-pub struct Found {
-    /// Below the capture's directory.
-    pub path: Vec<u8>,
-    /// Where in the path the capture's name starts.
-    pub name_at: usize,
-    pub size: u64,
-    pub id: [u64; 2],
-}
-
-impl Found {
-    /// Opens it for reading, unless something else has taken its place: that could block, or act, when opened.
-    pub fn open(&self, directory: &OwnedFd) -> io::Result<OwnedFd> {
-        let (above, name) = split_last(&self.path, b'/');
-        let file = file::open(descend(directory, above, false)?.as_fd(), name, OFlags::PATH | OFlags::NOFOLLOW)?;
-        if !Metadata::of(&file).map(|now| now.is_file() && now.id == self.id)? {
-            return Err(Errno::NOENT);
-        }
-        file::open(CWD, path_of(&file).as_bytes(), OFlags::RDONLY)
-    }
 }
 
 impl Location {
@@ -181,7 +162,7 @@ impl Location {
             let depth = pieces(&above, b"/").count();
             let searched = descend(&top, &above, false).and_then(|directory| {
                 each_entry(&directory, |name| {
-                    let name_at = name_at.or((depth == keyed_levels && self.is_named(name)).then_some(above.len()));
+                    let name_at = name_at.or((depth == keyed_levels && self.has(name)).then_some(above.len()));
                     if name_at.is_none() && depth >= keyed_levels {
                         return Ok(());
                     }
@@ -189,9 +170,7 @@ impl Location {
                     let path = [&above, name].concat();
                     match (entry.kind(), name_at) {
                         _ if path.len() >= file::PATH_MAX => return Err(Errno::NAMETOOLONG),
-                        (FileType::RegularFile, Some(name_at)) => {
-                            found.push(Found { path, name_at, size: entry.size, id: entry.id })
-                        }
+                        (FileType::RegularFile, Some(name_at)) => found.push(Found::new(path, name_at, &entry)),
                         (FileType::Directory, _) => pending.push(([&path[..], b"/"].concat(), name_at)),
                         _ => {}
                     }
@@ -208,14 +187,44 @@ impl Location {
         Ok(found)
     }
 
-    /// A name with keys is known by what follows the last, which `naming` made unique.
-    fn is_named(&self, file_name: &[u8]) -> bool {
-        let name = split_last(&self.name, b'/').1;
-        if has_keys(name) {
-            contains(file_name, &[name.rsplit(|byte| b"%}".contains(byte)).next().unwrap_or_default(), b"_"].concat())
-        } else {
-            file_name.strip_prefix(name).is_some_and(|rest| rest.starts_with(b"_"))
+    /// The path that the names of `files` start with, and where in it the directories end.
+    pub fn stem(&self, files: &[Found]) -> (Vec<u8>, usize) {
+        let stem = |found: &Found| {
+            let end = self.end_of_mark(&found.path[found.name_at..])?;
+            Some((found.path[..found.name_at + end].to_vec(), found.name_at))
+        };
+        files.iter().find_map(stem).unwrap_or_else(|| (self.mark().strip_prefix(b"-").unwrap_or(self.mark()).into(), 0))
+    }
+
+    /// Removes the directory if it was made for this capture alone, and is empty.
+    pub fn remove_own_directory(&self) {
+        if is_own_directory(&self.theirs, &self.name)
+            && let Ok(parent) = self.open(false).and_then(|own| file::open(own.as_fd(), b"..", OFlags::PATH))
+        {
+            let _ = unlinkat(parent, split_last(&self.theirs, b'/').1, AtFlags::REMOVEDIR);
         }
+    }
+
+    /// Whether an entry of the directory is part of this capture.
+    fn has(&self, entry: &[u8]) -> bool {
+        let name = split_last(&self.name, b'/').1;
+        if is_own_directory(&self.theirs, &self.name) {
+            !entry.starts_with(b".")
+        } else if has_keys(name) {
+            self.end_of_mark(entry).is_some()
+        } else {
+            entry.strip_prefix(name).is_some_and(|rest| rest.starts_with(b"_"))
+        }
+    }
+
+    /// A name with keys is known by what follows the last, which `naming` made unique.
+    fn mark(&self) -> &[u8] {
+        let name = split_last(&self.name, b'/').1;
+        name.rsplit(|byte| has_keys(name) && b"%}".contains(byte)).next().unwrap_or_default()
+    }
+
+    fn end_of_mark(&self, entry: &[u8]) -> Option<usize> {
+        (0..entry.len()).find(|&end| entry[end] == b'_' && entry[..end].ends_with(self.mark()))
     }
 }
 

@@ -4,18 +4,26 @@
 //! request -> check -> reserve -> run -> files
 //! ```
 
+mod archive;
 pub mod check;
 pub mod collect;
+mod copies;
 mod definitions;
 mod directory;
 mod draft;
 pub mod files;
+pub mod found;
 pub mod location;
+mod manifest;
 mod naming;
+mod removal;
 pub mod request;
 pub mod reserve;
+pub mod rounds;
 pub mod run;
 mod session;
+mod tar;
+mod transfer;
 mod watch;
 mod whole;
 mod workers;

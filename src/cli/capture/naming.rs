@@ -4,11 +4,13 @@ use alloc::format;
 use alloc::vec::Vec;
 
 use rocinject_core::buffer::text::{Shown, split_last};
+use rocinject_core::error;
 use rocinject_core::error::{Attempt, Result};
 use rocinject_core::frontend::{Frontend, Level};
 use rocinject_core::process::environment::Environment;
-use rocinject_core::process::path::from_our_directory;
+use rocinject_core::process::path::{from_our_directory, replace};
 use rocinject_core::rocm::settings::output::{self, FILE_NAME, PATH, has_keys};
+use rocinject_core::rocm::settings::{Effective, THREAD_TRACE};
 use rocinject_core::rocm::tool::Context;
 use rocinject_core::sys::clock;
 use rustix::process::{Pid, geteuid};
@@ -20,9 +22,12 @@ use crate::report::hostname;
 use crate::select::description;
 use crate::time::Utc;
 
+/// Most files of a thread trace do not bear the capture's name, so it gets a directory of its own that ends in this.
+const OWN_DIRECTORY: &[u8] = b".att";
+
 #[derive(Clone, Copy)]
 pub struct Policy {
-    /// Whether there is only one target, so that a name can be used as given.
+    /// Whether there is only one capture, so that a name can be used as given.
     pub is_alone: bool,
     /// Whether the place matters little, so that any writable one will do if the default is not.
     pub may_move: bool,
@@ -47,7 +52,17 @@ pub struct Claim {
 impl Naming {
     /// Sets the output variables.
     pub fn choose(context: &Context, settings: &mut Environment, policy: Policy) -> Result<Self> {
-        let directory = directory(context, settings.get_filled(PATH), policy)?;
+        let mut directory = directory(context, settings.get_filled(PATH), policy)?;
+        let unique = unique_name(description::rank(&context.environment));
+        let traces_threads = Effective { sent: settings, present: &context.environment }.is_on(THREAD_TRACE);
+        if traces_threads {
+            if has_keys(&directory) || settings.get(FILE_NAME).is_some_and(|name| name.contains(&b'/')) {
+                return Err(error!(BadOutput, "the files of a thread trace could not be told from others' there")
+                    .with_remedy("Give an --output-directory with no key, and an --output-file with no directory"));
+            }
+            let own = replace(&unique, b"%pid%", format!("{}", context.target.status.inner_pid).as_bytes())?;
+            directory.extend([b"/", &own[..], OWN_DIRECTORY].concat());
+        }
         settings.set(PATH, &directory)?;
         // The return of a synchronous detach is the only sign that the files are whole.
         settings.set("ROCPROF_ATTACH_OUTPUT_GENERATION_SYNC", b"1")?;
@@ -65,9 +80,11 @@ impl Naming {
             None => Vec::new(),
         };
         let given = given.filter(|name| !is_directory(name));
-        let unique = [stem, unique_name(description::rank(&context.environment))].concat();
+        let unique = [stem, unique].concat();
         let otherwise = locate(&unique).map(|location| (unique, location));
-        if let Some(name) = given.filter(|name| policy.is_alone && !has_keys(name) && !has_keys(&directory)) {
+        if let Some(name) =
+            given.filter(|name| policy.is_alone && !traces_threads && !has_keys(name) && !has_keys(&directory))
+        {
             let location = locate(name)?;
             if location.is_unused() {
                 let may_make_directory = geteuid().as_raw() == context.root.user.uid();
@@ -79,6 +96,12 @@ impl Naming {
         settings.set(FILE_NAME, &name)?;
         Ok(Self { location, claim: None })
     }
+}
+
+/// Whether [`Naming::choose`] made up `directory` for the capture with this `name`.
+pub fn is_own_directory(directory: &[u8], name: &[u8]) -> bool {
+    let own = split_last(directory, b'/').1.strip_suffix(OWN_DIRECTORY).filter(|own| name.ends_with(own));
+    own.is_some_and(|own| matches!(split_last(own, b'-'), ([.., b'Z'], random) if random.len() == 8))
 }
 
 pub fn warn_of_suffix(frontend: &dyn Frontend, pid: Pid, name: &[u8]) {

@@ -35,17 +35,19 @@ pub struct Wish<'a> {
 }
 
 impl<'a> Wish<'a> {
-    pub fn of(arguments: &'a Arguments, ours: &Environment, processes: usize) -> Result<Self> {
+    /// `start` is when the windows are to open, if not at once.
+    pub fn of(arguments: &'a Arguments, start: Option<Time>, ours: &Environment, processes: usize) -> Result<Self> {
         let tool = arguments.tool.as_deref();
         let parcel = tool.filter(|_| arguments.send_tool).map(Parcel::read).transpose()?;
-        if let (Some(start), Some(duration)) = (arguments.start_at, arguments.duration)
+        if let (Some(start), Some(duration)) = (start, arguments.duration)
             && clock::wall() > start + duration
         {
             bail!(TooLate, "the window that began at {} is already over", Utc(start));
         }
         let is_bare = arguments.command == Command::Doctor && arguments.variables.is_empty();
         let may_move = is_bare || arguments.collect.is_some();
-        let policy = Policy { is_alone: processes == 1, may_move, is_rehearsal: arguments.is_rehearsal() };
+        let is_alone = processes == 1 && arguments.rounds.every.is_none();
+        let policy = Policy { is_alone, may_move, is_rehearsal: arguments.is_rehearsal() };
         Ok(Self {
             tool,
             parcel,
@@ -53,7 +55,7 @@ impl<'a> Wish<'a> {
             variables: &arguments.variables,
             is_bare,
             policy,
-            care: care(arguments, ours)?,
+            care: care(arguments, start, ours)?,
         })
     }
 
@@ -81,10 +83,10 @@ impl<'a> Wish<'a> {
     }
 }
 
-fn care(arguments: &Arguments, ours: &Environment) -> Result<Care> {
+fn care(arguments: &Arguments, start: Option<Time>, ours: &Environment) -> Result<Care> {
     let is_left_alone = arguments.command == Command::Attach;
     let margin = if is_left_alone { Time::ZERO } else { MARGIN };
-    let window = arguments.duration.map(|duration| match arguments.start_at {
+    let window = arguments.duration.map(|duration| match start {
         Some(start) => Window::Until(start + duration + margin),
         None => Window::For(duration + margin),
     });

@@ -26,6 +26,8 @@ const AT_ONCE: Time = Time::from_secs(1);
 
 struct Run<'a> {
     arguments: &'a Arguments,
+    /// When the windows are to open, if not at once.
+    start: Option<Time>,
     console: &'a Console,
     batch: Batch<'a, 'a>,
     sessions: Vec<Row<Session>>,
@@ -37,12 +39,18 @@ struct Run<'a> {
     is_ending: bool,
 }
 
-pub fn run(rows: Vec<Row<Reserved>>, arguments: &Arguments, console: &Console) -> Result<Vec<Row<Ended>>> {
+pub fn run(
+    rows: Vec<Row<Reserved>>,
+    arguments: &Arguments,
+    start: Option<Time>,
+    console: &Console,
+) -> Result<Vec<Row<Ended>>> {
     console.without_waiting(|| {
         SUSPENSION.set_blocked(true).to("block signals")?;
         let tracer = Tracer::new(console);
         let mut run = Run {
             arguments,
+            start,
             console,
             batch: Batch::new(&tracer, arguments.timeout),
             sessions: Vec::new(),
@@ -65,14 +73,12 @@ impl<'a> Run<'a> {
     fn add(&mut self, row: Row<Reserved<'a>>) -> Result<()> {
         let is_detach = self.arguments.command == Command::Detach;
         let mut work = None;
-        let session = row.then(|pid, Reserved { plan, reservation }| {
+        let session = row.then(|pid, Reserved { plan, reservation, ended_at }| {
             work = Some(Work::Planned(plan));
-            Ok(Session::new(
-                pid,
-                if is_detach { Phase::Detaching } else { Phase::Attaching },
-                reservation,
-                self.console,
-            ))
+            let phase = if is_detach { Phase::Detaching } else { Phase::Attaching };
+            let mut session = Session::new(pid, phase, reservation, self.console);
+            session.capture.ended_at = ended_at;
+            Ok(session)
         });
         self.sessions.push(session);
         if is_detach && work.is_some() {
@@ -83,7 +89,7 @@ impl<'a> Run<'a> {
 
     /// Does what is due, or else waits for it. Returns false when there is nothing left to do.
     fn turn(&mut self) -> Result<bool> {
-        let start = self.arguments.start_at.map(Deadline::Wall).filter(|start| !start.has_passed());
+        let start = self.start.map(Deadline::Wall).filter(|start| !start.has_passed());
         self.batch.hold_attaches(start.is_some() && self.console.caught().is_none());
         let keeps_windows = self.arguments.command == Command::Run;
         if keeps_windows {
@@ -109,10 +115,10 @@ impl<'a> Run<'a> {
     }
 
     fn make_calls(&mut self) {
-        let Self { arguments, console, sessions, opened, .. } = self;
+        let Self { arguments, start, console, sessions, opened, .. } = self;
         self.batch.turn(&mut |index, result| {
             let now = clock::monotonic();
-            let deadline = arguments.duration.map(|duration| match arguments.start_at {
+            let deadline = arguments.duration.map(|duration| match *start {
                 Some(start) => Deadline::Wall(start + duration),
                 None => Deadline::Monotonic(now + duration),
             });

@@ -90,6 +90,7 @@ impl Session {
                     self.follow_files(console);
                 }
                 self.capture.detach_took = Some(took);
+                self.capture.ended_at.get_or_insert(clock::wall() - took);
                 console.out(format_args!("Detaching from PID {pid} using library {LIBRARY} :: success"));
                 Phase::Over(End::Detached)
             }
@@ -110,6 +111,7 @@ impl Session {
 
     fn report_exit(&mut self, console: &Console) {
         let now = *self.capture.exited_at.insert(clock::wall());
+        self.capture.ended_at.get_or_insert(now);
         let age = Age(now - self.capture.attached_at.unwrap_or(now));
         let how = self.capture.ending.map(|ending| format!(", {ending}")).unwrap_or_default();
         console.err(format_args!(

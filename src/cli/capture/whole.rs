@@ -9,7 +9,7 @@ use rocinject_core::{bail, error};
 use rustix::fd::OwnedFd;
 use rustix::io::{self, Errno};
 
-use super::location::Found;
+use super::found::Found;
 use crate::report::meter::Meter;
 
 /// Says whether a file that is not empty ends where its format says that it must.

@@ -10,29 +10,31 @@ use rocinject_core::sys::clock::{self, Age, Time};
 
 use crate::args::Arguments;
 use crate::capture::check::Checked;
-use crate::capture::collect::Collector;
+use crate::capture::files::Gatherer;
 use crate::capture::request::Wish;
-use crate::capture::{check, files, reserve, run};
+use crate::capture::rounds::{self, LEAD};
+use crate::capture::{check, reserve, run};
 use crate::report::console::Console;
 use crate::report::exit::Exit;
 use crate::report::outcome::{Outcome, Row};
 use crate::time::Utc;
 use crate::{report, select};
 
-/// How long before `--start-at` the checks are made: late enough to hold, early enough to finish.
-const LEAD: Time = Time::from_secs(3);
-
 pub fn attach(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
-    let mut selected = select::rows(&arguments.selectors, ours, console)?;
-    let wish = Wish::of(arguments, ours, selected.len())?;
-    let collector = arguments.collect.as_deref().map(Collector::new).transpose()?;
-    console.catch_signals()?;
-    if let Some(start) = arguments.start_at {
-        selected = approach(start, selected, &wish, console)?;
-    }
-    let checked = check::attaches(selected, &wish, console)?;
-    let ended = run::run(reserve::all(checked, console), arguments, console)?;
-    Ok(report::finish(files::gather(ended, collector.as_ref(), console), console))
+    let mut gatherer = Gatherer::new(arguments, console)?;
+    let exit = rounds::repeat(arguments, &mut gatherer, console, |start, gatherer| {
+        let mut selected = select::rows(&arguments.selectors, ours, console)?;
+        let wish = Wish::of(arguments, start, ours, selected.len())?;
+        console.catch_signals()?;
+        if let Some(start) = start {
+            selected = approach(start, selected, &wish, console)?;
+        }
+        let reserved = reserve::all(check::attaches(selected, &wish, console)?, console);
+        gatherer.introduce(&reserved);
+        let ended = run::run(reserved, arguments, start, console)?;
+        Ok(report::finish(gatherer.gather(ended), console))
+    })?;
+    gatherer.close(exit)
 }
 
 /// Waits until shortly before `start`, after a first round of checks that fails early.

@@ -1,20 +1,34 @@
 //! `rocinject detach`: ending a capture that another process began.
 
 use rocinject_core::error::Result;
+use rocinject_core::process::Process;
 use rocinject_core::process::environment::Environment;
 
 use crate::args::Arguments;
-use crate::capture::collect::Collector;
-use crate::capture::{check, files, run};
+use crate::capture::files::Gatherer;
+use crate::capture::{check, run};
 use crate::report::console::Console;
 use crate::report::exit::Exit;
+use crate::report::json::Object;
 use crate::{record, report, select};
 
 pub fn detach(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
-    let selected = select::rows(&arguments.selectors, ours, console)?;
-    let collector = arguments.collect.as_deref().map(Collector::new).transpose()?;
+    let mut selected = select::rows(&arguments.selectors, ours, console)?;
+    let mut gatherer = Gatherer::new(arguments, console)?;
     console.catch_signals()?;
+    if arguments.if_attached {
+        // Of a process that we cannot see into, we cannot say that it is not attached.
+        for target in selected.iter_mut().filter_map(|row| row.state.as_mut().ok()) {
+            target.is_named &= !Process::open(target.pid).is_ok_and(|process| process.is_traceable());
+        }
+    }
     let (stopped, selected) = record::stop::recordings(selected, console);
-    let ended = run::run(check::detaches(selected, console)?, arguments, console)?;
-    Ok(report::finish(stopped.into_iter().chain(files::gather(ended, collector.as_ref(), console)), console))
+    let reserved = check::detaches(selected, console)?;
+    gatherer.introduce(&reserved);
+    let rows = stopped.into_iter().chain(gatherer.gather(run::run(reserved, arguments, None, console)?));
+    let exit = match arguments.if_attached {
+        true => report::tally(rows, console, |_| Object::default()).unwrap_or(Exit::Success),
+        false => report::finish(rows, console),
+    };
+    gatherer.close(exit)
 }

@@ -20,7 +20,7 @@ use crate::{report, select};
 
 pub fn doctor(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
     let selected = select::rows(&arguments.selectors, ours, console)?;
-    let wish = Wish::of(arguments, ours, selected.len())?;
+    let wish = Wish::of(arguments, arguments.start_at, ours, selected.len())?;
     arguments.collect.as_deref().map(Collector::check).transpose()?;
     let rows = check::attaches(selected, &wish, console)?.into_iter().map(|row| {
         row.then(|pid, Checked { mut plan, naming, .. }| {

@@ -19,7 +19,8 @@ use rustix::fs::CWD;
 use rustix::process::Pid;
 
 use crate::args::Arguments;
-use crate::capture::location::{Found, Location};
+use crate::capture::found::Found;
+use crate::capture::location::Location;
 use crate::record::objects::way_name;
 use crate::record::reach::{self, Approach};
 use crate::report;

@@ -30,6 +30,7 @@ pub fn execute(arguments: &Arguments, ours: &Environment, console: &Console) -> 
         Command::Detach => detach::detach,
         _ if arguments.is_rehearsal() => doctor::doctor,
         Command::Run | Command::Attach | Command::Doctor => attach::attach,
+        Command::Help => unreachable!("the parser answers it"),
     };
     check_proc()?;
     // More descriptors let more calls run at once.

@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 
 use rocinject_core::buffer::text::Shown;
 use rocinject_core::error::Result;
+use rocinject_core::frontend::{Frontend, Level};
 use rocinject_core::process::environment::Environment;
 use rocinject_core::sys::clock::{self, Time};
 
@@ -111,7 +112,7 @@ fn read(mut run: Run, mut trace: Option<Trace>, arguments: &Arguments, console: 
     }
     for (_, summary) in summaries().filter(|(_, summary)| summary.dropped > 0) {
         let why = if wish.reads_last { "the ring holds only the latest" } else { "a larger --ring-size may help" };
-        console.err(format_args!("warning: PID {}: {} events were dropped; {why}", summary.who.pid, summary.dropped));
+        console.say(Level::Warning, summary.who.pid, format_args!("{} events were dropped; {why}", summary.dropped));
     }
     let fields = |summary: &_| objects::fields(summary).text("trace", path);
     let exit = run::report(ends, console, fields);

@@ -6,22 +6,17 @@ use alloc::vec::Vec;
 use rocinject_core::buffer::text::Shown;
 use rocinject_core::error;
 use rocinject_core::error::{Error, Reason, Result};
-use rocinject_core::sys::clock::{self, Time};
+use rocinject_core::sys::clock;
 use rocinject_core::sys::file::{self, Metadata};
 use rocinject_core::sys::stdio::STDOUT;
-use rustix::event::{PollFd, PollFlags};
 use rustix::fd::{AsFd, OwnedFd};
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, unlinkat};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, unlinkat};
 use rustix::io::{self, Errno};
-use rustix::pipe::PIPE_BUF;
 use rustix::process::getpid;
 
 use crate::report::console::Console;
-use crate::report::hostname;
+use crate::report::{hostname, stream};
 use crate::time::Utc;
-
-/// How long a reader of a pipe may hold us up once a signal has asked us to finish.
-const READER_GRACE: Time = Time::from_secs(2);
 
 pub struct Output {
     pub path: Vec<u8>,
@@ -51,8 +46,7 @@ impl Output {
             _ => file::create(CWD, path, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, Mode::from(0o666)),
         };
         let file = opened.map_err(|errno| failure(path, errno))?;
-        let is_stream = |metadata: Metadata| matches!(metadata.kind(), FileType::Fifo | FileType::Socket);
-        let may_block = Metadata::of(&file).is_ok_and(is_stream) || rustix::termios::isatty(&file);
+        let may_block = stream::may_block(&file);
         Ok(Self { path: path.into(), file, is_new: !exists && path != b"-", may_block, failure: None })
     }
 
@@ -64,26 +58,10 @@ impl Output {
     pub fn write(&mut self, bytes: &[u8], console: &Console) {
         if self.failure.is_none() {
             let (file, may_block) = (self.file.as_fd(), self.may_block);
-            self.failure = if may_block { self.trickle(bytes, console) } else { file::write_all(file, bytes) }.err();
+            self.failure =
+                if may_block { stream::trickle(&self.file, bytes, console) } else { file::write_all(file, bytes) }
+                    .err();
         }
-    }
-
-    /// Never blocks in a write, where no signal of ours would be heard.
-    fn trickle(&self, mut bytes: &[u8], console: &Console) -> io::Result<()> {
-        while !bytes.is_empty() {
-            let limit = console.caught().map(|_| READER_GRACE);
-            let mut sources = alloc::vec![PollFd::new(&self.file, PollFlags::OUT)];
-            if console.sleep(&mut sources, limit)? == 0 {
-                return Err(Errno::INTR);
-            }
-            if !sources[0].revents().is_empty() {
-                match io::write(&self.file, &bytes[..bytes.len().min(PIPE_BUF)]) {
-                    Err(Errno::AGAIN | Errno::INTR) => {}
-                    count => bytes = &bytes[count?..],
-                }
-            }
-        }
-        Ok(())
     }
 
     pub fn close(self) -> Result<Vec<u8>> {

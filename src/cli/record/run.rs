@@ -4,7 +4,7 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use rocinject_core::error::{Attempt, Error, Result};
-use rocinject_core::frontend::Frontend;
+use rocinject_core::frontend::{Frontend, Level};
 use rocinject_core::recorder::Link;
 use rocinject_core::recorder::format::{Domain, Request};
 use rocinject_core::sys::clock::{self, Time};
@@ -109,12 +109,12 @@ impl<'a> Run<'a> {
         let (console, mut count) = (self.console, 0);
         for Who { pid, domains, .. } in self.each_feed().filter(|feed| !feed.is_over()).map(|feed| &feed.who) {
             for domain in Domain::among(wanted & !domains) {
-                console.err(format_args!("warning: PID {pid}: its ROCm offers no {} trace", kind(domain)));
+                console.say(Level::Warning, *pid, format_args!("its ROCm offers no {} trace", kind(domain)));
             }
             count += 1;
         }
         if count > 0 {
-            console.err(format_args!("recording {count} process{} {how_long}", if count == 1 { "" } else { "es" }));
+            console.remark(format_args!("recording {count} process{} {how_long}", if count == 1 { "" } else { "es" }));
         }
         self.has_announced = true;
     }

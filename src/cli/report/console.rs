@@ -9,6 +9,7 @@ use core::fmt;
 use linux_raw_sys::general::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGXFSZ};
 use rocinject_core::error::{Attempt, Reason, Result};
 use rocinject_core::frontend::{Frontend, Level};
+use rocinject_core::process::environment::Environment;
 use rocinject_core::sys::clock::{self, Age, Time};
 use rocinject_core::sys::file;
 use rocinject_core::sys::signal::{SignalSet, is_ignored};
@@ -21,6 +22,7 @@ use rustix::termios::isatty;
 
 use super::exit::Exit;
 use super::outbox::Outbox;
+use crate::args::{Arguments, spelling};
 
 /// How long a reader may hold us up once a signal has asked us to finish.
 const READER_GRACE: Time = Time::from_secs(2);
@@ -29,6 +31,12 @@ const LOST: &str = "cannot write to standard output";
 pub struct Console {
     verbose: bool,
     pub json: bool,
+    /// Whether standard output carries data, so that text for people goes to standard error.
+    carries_data: bool,
+    /// Whether to leave out what is neither an answer, a warning nor an error.
+    is_quiet: bool,
+    /// Whether that includes the lines of [`Self::out`].
+    hides_lines: bool,
     out: RefCell<Outbox>,
     err: RefCell<Outbox>,
     /// False while a target depends on us. Messages are then kept until their reader has room.
@@ -47,6 +55,8 @@ pub struct Console {
     best_exit: Cell<Exit>,
     /// Those that have been printed.
     notes: RefCell<Vec<String>>,
+    /// Those that are still to go into the JSON of their process.
+    warnings: RefCell<Vec<(Pid, String)>>,
 }
 
 /// Otherwise the next file that we open, a target's memory perhaps, would receive our messages.
@@ -72,6 +82,9 @@ impl Console {
         Self {
             verbose,
             json,
+            carries_data: json,
+            is_quiet: false,
+            hides_lines: false,
             out: Outbox::new(STDOUT).into(),
             err: Outbox::new(STDERR).into(),
             may_wait: Cell::new(true),
@@ -83,6 +96,16 @@ impl Console {
             is_terminal: OnceCell::new(),
             best_exit: Cell::new(Exit::Success),
             notes: RefCell::default(),
+            warnings: RefCell::default(),
+        }
+    }
+
+    pub fn of(arguments: &Arguments) -> Self {
+        Self {
+            carries_data: arguments.json || arguments.streams(),
+            is_quiet: arguments.quiet,
+            hides_lines: arguments.quiet && arguments.only_reports_progress(),
+            ..Self::new(arguments.verbose, arguments.json)
         }
     }
 
@@ -161,14 +184,16 @@ impl Console {
         Ok(ready)
     }
 
-    /// A line for people. With `--json` it gives way to the objects.
+    /// A line for people. It gives way to data, such as the objects of `--json`.
     pub fn out(&self, line: fmt::Arguments) {
-        self.prompt(&format!("{line}\n"));
+        if !self.hides_lines {
+            self.prompt(&format!("{line}\n"));
+        }
     }
 
     pub fn prompt(&self, text: &str) {
         self.clear_progress();
-        self.write(if self.json { &self.err } else { &self.out }, text);
+        self.write(if self.carries_data { &self.err } else { &self.out }, text);
     }
 
     /// Text for people when standard output carries data.
@@ -187,10 +212,25 @@ impl Console {
         self.write(&self.err, &format!("rocinject: {line}\n"));
     }
 
+    /// A line on standard error that `-q` leaves out.
+    pub fn remark(&self, line: fmt::Arguments) {
+        if !self.is_quiet {
+            self.err(line);
+        }
+    }
+
+    pub fn warnings(&self, pid: Pid) -> Vec<String> {
+        self.warnings.borrow().iter().filter(|(about, _)| *about == pid).map(|(_, text)| text.clone()).collect()
+    }
+
+    pub fn forget_warnings(&self) {
+        self.warnings.take();
+    }
+
     /// Shows a line that the next one replaces, each second from the first. False if there is no terminal for that.
     pub fn status(&self, elapsed: Time, line: fmt::Arguments) -> bool {
         let (seconds, is_terminal) = (elapsed.as_secs(), *self.is_terminal.get_or_init(|| isatty(STDERR)));
-        if is_terminal && seconds > self.progress.get() && self.err.borrow().is_empty() {
+        if is_terminal && !self.is_quiet && seconds > self.progress.get() && self.err.borrow().is_empty() {
             self.progress.set(seconds);
             self.write(&self.err, &format!("\rrocinject: {line}\x1b[K"));
         }
@@ -230,17 +270,28 @@ impl Console {
 impl Frontend for Console {
     fn say(&self, level: Level, pid: Pid, message: fmt::Arguments) {
         match level {
-            Level::Warning => self.err(format_args!("warning: PID {pid}: {message}")),
+            Level::Warning => {
+                self.err(format_args!("warning: PID {pid}: {message}"));
+                let warning = (pid, format!("{message}"));
+                if !self.warnings.borrow().contains(&warning) {
+                    self.warnings.borrow_mut().push(warning);
+                }
+            }
             Level::Note => {
                 let note = format!("note: {message}");
                 if !self.notes.borrow().contains(&note) {
-                    self.err(format_args!("{note}"));
+                    self.remark(format_args!("{note}"));
                     self.notes.borrow_mut().push(note);
                 }
             }
             Level::Step if self.verbose => self.err(format_args!("PID {pid}: {message}")),
             Level::Step => {}
         }
+    }
+
+    fn spell(&self, variables: &Environment, wanted: &dyn Fn(&[u8]) -> bool, out: &mut fmt::Formatter) -> fmt::Result {
+        let (options, others) = spelling::options(variables, wanted);
+        out.write_str(&[options, others].concat().join(" "))
     }
 
     /// SIGCHLD wakes this when a traced thread stops.

@@ -2,10 +2,12 @@
 
 use alloc::format;
 use alloc::string::String;
+use alloc::vec::Vec;
 use core::fmt::Display;
 
 use rocinject_core::buffer::text::is_plain;
 use rocinject_core::error::Error;
+use rocinject_core::process::environment::Environment;
 use rocinject_core::sys::clock::Time;
 
 /// A value that is absent is written as `null`.
@@ -37,8 +39,13 @@ impl Object {
     }
 
     pub fn array(self, name: &str, values: Option<impl Iterator<Item = Self>>) -> Self {
-        let items = values.map(|values| values.map(Self::finish).collect::<alloc::vec::Vec<_>>().join(","));
+        let items = values.map(|values| values.map(Self::finish).collect::<Vec<_>>().join(","));
         self.field(name, items.map(|items| format!("[{items}]")))
+    }
+
+    pub fn texts(self, name: &str, values: Vec<String>) -> Self {
+        let items: Vec<_> = values.iter().map(|value| quote(value.as_bytes())).collect();
+        self.field(name, Some(format!("[{}]", items.join(","))))
     }
 
     pub fn error(self, error: Option<&Error>) -> Self {
@@ -56,6 +63,10 @@ impl Object {
     pub fn finish(self) -> String {
         format!("{{{}}}", self.0)
     }
+}
+
+pub fn variables(variables: &Environment) -> Object {
+    variables.iter().fold(Object::default(), |all, (name, value)| all.text(&String::from_utf8_lossy(name), Some(value)))
 }
 
 /// Bytes that are not UTF-8 become U+FFFD. What a terminal would act on is escaped here too.

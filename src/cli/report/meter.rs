@@ -15,7 +15,7 @@ const LONG: u64 = 64 << 20;
 const LOG_EVERY: Time = Time::from_secs(10);
 
 pub struct Meter<'c> {
-    console: &'c Console,
+    pub console: &'c Console,
     /// The interrupts that came before, such as the one that ended the window.
     earlier_interrupts: u32,
     began: Time,
@@ -35,7 +35,7 @@ impl<'c> Meter<'c> {
         self.done.set(0);
         self.total.set(bytes);
         if bytes >= LONG {
-            self.console.err(format_args!("PID {pid}: copying {} MiB; Ctrl-C stops it", bytes >> 20));
+            self.console.remark(format_args!("PID {pid}: copying {} MiB; Ctrl-C stops it", bytes >> 20));
         }
     }
 
@@ -50,7 +50,7 @@ impl<'c> Meter<'c> {
         let line = format_args!("copied {} of {} MiB", self.done.get() >> 20, self.total.get() >> 20);
         if !self.console.status(clock::since(self.began), line) && clock::since(self.logged.get()) > LOG_EVERY {
             self.logged.set(clock::monotonic());
-            self.console.err(line);
+            self.console.remark(line);
         }
         self.check()
     }

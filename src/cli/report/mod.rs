@@ -6,6 +6,7 @@ pub mod json;
 pub mod meter;
 mod outbox;
 pub mod outcome;
+pub mod stream;
 
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -59,21 +60,31 @@ pub fn finish_with(
     console: &Console,
     more: impl Fn(Pid) -> Object,
 ) -> Exit {
-    let mut outcomes = Vec::new();
-    for Row { pid, rank, state } in rows {
-        let (outcome, more) = (state.unwrap_or_else(|early| *early), more(pid));
-        if console.json {
-            console.object(json(object(Some(pid), rank, outcome.name()), &outcome).and(&more).finish());
-        }
-        outcomes.push(outcome);
-    }
-    exit_status(&outcomes).unwrap_or_else(|| {
+    tally(rows, console, more).unwrap_or_else(|| {
         console.err(format_args!("error: every selected process was skipped"));
         Exit::Failure
     })
 }
 
-/// `None` if there were processes, and all were skipped.
+/// The same, but `None` if there were processes and all were skipped.
+pub fn tally(
+    rows: impl IntoIterator<Item = Row<Outcome>>,
+    console: &Console,
+    more: impl Fn(Pid) -> Object,
+) -> Option<Exit> {
+    let mut outcomes = Vec::new();
+    for Row { pid, rank, state } in rows {
+        let (outcome, more) = (state.unwrap_or_else(|early| *early), more(pid));
+        if console.json {
+            let object = json(object(Some(pid), rank, outcome.name()), &outcome).and(&more);
+            console.object(object.texts("warnings", console.warnings(pid)).finish());
+        }
+        outcomes.push(outcome);
+    }
+    console.forget_warnings();
+    exit_status(&outcomes)
+}
+
 fn exit_status(outcomes: &[Outcome]) -> Option<Exit> {
     let has_worked = outcomes.iter().any(|outcome| outcome.error().is_none());
     let has_failed =
@@ -92,8 +103,7 @@ fn json(object: Object, outcome: &Outcome) -> Object {
         Outcome::Skipped(_) => with_capture(object, &Capture::default()),
         Outcome::Recorder(_, fields, _) => object.and(fields),
         Outcome::Attachable(rehearsal) => {
-            let add = |all: Object, (name, value)| all.text(&String::from_utf8_lossy(name), Some(value));
-            let variables = rehearsal.variables.iter().fold(Object::default(), add);
+            let variables = json::variables(&rehearsal.variables);
             let object = object.text("tool", rehearsal.tool.as_ref()).object("variables", Some(variables));
             with_capture(object, &Capture { directory: rehearsal.directory.clone(), ..Capture::default() })
         }
@@ -111,6 +121,7 @@ pub fn file(file: &File) -> Object {
 fn with_capture(object: Object, capture: &Capture) -> Object {
     object
         .seconds("attached_at", capture.attached_at)
+        .seconds("ended_at", capture.ended_at)
         .seconds("attach_seconds", capture.attach_took)
         .seconds("detach_seconds", capture.detach_took)
         .seconds("exited_at", capture.exited_at)

@@ -45,6 +45,8 @@ pub struct Rehearsal {
 #[derive(Default)]
 pub struct Capture {
     pub attached_at: Option<Time>,
+    /// When the window closed.
+    pub ended_at: Option<Time>,
     pub attach_took: Option<Time>,
     pub detach_took: Option<Time>,
     /// When we found that the process had exited, and how it did if that is known.

@@ -117,6 +117,8 @@ causes! {
     NoDescriptors "no_descriptors" "Raise its limit (prlimit --pid PID --nofile=N:); the tool would abort the target"
     OutputLost "output_lost" "Make room or give another --output-directory, and capture again"
     CollectFailed "collect_failed" "The files are still where the target wrote them"
+    RemoveFailed "remove_failed" "Delete it as the target's user, or give an --output-directory that rocinject's user \
+        may delete in too"
 
     // The recorder.
     SdkUnsupported "sdk_unsupported" "Run the job on ROCm 7.0 or later, or use the stock tool"

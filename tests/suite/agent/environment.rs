@@ -120,7 +120,7 @@ fn a_program_that_is_spawned_in_mid_call_ignores_the_variables() {
 fn the_first_options_are_still_known() {
     let mut host = Host::with(&[]);
     capture(&host, "").run().succeeds().stderr_has("note: the stock tool keeps a process's first trace options");
-    let refused = capture(&host, "--hip-trace").run().exits(1).stderr_has("earlier: ROCPROF_KERNEL_TRACE=1");
+    let refused = capture(&host, "--hip-trace").run().exits(1).stderr_has("earlier: --kernel-trace;");
     assert_eq!(only(&refused)["cause"], "settings_changed");
     let again = on(&host, "-d 0 -f csv").run().succeeds().stdout_has("_kernel_trace.csv");
     assert!(!again.stderr.contains("note:"), "{again}");

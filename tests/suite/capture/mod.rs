@@ -6,11 +6,15 @@ mod copies;
 mod fatal;
 mod files;
 pub mod front_ends;
+mod hardware;
+mod manifest;
 mod meaning;
 mod naming;
 mod options;
 mod refusals;
+mod rounds;
 mod scale;
+pub mod stream;
 mod tool;
 mod whole;
 

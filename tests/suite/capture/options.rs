@@ -269,7 +269,9 @@ fn counters_sampling_and_inherited_switches_are_something_to_trace() {
 fn the_full_help_names_no_trace_switch_that_is_refused() {
     let (host, help) = (Host::with(&[]), rocinject(&["--help-all"]).run().succeeds().stdout);
     let options = help.lines().filter(|line| line.starts_with("  -")).flat_map(str::split_whitespace);
-    let switches: Vec<_> = options.filter(|word| word.starts_with("--") && word.ends_with("-trace")).collect();
-    assert_eq!(switches.len(), 26, "{switches:?}");
+    let switches = options.filter(|word| word.starts_with("--") && word.ends_with("-trace"));
+    // No aggregate includes thread trace.
+    let switches: Vec<_> = switches.filter(|word| *word != "--advanced-thread-trace").collect();
+    assert_eq!(switches.len(), 28, "{switches:?}");
     assert_eq!(sent(on(&host, "").args(switches)), sent(&mut on(&host, "--sys-trace")));
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;
 
 use super::front_ends::through_library;
-use super::{author, capture, contained, files_of, on, only};
+use super::{after, author, capture, contained, files_of, on, only};
 use crate::support::{Host, Launch, Rocm, Snapshot, TempDir, in_pid_namespace};
 
 const BASE: [&str; 2] = ["ROCPROF_KERNEL_TRACE=1", "ROCPROF_ATTACH_OUTPUT_GENERATION_SYNC=1"];
@@ -196,8 +196,8 @@ fn trace_options_that_differ_from_the_earlier_attach() {
         files_of(&mut capture(&host, "--marker-trace"));
         let outcome = capture(&host, flag).run().exits(1);
         let (earlier, now) = outcome.stderr.split_once("; now:").unwrap();
-        assert!(earlier.contains("ROCPROF_MARKER_API_TRACE=1") && !earlier.contains(variable), "{outcome}");
-        assert!(now.contains(variable), "{outcome}");
+        assert!(earlier.ends_with("earlier: --kernel-trace --marker-trace"), "{outcome}");
+        assert!(now.contains(&flag.replace("--env ROCPROF_MARKER_API_TRACE=0", "--marker-trace=no")), "{outcome}");
         is_refused(&mut host, variable, "settings_changed", "earlier:");
         kills(host, &Rocm::current().stock_tool(), &[variable]);
     }
@@ -208,8 +208,26 @@ fn trace_options_that_differ_from_another_programs_attach() {
     let mut host = Host::with(&[]);
     host.ask(&format!("attach {} ROCPROF_RCCL_API_TRACE=1", Rocm::current().stock_tool()));
     host.ask("detach");
-    capture(&host, "").run().exits(1).stderr_has("earlier: ROCPROF_RCCL_API_TRACE=1; now: ROCPROF_KERNEL_TRACE=1");
+    capture(&host, "").run().exits(1).stderr_has("earlier: --rccl-trace; now: --kernel-trace)");
     host.ping();
+}
+
+#[test]
+fn the_earlier_options_are_shown_as_they_can_be_typed_again() {
+    for first in [
+        "--sys-trace",
+        "--hip-runtime-trace --hip-graph-trace=no",
+        "--hsa-trace --pmc A B --kernel-include-regex 'a|b c' --kernel-iteration-range 1 3-5",
+    ] {
+        let host = Host::with(&[]);
+        let typed = |options: &str| after(&format!(r#"set -- "$@" {options}"#), &on(&host, "-d 0")).run();
+        typed(first).succeeds();
+        let refused = typed("--kernel-exclude-regex x").exits(1);
+        let shown = refused.stderr.split_once("earlier: ").unwrap().1.split_once("; now: ").unwrap().0;
+        // The KFD traces may change, so the whole group is not named.
+        assert!(shown == first || first == "--sys-trace" && !shown.contains("ROCPROF"), "{refused}");
+        assert!(!typed(shown).succeeds().stderr.contains("warning"));
+    }
 }
 
 #[test]
@@ -234,6 +252,6 @@ fn harmless_changes_are_allowed_and_those_that_may_do_nothing_are_told() {
         let outcome = on(&host, &format!("--json -d 0 -f csv {fewer}")).run().succeeds().stderr_has("stay on");
         assert!(outcome.stdout.contains("_rccl_api_trace.csv"), "{outcome}");
     }
-    capture(&host, "--rccl-trace --pmc B").run().succeeds().stderr_has("ROCPROF_COUNTERS differs");
-    capture(&host, "--kfd-queue-trace").run().succeeds().stderr_has("ROCPROF_KFD_QUEUE_TRACE differs");
+    capture(&host, "--rccl-trace --pmc B").run().succeeds().stderr_has("--pmc B differs");
+    capture(&host, "--kfd-queue-trace").run().succeeds().stderr_has("--kfd-queue-trace differs");
 }

@@ -9,6 +9,7 @@ mod passing;
 mod sending;
 mod threads;
 mod trees;
+mod typing;
 mod windows;
 
 use std::process::Command;

@@ -58,10 +58,8 @@ impl<'p> Plan<'p> {
         let Request { tool, mut settings, parcel, care } = request;
         let effective = Effective { sent: &settings, present: &context.environment };
         values::all(effective)?;
-        if context.was_attached()
-            && let Some(sets) = reattach::check(effective)?
-        {
-            context.warn(format_args!("the trace options of its earlier attach stay on ({sets})"));
+        if context.was_attached() {
+            reattach::check(context, effective)?;
         }
         tool.prepare(context, &mut settings)?;
         if tool.is_stock && !context.was_attached() {

@@ -20,7 +20,7 @@ pub const TOOL_LIBRARIES: &str = "ROCP_TOOL_LIBRARIES";
 pub const WAS_ATTACHED: &str = "ROCPROFILER_REGISTER_TOOL_ATTACHED";
 /// Our side's SDK sets it to a path of ours; the target aborts if it cannot load that.
 pub(in crate::rocm) const SDK_PATH: &str = "ROCPROFILER_REGISTER_LIBRARY";
-pub(in crate::rocm) const THREAD_TRACE: &str = "ROCPROF_ADVANCED_THREAD_TRACE";
+pub const THREAD_TRACE: &str = "ROCPROF_ADVANCED_THREAD_TRACE";
 
 pub const MAX_BYTES: usize = 16 << 20;
 

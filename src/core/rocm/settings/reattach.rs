@@ -5,9 +5,9 @@ use core::fmt;
 use super::values::is_switch;
 use super::{Effective, is_one_of, is_true};
 use crate::bail;
-use crate::buffer::text::{Shown, look_up};
+use crate::buffer::text::look_up;
 use crate::error::Result;
-use crate::frontend::Level;
+use crate::frontend::{Frontend, Level};
 use crate::process::environment::Environment;
 use crate::rocm::tool::Context;
 
@@ -59,13 +59,16 @@ pub(in crate::rocm) fn prepare_first(context: &Context, settings: &mut Environme
     Ok(())
 }
 
-/// Checks a later attach against the first. Returns both sets if the request leaves out some
-/// settings, which does no harm but leaves them on.
-pub(in crate::rocm) fn check(settings: Effective) -> Result<Option<BothSets>> {
+/// Checks a later attach against the first. Leaving out some settings does no harm, but leaves them on.
+pub(in crate::rocm) fn check(context: &Context, settings: Effective) -> Result<()> {
+    let sets = BothSets(settings, context.frontend);
     if departs(settings.sent, settings.present) {
-        bail!(SettingsChanged, "the trace options differ from its earlier attach ({})", BothSets(settings));
+        bail!(SettingsChanged, "the trace options differ from its earlier attach ({sets})");
     }
-    Ok(departs(settings.present, settings.sent).then_some(BothSets(settings)))
+    if departs(settings.present, settings.sent) {
+        context.warn(format_args!("the trace options of its earlier attach stay on ({sets})"));
+    }
+    Ok(())
 }
 
 /// Aggregates have grown since ROCm 7.1. After an attach by a rocprofv3 that had the smaller ones, the
@@ -87,15 +90,14 @@ pub fn follow_older_rocprofv3(context: &Context, settings: &mut Environment) -> 
 
 /// The stock tool survives a change of these, but rocprofv3 refuses it: the tool acts on them at its first attach.
 pub fn warn_of_late_changes(context: &Context, settings: &Environment) {
-    let early = ["ROCPROF_COUNTERS", "ROCPROF_PC_SAMPLING_INTERVAL", "ROCPROF_SELECTED_REGIONS", "ROCPROF_KFD_"];
+    let early = "COUNTERS PC_SAMPLING_INTERVAL SELECTED_REGIONS KFD_ SPM_COUNTERS SPM_SAMPLE_ ATT_CONSECUTIVE_";
     for (name, value) in settings.iter() {
         if let Ok(name) = str::from_utf8(name)
-            && early.iter().any(|start| name.starts_with(start))
+            && name.strip_prefix("ROCPROF_").is_some_and(|name| early.split(' ').any(|start| name.starts_with(start)))
             && context.environment.get(name) != Some(value)
         {
-            let message =
-                format_args!("{} differs from its earlier attach, and may have no effect", Shown(name.as_bytes()));
-            context.warn(message);
+            let setting = fmt::from_fn(|out| context.frontend.spell(settings, &|other| other == name.as_bytes(), out));
+            context.warn(format_args!("{setting} differs from its earlier attach, and may have no effect"));
         }
     }
 }
@@ -109,20 +111,14 @@ pub fn traces_something(settings: Effective) -> bool {
     })
 }
 
-pub(in crate::rocm) struct BothSets<'a>(Effective<'a>);
+struct BothSets<'a>(Effective<'a>, &'a dyn Frontend);
 
 impl fmt::Display for BothSets<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        for (label, set) in [("earlier:", self.0.present), ("; now:", self.0.sent)] {
+        for (label, set) in [("earlier: ", self.0.present), ("; now: ", self.0.sent)] {
             out.write_str(label)?;
-            let mut is_empty = true;
-            for (name, value) in set.iter().filter(|(name, _)| is_fixed(name)) {
-                is_empty = false;
-                // Counter definitions are whole files.
-                let (start, more) = value.get(..200).map_or((value, ""), |start| (start, "..."));
-                write!(out, " {}={}{}", Shown(name), Shown(start), more)?;
-            }
-            out.write_str(if is_empty { " none" } else { "" })?;
+            self.1.spell(set, &is_fixed, out)?;
+            out.write_str(if set.iter().any(|(name, _)| is_fixed(name)) { "" } else { "none" })?;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! What may make the stock tool end the target or disappoint, and can be judged only on its GPU or afterwards.
 
-use super::{Effective, values};
+use super::{Effective, THREAD_TRACE, values};
 use crate::buffer::text::{Shown, decimal, look_up, words};
 use crate::rocm::tool::Context;
 
@@ -39,6 +39,16 @@ fn warn_of_settings(context: &Context, settings: Effective) {
             "ROCm ends it if no GPU supports {} sampling with that unit and interval; `rocprofv3-avail info \
             --pc-sampling` tells. Before ROCm 7.13 an attach gets no samples",
             Shown(method)
+        ));
+    }
+    if settings.is_on(THREAD_TRACE) {
+        context.warn(format_args!(
+            "ROCm aborts it if its GPU cannot trace threads with these settings; try them under rocprofv3 first"
+        ));
+    }
+    if settings.is_on("ROCPROF_SPM_COUNTER_COLLECTION") {
+        context.warn(format_args!(
+            "ROCm aborts it if its GPU cannot sample these counters at that interval; try them under rocprofv3 first"
         ));
     }
     if let Some(launches @ MANY_LAUNCHES..) = settings.get("ROCPROF_KERNEL_FILTER_RANGE").and_then(values::launches) {

@@ -1,6 +1,8 @@
 //! Values on which ROCm's stock tool aborts the target.
 
-use super::{Effective, THREAD_TRACE, is_one_of};
+use core::ops::RangeInclusive;
+
+use super::{Effective, THREAD_TRACE, is_one_of, is_true};
 use crate::buffer::text::{Shown, decimal, look_up, number, pieces, split_last, split_once};
 use crate::error::Result;
 use crate::{bail, error};
@@ -19,6 +21,25 @@ const CHOICES: &str = "\
 const BENCHMARKS: &str =
     "disabled-sdk-contexts, sdk-buffer-overhead, sdk-callback-overhead, tool-runtime-overhead or execution-profile";
 const OMPT_OPERATIONS: &str = "thread, parallel, task, sync, mutex, target, device or error";
+/// The numbers that the SDK takes for a thread trace, after `ROCPROF_ATT_PARAM_`.
+const THREAD_TRACE_RANGES: [(&str, RangeInclusive<u64>, &str); 5] = [
+    ("TARGET_CU", 0..=15, "from 0 to 15"),
+    ("SIMD_SELECT", 0..=15, "from 0 to 15"),
+    ("SHADER_ENGINE_MASK", 1..=u64::MAX, "above zero"),
+    ("BUFFER_SIZE", 1 << 20..=u64::MAX, "at least 1 MiB"),
+    ("PERFCOUNTER_CTRL", 0..=32, "from 0 to 32"),
+];
+const SPM: &str = "ROCPROF_SPM_COUNTER_COLLECTION";
+const PMC: &str = "ROCPROF_COUNTER_COLLECTION";
+const IN_A_ROW: &str = "ROCPROF_ATT_CONSECUTIVE_KERNELS";
+/// Settings that cannot both be in use.
+const CLASHES: [(&str, &str, &str); 5] = [
+    (SPM, PMC, "SPM does not go with counter collection"),
+    (SPM, "ROCPROF_PC_SAMPLING_METHOD", "SPM does not go with PC sampling"),
+    ("ROCPROF_ATT_PARAM_PERFCOUNTERS", PMC, "the counters of a thread trace do not go with counter collection"),
+    (IN_A_ROW, "ROCPROF_ATT_PARAM_SERIALIZE_ALL", "a thread trace of consecutive kernels cannot serialize them"),
+    (IN_A_ROW, "ROCPROF_SELECTED_REGIONS", "a thread trace of consecutive kernels does not go with selected regions"),
+];
 /// The tool lists every launch of a kernel range, at about 40 bytes each, and again for each kernel.
 const MAX_LAUNCHES: u64 = 1_000_000;
 
@@ -71,6 +92,15 @@ pub(in crate::rocm) fn all(settings: Effective) -> Result<()> {
     if settings.is_on(THREAD_TRACE) && has_rate != settings.get_filled("ROCPROF_ATT_PARAM_PERFCOUNTERS").is_some() {
         bail!(BadSetting, "ROCPROF_ATT_PARAM_PERFCOUNTERS and ROCPROF_ATT_PARAM_PERFCOUNTER_CTRL need each other");
     }
+    let is_in_use = |name| settings.get_filled(name).is_some_and(|value| is_true(value) && value != b"none");
+    if let Some((.., clash)) = CLASHES.iter().find(|(first, second, _)| is_in_use(first) && is_in_use(second)) {
+        bail!(BadSetting, "{clash}");
+    }
+    if settings.is_on(SPM)
+        && !(is_in_use("ROCPROF_SPM_SAMPLE_INTERVAL") && is_in_use("ROCPROF_SPM_SAMPLE_INTERVAL_UNIT"))
+    {
+        bail!(BadSetting, "SPM needs both an interval above zero and its unit");
+    }
     Ok(())
 }
 
@@ -108,16 +138,21 @@ fn expected(name: &[u8], value: &[u8]) -> Option<&'static [u8]> {
         return unless(!value.iter().all(u8::is_ascii_digit) || is_int(value), "1 or 0");
     }
     let name = name.strip_prefix(b"ROCPROF_")?;
+    let is_named = |last: &str| name.strip_prefix(b"ATT_PARAM_") == Some(last.as_bytes());
     if let Some(choices) = look_up(CHOICES.as_bytes(), name) {
         (!is_among(value, choices)).then_some(choices)
+    } else if let Some((_, range, expected)) = THREAD_TRACE_RANGES.iter().find(|(last, ..)| is_named(last)) {
+        unless(decimal(value).is_none_or(|number| range.contains(&number)), expected)
     } else if name == b"BENCHMARK_MODE" {
         unless(value.is_empty() || is_among(value, BENCHMARKS.as_bytes()), BENCHMARKS)
     } else if name == b"COUNTERS" || name == b"COUNTER_GROUPS" {
         let device = |counter| split_once(counter, b':')?.1.strip_prefix(b"device=");
         unless(counters(value).filter_map(device).all(is_int), "counters, each with at most a `:device=NUMBER`")
     } else if name == b"ATT_PARAM_PERFCOUNTERS" {
-        let is_mask =
-            |digits: &[u8]| number(digits.strip_prefix(b"0x").unwrap_or(digits), 16).is_some_and(|mask| mask <= 0xffff);
+        let is_mask = |text: &[u8]| {
+            let digits = if let [b'0', b'x' | b'X', digits @ ..] = text { digits } else { text };
+            number(digits, 16).is_some_and(|mask| mask <= 0xffff)
+        };
         let mut masks = counters(value).filter_map(|counter| Some(split_once(counter, b':')?.1));
         unless(masks.all(is_mask), "counters, each with at most a hexadecimal `:MASK`")
     } else if name == b"ATT_PARAM_GPU_INDEX" {
