@@ -10,7 +10,10 @@ use super::options;
 /// What to add to the message that `typed`, without its dashes, is no option.
 pub fn option(typed: &str) -> String {
     let command = COMMANDS.iter().find(|(name, ..)| *name == typed).map(|(name, ..)| (*name).into());
-    suggest(command.or_else(|| nearest(typed, &mut options::all().map(|option| option.long)).map(|long| format!("--{long}"))))
+    suggest(
+        command
+            .or_else(|| nearest(typed, &mut options::all().map(|option| option.long)).map(|long| format!("--{long}"))),
+    )
 }
 
 /// The same for a word that is no command.

@@ -7,19 +7,26 @@ use std::process::Command;
 
 use super::container::App;
 use super::slurm::Cluster;
-use super::{FIXTURES, install, line, sh, staged};
+use super::{FIXTURES, install, line, sh, staged, user};
 use crate::support::{Host, Launch, Rocm};
 
 const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 const PAGES: [&str; 5] = ["README.md", "docs/capture.md", "docs/containers.md", "docs/kubernetes.md", "docs/slurm.md"];
 /// All that is changed in the text: times are shorter, and one directory is not at the top.
-const EDITS: [(&str, &str); 3] = [("-d 5000", "-d 500"), ("+ 10))", "+ 5))"), (" /data/", " /run/data/")];
+const EDITS: [(&str, &str); 5] = [
+    ("-d 5000", "-d 500"),
+    ("-d 5s", "-d 500"),
+    ("--every 10m", "--every 1s"),
+    ("+ 10))", "+ 5))"),
+    (" /data/", " /run/data/"),
+];
 
 #[derive(PartialEq)]
 enum Place {
     Local,
     Container,
     Cluster,
+    Apptainer,
 }
 
 /// The blocks of code, fenced or indented, that run rocinject in `place`.
@@ -37,12 +44,13 @@ fn blocks(place: Place) -> Vec<String> {
         let runs = |program: &str| block.split([' ', '\n', '"']).any(|word| word == program);
         match () {
             () if runs("srun") => Some(Place::Cluster),
+            () if runs("apptainer") => Some(Place::Apptainer),
             () if runs("docker") || runs("kubectl") => Some(Place::Container),
             () => block.lines().any(|line| line.trim().starts_with("rocinject ")).then_some(Place::Local),
         }
     };
     blocks.retain(|block| place_of(block).as_ref() == Some(&place));
-    assert!(blocks.len() >= 2, "{blocks:?}");
+    assert!(blocks.len() >= if place == Place::Apptainer { 1 } else { 2 }, "{blocks:?}");
     blocks.iter().map(|block| EDITS.iter().fold(block.clone(), |text, (old, new)| text.replace(old, new))).collect()
 }
 
@@ -91,6 +99,56 @@ fn in_and_beside_a_container() {
             assert_captured(block, &run(block, shell.env("SIDECAR", app.neighbour(0).config.to_string())));
             app.host.ping();
         }
+    });
+}
+
+#[test]
+fn outside_and_inside_an_apptainer_instance() {
+    const BIN: &str = "/var/cache/rocinject/apptainer/bin";
+    staged(&[&format!("{BIN}/apptainer"), "busybox", "setpriv"], || {
+        let prepare = r#"cd "$1"; mkdir -p bin etc proc dev sys tmp var/tmp /run/home; cp "$(command -v busybox)" bin/sh
+            chown -R 65534:65534 . /run/home"#;
+        let root = App::container(&Rocm::current()).root;
+        sh(prepare, &[&root]);
+        let as_user = |words: &str| {
+            let mut command = line(&format!("{} {words}", user(65534)));
+            let variables = ["HOME", "APPTAINER_HOME", "APPTAINER_CONFIGDIR", "APPTAINER_CACHEDIR", "APPTAINER_TMPDIR"];
+            command.envs(variables.map(|name| (name, "/run/home"))).current_dir("/run/home");
+            command.env("PATH", format!("{BIN}:{}", std::env::var("PATH").unwrap()));
+            command
+        };
+        as_user(&format!("apptainer build --sandbox image {root}")).run().succeeds();
+        as_user("apptainer instance start image job").run().succeeds();
+        let mut job = as_user("apptainer exec instance://job /opt/rocm/bin/host");
+        let mut job = Host::start(job.env("ROCP_TOOL_ATTACH", "1"));
+        for block in blocks(Place::Apptainer) {
+            let ran = as_user("sh -euc").arg(block.replace("cp rocinject", "cp /run/rocinject")).run().succeeds();
+            assert_eq!(ran.stdout.matches("_results.db").count(), 2, "{ran}");
+        }
+        assert_eq!(fs::read_dir("/run/home/prof").unwrap().count(), 2);
+        job.ping();
+    });
+}
+
+/// Here `kubectl exec` is Podman's, in the pod that it has made from the manifest.
+#[test]
+fn in_the_manifests_own_pod() {
+    staged(&["podman", "catatonit", "crun"], || {
+        let root = App::container(&Rocm::current()).root;
+        let exec = "kubectl exec POD -c rocinject --";
+        let block = blocks(Place::Container).into_iter().find(|block| block.starts_with(exec)).unwrap();
+        let script = format!(
+            "{FIXTURES}/podman.sh {CHECKOUT} {root}
+            export CONTAINERS_CONF=/run/containers.conf STORAGE_DRIVER=vfs
+            until podman logs profiled-app | grep ready; do sleep 0.1; done
+            podman top profiled-rocinject seccomp capeff args
+            {}",
+            block.replace(exec, "podman exec profiled-rocinject")
+        );
+        let output = run(&script, &mut line("unshare --net sh"));
+        assert_captured(&block, &output);
+        let is_confined = |line: &str| line.split_whitespace().eq(["filter", "SYS_PTRACE", "/rocinject", "idle"]);
+        assert!(output.lines().any(is_confined), "{output}");
     });
 }
 

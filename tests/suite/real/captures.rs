@@ -2,7 +2,8 @@
 
 use super::job::{Job, path};
 use super::trace::Trace;
-use crate::support::{Launch, command, library};
+use crate::capture::stream::unpacked;
+use crate::support::{Launch, TempDir, command, library};
 
 pub const KERNELS: [&str; 3] = ["--kernel-trace", "-f", "csv"];
 
@@ -34,6 +35,23 @@ fn a_timed_capture_of_a_busy_job_has_its_kernels() {
     assert!(scales > 0 && offsets.abs_diff(2 * scales) <= 2, "{scales} and {offsets}");
     assert!(scales <= job.expect("counts").field("scale_values"));
     kernels.assert_in_order();
+    job.ends_well();
+}
+
+#[test]
+fn a_series_is_streamed_with_its_manifests_and_leaves_nothing() {
+    let Some(mut job) = Job::start() else { return };
+    job.ask("spin");
+    let directory = TempDir::shared();
+    let options = "-d 1s --every 3s --count 2 --manifest --collect - --remove-originals --kernel-trace -f csv pftrace \
+        --perfetto-buffer-size 4096 --perfetto-buffer-fill-policy ring_buffer --output-directory";
+    let (outcome, ours) = unpacked(job.rocinject(&options.split_whitespace().collect::<Vec<_>>()).arg(&*directory));
+    outcome.succeeds();
+    job.ask("rest");
+    let ending_in = |ending| ours.files().into_iter().filter(move |name| name.ends_with(ending));
+    assert_eq!(["_manifest.json", ".pftrace", "_kernel_trace.csv"].map(|ending| ending_in(ending).count()), [2; 3]);
+    ending_in("_kernel_trace.csv").for_each(|name| assert!(Trace::read(&ours.path(&name)).launches()[0] > 0));
+    assert_eq!(directory.files(), [""; 0]);
     job.ends_well();
 }
 
