@@ -16,7 +16,7 @@ struct config {
     struct domain domains[32];
     size_t domain_count;
     unsigned formats;
-    bool stats, sync;
+    bool stats, sync, thread_trace;
     // Whether it asks for more data than the stand-in ever has.
     bool is_below_minimum;
     char *output_path, *output_name, *tmp_path;

@@ -132,6 +132,7 @@ struct config read_config(void) {
         .formats = read_formats(),
         .stats = env_flag("ROCPROF_STATS", false),
         .sync = env_flag("ROCPROF_ATTACH_OUTPUT_GENERATION_SYNC", false),
+        .thread_trace = env_flag("ROCPROF_ADVANCED_THREAD_TRACE", false),
         .is_below_minimum = atoll(env_text("ROCPROF_MINIMUM_OUTPUT_BYTES", "0")) > 1 << 20,
         .output_path = expand_keys(env_text("ROCPROF_OUTPUT_PATH", "%cwd%")),
         .output_name = expand_keys(env_text("ROCPROF_OUTPUT_FILE_NAME", "%hostname%/%pid%")),

@@ -108,7 +108,7 @@ void write_output(const struct config *config, uint64_t start, uint64_t end) {
         use_database_statics();
     if (config->formats & CSV)
         write_csv(config, start, end);
-    if (env_flag("ROCPROF_ADVANCED_THREAD_TRACE", false))
+    if (config->thread_trace)
         write_thread_trace(config);
     char *summary =
         text("{\"pid\":%d,\"start\":%" PRIu64 ",\"end\":%" PRIu64 "}\n", getpid(), start, end);

@@ -18,7 +18,7 @@ fn decoder() -> (TempDir, String) {
 
 #[test]
 fn the_options_set_what_rocprofv3_sets() {
-    let (host, (_directory, att)) = (Host::with(&[]), decoder());
+    let (host, (_directory, att)) = (Host::with(&["--setenv", "ROCPROFILER_SPM_BETA_ENABLED=1"]), decoder());
     for (options, expected) in [
         (
             "ATT --att-target-cu 0xA --att-simd-select 3",
@@ -70,6 +70,8 @@ fn what_would_abort_the_target_or_do_nothing_is_refused() {
         ("ATT --att-activity 8 --pmc A", 1, "do not go with counter collection"),
         ("ATT --att-consecutive-kernels 2 --att-serialize-all", 1, "cannot serialize"),
         ("ATT -o sub/x", 1, "could not be told from others'"),
+        ("--spm A --spm-sample-interval 64", 1, "lacks ROCPROFILER_SPM_BETA_ENABLED in its own environment"),
+        ("--perfetto-buffer-size 0", 2, "above zero"),
         ("--spm A", 2, "--spm needs --spm-sample-interval"),
         ("--spm-sample-interval 64", 2, "needs --spm"),
         ("--spm A --spm-sample-interval 0", 1, "above zero"),

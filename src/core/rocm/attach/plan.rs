@@ -58,6 +58,9 @@ impl<'p> Plan<'p> {
         let Request { tool, mut settings, parcel, care } = request;
         let effective = Effective { sent: &settings, present: &context.environment };
         values::all(effective)?;
+        if !care.forbids_agent {
+            values::spm_beside_agent(context.target, effective)?;
+        }
         if context.was_attached() {
             reattach::check(context, effective)?;
         }

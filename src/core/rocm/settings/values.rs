@@ -5,6 +5,7 @@ use core::ops::RangeInclusive;
 use super::{Effective, THREAD_TRACE, is_one_of, is_true};
 use crate::buffer::text::{Shown, decimal, look_up, number, pieces, split_last, split_once};
 use crate::error::Result;
+use crate::rocm::target::Inspection;
 use crate::{bail, error};
 
 /// The last words in the names of booleans. One too many costs little: only an empty value is refused.
@@ -29,6 +30,7 @@ const THREAD_TRACE_RANGES: [(&str, RangeInclusive<u64>, &str); 5] = [
     ("BUFFER_SIZE", 1 << 20..=u64::MAX, "at least 1 MiB"),
     ("PERFCOUNTER_CTRL", 0..=32, "from 0 to 32"),
 ];
+const MAX_PERFETTO_KB: u64 = 4 << 20;
 const SPM: &str = "ROCPROF_SPM_COUNTER_COLLECTION";
 const PMC: &str = "ROCPROF_COUNTER_COLLECTION";
 const IN_A_ROW: &str = "ROCPROF_ATT_CONSECUTIVE_KERNELS";
@@ -104,6 +106,16 @@ pub(in crate::rocm) fn all(settings: Effective) -> Result<()> {
     Ok(())
 }
 
+/// The SDK reads SPM's switch again at the first kernel, when the agent has long since hidden what we sent.
+pub(in crate::rocm) fn spm_beside_agent(target: &Inspection, settings: Effective) -> Result<()> {
+    const SWITCH: &str = "ROCPROFILER_SPM_BETA_ENABLED";
+    if settings.is_on(SPM) && !target.process.environment(Some(&target.libraries))?.get(SWITCH).is_some_and(is_true) {
+        return Err(error!(BadSetting, "SPM aborts a process that lacks {SWITCH} in its own environment")
+            .with_remedy("Restart it with that set to 1, or attach without the agent (--no-agent)"));
+    }
+    Ok(())
+}
+
 /// Whether `word` is in a list such as "a, b or c".
 fn is_among(word: &[u8], list: &[u8]) -> bool {
     word != b"or" && pieces(list, b", ").any(|choice| choice == word)
@@ -165,6 +177,9 @@ fn expected(name: &[u8], value: &[u8]) -> Option<&'static [u8]> {
     } else if name == b"KERNEL_FILTER_RANGE" {
         let is_good = launches(value).is_some_and(|launches| launches <= MAX_LAUNCHES);
         unless(is_good, "a list of numbers and rising ranges, such as [1, 3-5], of at most a million launches")
+    } else if name == b"PERFETTO_BUFFER_SIZE_KB" {
+        // Without a buffer the tool waits for ever, and the job can no longer exit.
+        unless(matches!(decimal(value), Some(1..MAX_PERFETTO_KB)), "a number above zero and below 4194304")
     } else if name == b"PC_SAMPLING_INTERVAL" {
         unless(decimal(value) > Some(0), "a number above zero")
     } else if ends_in(name, "REGEX GROUPS") {
@@ -225,7 +240,7 @@ mod tests {
             ("ROCP_TOOL_ATTACH", &["1"], &[""]),
             ("ROCPROF_OUTPUT_CONFIG_FILE", &["0"], &[""]),
             ("ROCPROF_OUTPUT_FILE_NAME", &["", "99999999999"], &[]),
-            ("ROCPROF_PERFETTO_BUFFER_SIZE_KB", &["0"], &["", "4M"]),
+            ("ROCPROF_PERFETTO_BUFFER_SIZE_KB", &["1", "4194303"], &["", "4M", "0", "4194304"]),
             ("ROCPROF_STATS_SUMMARY_GROUPS", &["HIP.*##@@##KERNEL"], &["*_API"]),
             ("ROCPROF_COUNTER_GROUPS", &["pmc: A B\npmc: C[0]"], &[]),
         ];
