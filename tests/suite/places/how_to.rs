@@ -3,6 +3,7 @@
 //! `srun` is Slurm's. `docker` and `kubectl` are played by `engine.py`, with real containers.
 
 use std::fs;
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use super::container::App;
@@ -60,6 +61,7 @@ fn run(block: &str, shell: &mut Command) -> String {
     let directory = sh(
         r#"cd "$(mktemp -d -p /run)"; chmod 777 .; mkdir -p target/release bin; cp -r "$1/deploy" .
         cp /run/rocinject .; cp rocinject bin; cp rocinject target/release; ln -s /bin/true bin/cargo
+        ln -s /bin/true bin/python
         ln -s "$2/engine.py" bin/docker; ln -s docker bin/kubectl; printf %s "$PWD""#,
         &[CHECKOUT, FIXTURES],
     );
@@ -77,7 +79,15 @@ fn assert_captured(block: &str, output: &str) {
 #[test]
 fn beside_a_server() {
     staged(&[], || {
-        for block in blocks(Place::Local) {
+        let (recordings, captures): (Vec<_>, Vec<_>) =
+            blocks(Place::Local).into_iter().partition(|block| block.contains("rocinject record"));
+        for block in recordings {
+            let mut server = Host::start(line(&Rocm::current().path("bin/job")).arg0("vllm serve").arg("--spin"));
+            let output = run(&block.replace("4121", &server.id()), line("sh").env("XDG_CACHE_HOME", "/run"));
+            assert!(output.contains("add_offset(int*, int)"), "{block}\n{output}");
+            server.finish().succeeds();
+        }
+        for block in captures {
             let workers =
                 ["--worker", "RANK=0 --title VLLM::Worker_TP0", "--worker", "RANK=1 --title VLLM::Worker_TP1"];
             let mut server = Host::with(&[&["--no-rocm", "--title", "vllm serve"][..], &workers].concat());
