@@ -87,7 +87,7 @@ fn large_target(size: Size, is_helper_first: bool) -> [f64; 2] {
     };
     let first = interleaved(size.rounds, &contenders, |&contender| time(&mut Target::with(&options), contender));
     if is_headline {
-        contenders.extend(Attacher::for_rocm().into_iter().skip(1).map(Some));
+        contenders.extend(Attacher::for_rocm().into_iter().filter(|&attacher| attacher == Attacher::Amd).map(Some));
     }
     let mut target = Target::with(&options);
     time(&mut target, None);

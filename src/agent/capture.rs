@@ -50,10 +50,11 @@ impl Agent {
 
     pub fn serve(&mut self, request: &Request) -> i32 {
         let is = |operation: Operation| request.get(Field::Operation) == operation as u64;
-        if is(Operation::Detach) {
-            self.detach(request)
-        } else if self.is_exiting {
+        // From here on ROCm is being torn down. A capture that has ended can still be reported.
+        if self.is_exiting && (self.capture.is_some() || !is(Operation::Detach) || request.has(flag::FOREIGN)) {
             Obstacle::Exiting.code(0)
+        } else if is(Operation::Detach) {
+            self.detach(request)
         } else if is(Operation::Attach) {
             self.attach(request).err().unwrap_or(0)
         } else {
@@ -118,7 +119,12 @@ impl Agent {
                 self.counter.put_back();
             }
         }
-        let result = self.loader.load(request, || request.functions.attach(request.settings, request.tool));
+        let is_first_of_stock = capture.places.is_some() && board::read(Post::Since) == 0;
+        let result = self.loader.load(request, || {
+            let result = request.functions.attach(request.settings, request.tool);
+            is_first_of_stock.then(rocm::prepare_database_writer);
+            result
+        });
         if capture.places.is_some() {
             self.counter.keep_later(Counter::take());
         }
@@ -131,6 +137,7 @@ impl Agent {
 
     fn detach(&mut self, request: &Request) -> i32 {
         if self.capture.is_none() && request.has(flag::FOREIGN) && rocm::is_recording() {
+            self.counter.keep_later(Counter::take());
             self.capture = Some(Capture::of(request));
             Self::announce(request.get(Field::Since), 0);
         }

@@ -58,8 +58,11 @@ pub fn try_writing(directory: &CStr, needs: Needs) -> Result<()> {
 }
 
 fn fill(file: File, bytes: u64) -> Result<()> {
-    // Where room cannot be set aside, one block has to do.
-    file.allocate(bytes).or_else(|errno| if errno == sys::EOPNOTSUPP { file.write(&[0; 4096]) } else { Err(errno) })?;
+    match file.allocate(bytes) {
+        // Where room cannot be set aside, or a signal came between, one block has to do.
+        Err(errno) if ![sys::ENOSPC, sys::EDQUOT, sys::EFBIG, sys::EIO].contains(&errno) => file.write(&[0; 4096]),
+        allocated => allocated,
+    }?;
     file.close()
 }
 

@@ -9,7 +9,7 @@ use crate::capture::Agent;
 use crate::interface::{Field, Obstacle, Operation, Order, Path, Post};
 use crate::lock::Lock;
 use crate::rocm::Functions;
-use crate::{board, environment, libc, links, sys, timer};
+use crate::{board, environment, libc, links, signals, sys, timer};
 
 static AGENT: Lock<Agent> = Lock::new(Agent::new());
 
@@ -41,6 +41,12 @@ impl Request<'_> {
 /// Runs `work` under the lock. `None` in a forked child, and on a thread that is already in a call.
 pub fn with_agent<R>(work: impl FnOnce(&mut Agent) -> R) -> Option<R> {
     is_owner().then(|| AGENT.with(work))?
+}
+
+/// For a child that is forked in the middle of a call.
+extern "C" fn undo_call() {
+    environment::undo_in_child();
+    signals::restore_in_child();
 }
 
 fn is_owner() -> bool {
@@ -79,7 +85,7 @@ unsafe extern "C" fn rocinject_agent_call(
     if !is_owner() {
         // A child inherits the hook, with the rest of its parent's agent.
         if board::read(Post::Owner) == 0 {
-            libc::in_forked_child(environment::undo_in_child);
+            libc::in_forked_child(undo_call);
         }
         board::clear();
         timer::THREAD.forget();

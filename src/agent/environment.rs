@@ -14,6 +14,8 @@ use core::ptr::null_mut;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Release, SeqCst};
 
+use crate::lock::Lent;
+
 type Slot = AtomicPtr<c_char>;
 
 // SAFETY: these are the standard declarations. An atomic has the layout of the plain pointer.
@@ -23,7 +25,7 @@ unsafe extern "C" {
 }
 
 /// The swap of the call that is running, for a child that is forked meanwhile.
-static ACTIVE: AtomicPtr<Swap> = AtomicPtr::new(null_mut());
+static ACTIVE: Lent<Swap> = Lent::new();
 
 /// A `NAME=value` string that lasts at least as long as it is in the environment.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -115,18 +117,45 @@ impl Variables {
 
     /// Runs `call` with our variables in the environment, and keeps what it makes of them.
     pub fn during<R>(&mut self, additions: &Additions, call: impl FnOnce() -> R) -> R {
-        let original = environ.load(SeqCst);
-        let theirs = entries(original);
-        let own = |name: &[u8]| theirs.iter().find(|entry| entry.name() == name);
-        let (mut our_names, mut ours) = (Names::default(), Vec::new());
-        let defaults = additions.defaults.iter().filter(|entry| own(entry.name()).is_none());
         let is_overridden = |entry: &Entry| additions.overrides.iter().any(|other| other.name() == entry.name());
         let is_shown = |kept: &Entry| additions.only.is_none_or(|only| only(kept.name())) && !is_overridden(kept);
         let kept: Vec<_> = self.kept.extract_if(.., |kept| is_shown(kept)).collect();
-        for entry in additions.overrides.iter().chain(&kept).chain(defaults) {
+        let mut places = Vec::new();
+        let mut call = Some(call);
+        let (result, left) = loop {
+            let original = environ.load(SeqCst);
+            let theirs = entries(original);
+            let swap = self.prepare(additions, &kept, original, &theirs, &mut places);
+            let outcome = ACTIVE.lend(&swap, || {
+                // The job may have changed its environment meanwhile, and freed the array that we copied.
+                let is_current = environ.load(SeqCst) == original && entries(original) == theirs;
+                let is_shown = is_current && environ.compare_exchange(original, swap.shown, SeqCst, SeqCst).is_ok();
+                call.take_if(|_| is_shown).map(|call| (call(), swap.undo()))
+            });
+            if let Some(outcome) = outcome {
+                break outcome;
+            }
+        };
+        self.kept.extend(left.into_iter().filter(|entry| !places.contains(entry) && !is_overridden(entry)));
+        fill(&mut self.posted, &self.kept);
+        result
+    }
+
+    /// Fills in the array to show. `places` gets the entries that only hold a place.
+    fn prepare(
+        &mut self,
+        additions: &Additions,
+        kept: &[Entry],
+        original: *mut Slot,
+        theirs: &[Entry],
+        places: &mut Vec<Entry>,
+    ) -> Swap {
+        let own = |name: &[u8]| theirs.iter().find(|entry| entry.name() == name);
+        let (mut our_names, mut ours) = (Names::default(), Vec::new());
+        let defaults = additions.defaults.iter().filter(|entry| own(entry.name()).is_none());
+        for entry in additions.overrides.iter().chain(kept).chain(defaults) {
             ours.extend(our_names.insert(entry.name()).then_some(*entry));
         }
-        let mut places = Vec::new();
         for name in additions.names.iter().filter(|name| our_names.insert(name)) {
             let place = Entry::new(name, own(name).map_or(b"", |own| own.split().1));
             ours.push(*places.push_mut(place));
@@ -134,17 +163,7 @@ impl Variables {
         let (hidden, visible): (Vec<_>, Vec<_>) = theirs.iter().partition(|entry| our_names.contains(entry.name()));
         let their_names = visible.iter().map(Entry::name).filter(|name| is_rocm(name)).map(Vec::from).collect();
         let shown = fill(&mut self.shown, &[&visible[..], &ours].concat());
-
-        let swap = Swap { original, shown, our_names, visible, hidden, their_names };
-        ACTIVE.store((&raw const swap).cast_mut(), SeqCst);
-        environ.store(shown, SeqCst);
-        let result = call();
-        let left = swap.undo();
-        ACTIVE.store(null_mut(), SeqCst);
-
-        self.kept.extend(left.into_iter().filter(|entry| !places.contains(entry) && !is_overridden(entry)));
-        fill(&mut self.posted, &self.kept);
-        result
+        Swap { original, shown, our_names, visible, hidden, their_names }
     }
 }
 
@@ -173,13 +192,12 @@ impl Swap {
 }
 
 /// For a child that was forked in the middle of a call.
-pub extern "C" fn undo_in_child() {
-    // SAFETY: the child has a copy of the stack that holds the swap, and no thread that changes it.
-    if let Some(swap) = unsafe { ACTIVE.swap(null_mut(), SeqCst).as_ref() }
-        && environ.load(SeqCst) != swap.original
-    {
-        swap.undo();
-    }
+pub fn undo_in_child() {
+    ACTIVE.take_in_child(|swap| {
+        if environ.load(SeqCst) != swap.original {
+            swap.undo();
+        }
+    });
 }
 
 /// Sets a variable that has a place.

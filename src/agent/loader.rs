@@ -7,8 +7,7 @@ use crate::entry::Request;
 use crate::environment::{Additions, Entry, Variables};
 use crate::images::Patches;
 use crate::interface::{Obstacle, Path, Post, flag};
-use crate::signals::Dispositions;
-use crate::{board, links};
+use crate::{board, links, signals};
 
 /// What ROCm sets by itself.
 const ROCM_SETS: [&[u8]; 3] =
@@ -48,13 +47,10 @@ impl Loader {
         }
         // Were the call to fail early, a runtime that registers next would load the SDK with no tool.
         self.show_symbol_if(request.has(flag::READY), request.path(Path::Agent));
-        let dispositions = (!request.has(flag::KEEP_HANDLERS)).then(Dispositions::save);
         let names: Vec<_> = request.variables.iter().map(|(name, _)| name.to_bytes()).chain(ROCM_SETS).collect();
         let overrides = self.inert();
         let result = self.show(&Additions { names: &names, defaults: &DEFAULTS, overrides, only: None }, || {
-            let result = call();
-            dispositions.inspect(|dispositions| dispositions.restore(request.tool));
-            result
+            if request.has(flag::KEEP_HANDLERS) { call() } else { signals::keeping_handlers(request.tool, call) }
         });
         self.has_loaded |= result == 0;
         self.show_symbol_if(result == 0, request.path(Path::Agent));

@@ -1,13 +1,15 @@
-//! The lock that makes one of a timer, a `detach` and the process's exit end a capture.
+//! Sharing values with other threads, and with a forked child.
 
 #![allow(unsafe_code)]
 
 use core::cell::UnsafeCell;
-use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::ptr::null_mut;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicPtr, AtomicU32};
 
 use crate::sys;
 
+/// It makes one of a timer, a `detach` and the process's exit end a capture.
 pub struct Lock<T> {
     /// A thread id, or 0.
     holder: AtomicU32,
@@ -46,5 +48,27 @@ impl<T> Lock<T> {
         // SAFETY: nobody else is here. The old value may be half changed, so it is not dropped.
         unsafe { self.value.get().write(value) };
         self.holder.store(0, Release);
+    }
+}
+
+/// A value on the stack of a running call, where the hook in a forked child can find its copy.
+pub struct Lent<T>(AtomicPtr<T>);
+
+impl<T> Lent<T> {
+    pub const fn new() -> Self {
+        Self(AtomicPtr::new(null_mut()))
+    }
+
+    pub fn lend<R>(&self, value: &T, during: impl FnOnce() -> R) -> R {
+        self.0.store(core::ptr::from_ref(value).cast_mut(), SeqCst);
+        let result = during();
+        self.0.store(null_mut(), SeqCst);
+        result
+    }
+
+    /// Only for the hook that `fork` runs in the child.
+    pub fn take_in_child(&self, work: impl FnOnce(&T)) {
+        // SAFETY: the child has a copy of that stack, and no thread that could return from the call.
+        unsafe { self.0.swap(null_mut(), SeqCst).as_ref() }.map(work);
     }
 }

@@ -104,3 +104,15 @@ pub fn is_recording() -> bool {
         is_active(context, &mut status) == 0 && status != 0
     })
 }
+
+/// The database writer builds a static at its first use. Were that during a detach, an exit would
+/// destroy it before it came to our hook and waited.
+pub fn prepare_database_writer() {
+    const SQLITE: usize = 1;
+    type Word = usize;
+    type LoadSchema = extern "C" fn(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word) -> c_int;
+    let Some(writer) = Library::named("librocprofiler-sdk-rocpd") else { return };
+    // SAFETY: its parameters vary by version, but each refuses the kind of schema 0 before it uses a pointer.
+    let load_schema = unsafe { writer.function::<LoadSchema>(c"rocpd_sql_load_schema") };
+    load_schema.map(|load_schema| load_schema(SQLITE, 0, 0, 0, 0, 0, 0, 0, 0, 0));
+}

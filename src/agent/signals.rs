@@ -2,23 +2,41 @@
 
 use core::ffi::CStr;
 
+use crate::lock::Lent;
 use crate::modules;
 use crate::sys::Disposition;
 
-pub struct Dispositions([Disposition; 64]);
+type Dispositions = [Disposition; 64];
 
-impl Dispositions {
-    pub fn save() -> Self {
-        Self(core::array::from_fn(|index| Disposition::of(index + 1)))
-    }
+/// Those from before the call that is running, for a child that is forked meanwhile.
+static SAVED: Lent<Dispositions> = Lent::new();
 
-    /// The job may have made changes of its own meanwhile, so only handlers in the profiler's code go.
-    pub fn restore(&self, tools: &CStr) {
-        for (signal, saved) in (1..).zip(&self.0) {
-            let present = Disposition::of(signal);
-            if present != *saved && modules::is_profiler(present.handler, tools) && Disposition::of(signal) == present {
-                saved.apply_to(signal);
-            }
+/// Runs `call`, which may load the colon-separated `tools`. The job may make changes of its own
+/// meanwhile, so only handlers in the profiler's code go afterwards.
+pub fn keeping_handlers<R>(tools: &CStr, call: impl FnOnce() -> R) -> R {
+    let saved = core::array::from_fn(|index| Disposition::of(index + 1));
+    SAVED.lend(&saved, || {
+        let result = call();
+        restore(&saved, |handler| modules::is_profiler(handler, tools));
+        result
+    })
+}
+
+/// The loader's lock may be held for good in a child, so the tool's handler is known instead as
+/// the one that has taken SIGILL.
+pub fn restore_in_child() {
+    const SIGILL: usize = 4;
+    SAVED.take_in_child(|saved| {
+        let taken = Disposition::of(SIGILL).handler;
+        restore(saved, |handler| handler == taken && taken != saved[SIGILL - 1].handler);
+    });
+}
+
+fn restore(saved: &Dispositions, is_tools: impl Fn(usize) -> bool) {
+    for (signal, saved) in (1..).zip(saved) {
+        let present = Disposition::of(signal);
+        if present != *saved && is_tools(present.handler) && Disposition::of(signal) == present {
+            saved.apply_to(signal);
         }
     }
 }

@@ -10,10 +10,11 @@ use core::sync::atomic::AtomicU32;
 pub type Result<T> = core::result::Result<T, u16>;
 
 pub const ENOENT: u16 = 2;
+pub const EIO: u16 = 5;
 pub const EFBIG: u16 = 27;
 pub const ENOSPC: u16 = 28;
-pub const EOPNOTSUPP: u16 = 95;
 pub const ETIMEDOUT: u16 = 110;
+pub const EDQUOT: u16 = 122;
 
 pub const READ: usize = 0;
 /// Makes a new file, and follows no link that is in its place.

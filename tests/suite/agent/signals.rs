@@ -60,6 +60,18 @@ fn a_handler_that_the_job_installs_in_mid_call_stays() {
 }
 
 #[test]
+fn a_child_that_is_forked_in_mid_call_gets_them_back_too() {
+    let (rocm, mut host) = (Rocm::current(), Host::with(&TERM));
+    let before = Snapshot::of(host.pid()).caught_signals;
+    let tools = format!("-t {}:{} --env ROCP_TEST_ATTACH=block", rocm.stock_tool(), rocm.test_tool());
+    let _capturing = capture(&host, &tools).start();
+    host.expect("blocked");
+    assert_ne!(Snapshot::of(host.pid()).caught_signals, before);
+    host.ask("fork");
+    assert_eq!(Snapshot::of(host.child()).caught_signals, before);
+}
+
+#[test]
 fn a_handler_in_a_library_that_the_tool_needs_goes_too() {
     let logger = fixture("cc", "agent/logger.c", &["-shared", "-fPIC"]);
     let tool = fixture("cc", "agent/logging_tool.c", &["-shared", "-fPIC", &logger]);

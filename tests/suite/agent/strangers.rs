@@ -3,6 +3,7 @@
 use std::fs;
 
 use super::{busy, row, session_file};
+use crate::capture::front_ends::through_library;
 use crate::capture::{author, capture, files_of, on, only};
 use crate::support::{Host, Launch, Rocm, wait_until};
 
@@ -28,6 +29,16 @@ fn one_that_has_spill_files_is_listed_and_can_be_ended() {
         host.finish().succeeds();
         assert_eq!((fs::read(&file).unwrap(), fs::exists(session_file(&host)).unwrap()), (contents, false));
     }
+}
+
+#[test]
+fn its_name_is_not_used_again() {
+    let rocm = Rocm::current();
+    let mut host = busy(&rocm, &[]);
+    abandon_capture(&mut host, &rocm);
+    on(&host, "detach").run().succeeds();
+    through_library(&host, &["ROCPROF_OUTPUT_FILE_NAME=theirs"]).stdout_has("_detach 0");
+    assert_eq!(host.directory.files(), ["theirs_1_results.db", "theirs_results.db"]);
 }
 
 #[test]

@@ -206,3 +206,15 @@ fn twenty_captures_of_which_half_are_killed() {
         }
     }
 }
+
+#[test]
+fn a_job_that_exits_while_its_first_database_is_written_waits_for_that() {
+    let Some(mut job) = Job::start() else { return };
+    job.rocinject(&["attach", "-d", "1500", "-o", "x"]).args(CALLS).run().succeeds();
+    job.work(20);
+    wait_until("the write has begun", || {
+        fs::metadata(job.directory.join("x_results.db")).is_ok_and(|database| database.len() > 0)
+    });
+    job.ends_well();
+    assert_eq!(everything_in(&job.directory), ["x_results.db"]);
+}
