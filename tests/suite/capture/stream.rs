@@ -16,7 +16,8 @@ pub fn unpacked(rocinject: &mut Command) -> (Outcome, TempDir) {
     let outcome = rocinject.stdout(writer).run();
     // The command still holds its end of the pipe.
     rocinject.stdout(std::process::Stdio::null());
-    assert_eq!(tar.wait().succeeds().stderr, "", "{outcome}");
+    let tar = tar.wait();
+    assert!(tar.status.success() && tar.stderr.is_empty(), "{tar}\n{outcome}");
     (outcome, directory)
 }
 

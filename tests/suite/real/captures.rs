@@ -44,8 +44,9 @@ fn a_series_is_streamed_with_its_manifests_and_leaves_nothing() {
     job.ask("spin");
     let directory = TempDir::shared();
     let options = "-d 1s --every 3s --count 2 --manifest --collect - --remove-originals --kernel-trace -f csv pftrace \
-        --perfetto-buffer-size 4096 --perfetto-buffer-fill-policy ring_buffer --output-directory";
-    let (outcome, ours) = unpacked(job.rocinject(&options.split_whitespace().collect::<Vec<_>>()).arg(&*directory));
+        --perfetto-buffer-size 4096 --perfetto-buffer-fill-policy ring_buffer";
+    let (outcome, ours) =
+        unpacked(job.rocinject(&["--output-directory", &directory.path("")]).args(options.split_whitespace()));
     outcome.succeeds();
     job.ask("rest");
     let ending_in = |ending| ours.files().into_iter().filter(move |name| name.ends_with(ending));
