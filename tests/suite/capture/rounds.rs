@@ -54,15 +54,16 @@ fn only_the_last_captures_stay_on_both_sides_with_all_that_was_there() {
 
 #[test]
 fn a_file_that_has_changed_is_not_ours_to_delete() {
-    let host = Host::with(&[]);
-    let gate = TempDir::shared();
+    let (mut host, gate) = (Host::with(&[]), TempDir::shared());
     let fifo = gate.fifo("gate");
     let arguments = format!("--every 10ms --count 2 --keep-last 1 --env STANDIN_OUTPUT_FIFO={fifo}");
     let mut series = capture(&host, &arguments).start();
+    host.expect("blocked");
     fs::write(&fifo, "").unwrap();
     series.expect_stdout("_results.db");
     let first = present(&host.directory).into_iter().find(|path| path.ends_with("_results.db")).unwrap();
     fs::write(&first, "edited").unwrap();
+    host.expect("blocked");
     fs::write(&fifo, "").unwrap();
     assert_eq!(series.wait().exits(3).stderr_has("it has changed").json()[2]["cause"], "remove_failed");
     assert_eq!(fs::read_to_string(first).unwrap(), "edited");
