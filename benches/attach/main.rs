@@ -14,12 +14,13 @@ mod footprint;
 mod latency;
 mod listing;
 mod measure;
+mod merge;
 mod recorder;
 mod report;
 
 use std::process::ExitCode;
 
-const ROWS: [(&str, fn()); 12] = [
+const ROWS: [(&str, fn()); 13] = [
     ("attach", latency::small_target),
     ("large", latency::large_targets),
     ("ranks", calls::ranks),
@@ -31,6 +32,7 @@ const ROWS: [(&str, fn()); 12] = [
     ("event", recorder::event),
     ("rate", recorder::rate),
     ("finish", recorder::finish),
+    ("merge", merge::nodes),
     ("hip", recorder::real_call),
 ];
 

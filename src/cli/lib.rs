@@ -10,6 +10,7 @@ extern crate std;
 
 mod args;
 mod capture;
+mod cluster;
 mod commands;
 mod record;
 mod report;
@@ -25,8 +26,9 @@ use rocinject_core::process::environment::Environment;
 use rocinject_core::sys::privilege;
 use rustix::process::{getegid, geteuid, getgid, getuid};
 
-use crate::args::Parsed;
+use crate::args::{Arguments, Parsed};
 use crate::report::console::{self, Console};
+use crate::report::exit::Exit;
 
 /// What the kernel handed to the program.
 pub struct Startup {
@@ -46,17 +48,32 @@ pub fn main(startup: &Startup) -> u8 {
         return report::fatal(&Console::new(false, startup.arguments.contains(&&b"--json"[..])), &error) as u8;
     }
     let ours = Environment::from_block(&startup.variables.join(&0)).unwrap_or_default();
-    let exit = match args::parse(&startup.arguments, &ours) {
+    let mut typed = startup.arguments.clone();
+    let uplink = match cluster::relay::interpose(&mut typed) {
+        Ok(uplink) => uplink,
+        Err(error) => return report::fatal(&Console::new(false, false), &error) as u8,
+    };
+    let exit = match args::parse(&typed, &ours) {
         Ok(Parsed::Print(text)) => console::print_text(&text),
-        Ok(Parsed::Do(arguments)) => {
-            let console = Console::of(&arguments);
-            let exit =
-                commands::execute(&arguments, &ours, &console).unwrap_or_else(|error| report::fatal(&console, &error));
+        Ok(Parsed::Do(mut arguments)) => {
+            let mut console = Console::of(&arguments);
+            console.uplink = uplink;
+            let exit = execute(&typed, &mut arguments, &ours, &console);
+            let exit = exit.unwrap_or_else(|error| report::fatal(&console, &error));
             console.settle(exit, !arguments.only_reports_progress())
         }
         Err(usage) => console::print_usage_error(&usage),
     };
     exit as u8
+}
+
+fn execute(typed: &[&[u8]], arguments: &mut Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
+    match &console.uplink {
+        Some(uplink) => uplink.adapt(arguments, console)?,
+        None if arguments.all_nodes => return cluster::head::run(&typed[1..], arguments, ours, console),
+        None => {}
+    }
+    commands::execute(arguments, ours, console)
 }
 
 fn lower_privilege() -> Result<()> {

@@ -11,8 +11,9 @@ use core::{fmt, slice};
 
 use linux_raw_sys::auxvec::{AT_PHDR, AT_PHNUM, AT_SECURE};
 use linux_raw_sys::elf_uapi::{Elf64_Phdr, PT_TLS};
-use linux_raw_sys::general::{__NR_arch_prctl, __NR_exit_group, ARCH_SET_FS};
+use linux_raw_sys::general::{__NR_arch_prctl, ARCH_SET_FS};
 use rocinject_cli::Startup;
+use rocinject_core::sys::exec::exit;
 use rocinject_core::sys::file::write_all;
 use rocinject_core::sys::stdio::STDERR;
 use rocinject_core::sys::syscall::syscall;
@@ -88,13 +89,6 @@ unsafe fn set_up_thread_storage(headers: &[Elf64_Phdr]) {
 
 fn complain(line: fmt::Arguments) {
     let _ = write_all(STDERR, format!("{line}\n").as_bytes());
-}
-
-fn exit(status: u8) -> ! {
-    loop {
-        // SAFETY: ending the process breaks no invariant.
-        let _ = unsafe { syscall(__NR_exit_group, [status.into(), 0, 0, 0, 0, 0]) };
-    }
 }
 
 /// Where each stand-in of `asm/libc.s` leads.

@@ -224,16 +224,62 @@ static void quit(char *status) {
     _exit(atoi(status));
 }
 
+static void set_time(char *nanoseconds) {
+    scale.takes = strtoull(nanoseconds, NULL, 10);
+}
+
+static void collective(char *nanoseconds) {
+    static struct kernel reduce = {"ncclDevKernel_Generic", 0, 0};
+    if (!reduce.id)
+        standin_load_kernel(&reduce);
+    reduce.takes = strtoull(nanoseconds, NULL, 10);
+    launch(&reduce);
+    hipStreamSynchronize();
+}
+
+static void obey(char *line);
+
+static void only_on(char *words) {
+    const char *ranks = strsep(&words, " "), *rank = getenv("SLURM_PROCID");
+    if (rank && strstr(ranks, rank))
+        obey(words);
+}
+
 static const struct {
     const char *name;
     void (*run)(char *argument);
 } commands[] = {
-    {"work", work},       {"spin", spin},           {"hang", hang},          {"rest", rest},
-    {"backlog", backlog}, {"calls", calls},         {"kernel", run_kernel},  {"mark", mark_once},
-    {"steps", steps},     {"ranges", ranges},       {"graph", graph},        {"fail", fail},
-    {"run", run},         {"events", count_events}, {"fork", fork_and_work}, {"exec", replace},
-    {"quit", quit},       {"sealed", sealed},
+    {"work", work},
+    {"spin", spin},
+    {"hang", hang},
+    {"rest", rest},
+    {"backlog", backlog},
+    {"calls", calls},
+    {"kernel", run_kernel},
+    {"mark", mark_once},
+    {"steps", steps},
+    {"ranges", ranges},
+    {"graph", graph},
+    {"fail", fail},
+    {"run", run},
+    {"events", count_events},
+    {"fork", fork_and_work},
+    {"exec", replace},
+    {"quit", quit},
+    {"sealed", sealed},
+    {"takes", set_time},
+    {"collective", collective},
+    {"on", only_on},
 };
+
+static void obey(char *line) {
+    const char *name = strsep(&line, " ");
+    size_t i = 0;
+    while (strcmp(name, commands[i].name) != 0)
+        if (++i == LENGTH(commands))
+            fatal("unknown command '%s'", name);
+    commands[i].run(line);
+}
 
 static void save_checkpoint(UNUSED int signal) {
     _exit(write(STDOUT_FILENO, "checkpoint\n", 11) != 11);
@@ -259,14 +305,8 @@ int main(int argc, char **argv) {
 
     char *line = NULL;
     for (size_t size; getline(&line, &size, stdin) > 0; say("ok")) {
-        char *argument = line;
         line[strcspn(line, "\n")] = '\0';
-        const char *name = strsep(&argument, " ");
-        size_t i = 0;
-        while (strcmp(name, commands[i].name) != 0)
-            if (++i == LENGTH(commands))
-                fatal("unknown command '%s'", name);
-        commands[i].run(argument);
+        obey(line);
     }
     say("done");
     return 0;

@@ -58,6 +58,6 @@ pub const EXAMPLES: &str = "  rocinject list
   rocinject launch -- python train.py
   rocinject --match vllm --kernel-trace --hip-trace -d 5s --output-directory /data/prof
   rocinject attach 1234 --kernel-trace; rocinject detach 1234 --collect - > prof.tar
-  srun --jobid=42 --overlap -N2 -n2 --ntasks-per-node=1 rocinject --ranks 0,4-7 -r -d 5000";
+  rocinject record --slurm-job 42 --all-nodes -d 5s";
 
 pub const EXIT_STATUS: &str = "0 success, 1 failure, 2 bad usage, 3 some processes failed and others worked.";

@@ -38,6 +38,7 @@ use crate::select::Selectors;
 pub struct Arguments {
     pub command: Command,
     pub selectors: Selectors,
+    pub all_nodes: bool,
     pub duration: Option<Time>,
     pub start_at: Option<Time>,
     pub timeout: Time,
@@ -150,7 +151,7 @@ fn applies(option: &Opt, command: Command) -> bool {
         (Effect::Own(IfAttached), _) => command == Command::Detach,
         (_, Command::Record | Command::Top | Command::Launch) => recorder::applies(option, command),
         (Effect::Own(Keep | Last | RingSize | StockTool | LibraryDirectory), _) => false,
-        (Effect::Own(Pid | Match | All | SlurmJob | Ranks | Children | Json | Verbose | Ignored), _) => true,
+        (Effect::Own(Pid | Match | All | AllNodes | SlurmJob | Ranks | Children | Json | Verbose | Ignored), _) => true,
         (_, Command::List) => false,
         (effect, Command::Detach) => matches!(effect, Effect::Own(Timeout | Collect | RemoveOriginals | Manifest)),
         (effect, Command::Attach) => {
@@ -219,6 +220,7 @@ impl Arguments {
             Own::Pid => self.selectors.pids.extend(values::pids(&value)?),
             Own::Match => self.selectors.texts.extend(filled("the text to match")?),
             Own::All => self.selectors.all = true,
+            Own::AllNodes => self.all_nodes = true,
             Own::Ranks => self.selectors.ranks.extend(values::ranks(&value)?),
             Own::Children => self.selectors.children = Some(values::lenient_bool(&value)),
             Own::Duration => self.duration = Some(values::duration(&value)?),
@@ -261,7 +263,11 @@ impl Arguments {
     /// `rocprof-attach`'s variables fill in for flags that were not given.
     fn inherit(&mut self, ours: &Environment) -> Usage<()> {
         let wanted = [
-            ("ROCPROF_ATTACH_PID", Own::Pid, self.selectors.is_empty() && self.command != Command::List),
+            (
+                "ROCPROF_ATTACH_PID",
+                Own::Pid,
+                self.selectors.is_empty() && self.command != Command::List && !self.all_nodes,
+            ),
             ("ROCPROF_ATTACH_DURATION", Own::Duration, self.duration.is_none() && self.command == Command::Run),
             ("ROCPROF_ATTACH_CHILDREN", Own::Children, self.selectors.children.is_none()),
         ];
@@ -286,7 +292,10 @@ impl Arguments {
             }
             _ => {}
         }
-        if selectors.is_empty() && !is_bare_list {
+        if self.all_nodes {
+            crate::cluster::check(self, ours)?;
+        }
+        if self.selectors.is_empty() && !is_bare_list {
             return Err("no process is selected: give -p PID, --match TEXT, --slurm-job JOB or --all".into());
         }
         if self.send_tool && self.tool.is_none() {

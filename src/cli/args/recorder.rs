@@ -15,7 +15,7 @@ pub fn applies(option: &Opt, command: Command) -> bool {
     use Own::*;
     match (option.effect, command) {
         (effect, Command::Launch) => matches!(effect, Effect::Own(StockTool | LibraryDirectory)),
-        (Effect::Own(Pid | Match | All | SlurmJob | Ranks | Children | Json | Verbose), _) => true,
+        (Effect::Own(Pid | Match | All | AllNodes | SlurmJob | Ranks | Children | Json | Verbose), _) => true,
         (Effect::Own(Duration | StartAt | Timeout | RingSize) | MANGLED, _) => true,
         (Effect::Own(Keep | Last | DryRun) | TRACE_FILE, _) => command == Command::Record,
         _ => is_trace(option),

@@ -42,7 +42,7 @@ pub fn launch(arguments: &Arguments, ours: &Environment, console: &Console) -> R
     for (name, value) in settings(&path, *stock_tool, ours) {
         variables.set(name, &value)?;
     }
-    Err(run(words, &variables))
+    Err(become_program(words, &variables))
 }
 
 fn settings(library: &[u8], stock_tool: bool, ours: &Environment) -> Vec<(&'static str, Vec<u8>)> {
@@ -73,7 +73,7 @@ fn settings(library: &[u8], stock_tool: bool, ours: &Environment) -> Vec<(&'stat
 }
 
 /// Looks for the program as a shell does. Returns only if it cannot be run.
-fn run(words: &[Vec<u8>], variables: &Environment) -> Error {
+pub fn become_program(words: &[Vec<u8>], variables: &Environment) -> Error {
     let string = |parts: &[&[u8]]| CString::new(parts.concat()).expect("the kernel gave us C strings");
     let arguments: Vec<_> = words.iter().map(|word| string(&[word])).collect();
     let entries: Vec<_> = variables.iter().map(|(name, value)| string(&[name, b"=", value])).collect();

@@ -30,6 +30,9 @@ use crate::report::outcome::File;
 use crate::select::description::Description;
 use crate::time::Utc;
 
+/// A row of the table.
+pub type Cells = [String; 9];
+
 struct Entry {
     pid: Pid,
     status: Status,
@@ -134,7 +137,7 @@ impl Entry {
             .finish()
     }
 
-    fn cells(&self) -> [String; 9] {
+    fn cells(&self) -> Cells {
         let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
         let shown = |text: &Option<Vec<u8>>| text.as_deref().map(|text| Shown(text).to_string());
         let step = shown(&self.description.step).map(|step| format!(".{step}")).unwrap_or_default();
@@ -171,15 +174,27 @@ fn files_of(target: &Inspection, console: &Console) -> Option<Vec<File>> {
     Some(location.files().ok()?.into_iter().map(file).collect())
 }
 
-fn print_table(rows: &[Entry], console: &Console) {
+/// Each row comes with its host.
+pub fn print_rows(rows: &[(&str, &Cells)], shows_hosts: bool, console: &Console) {
     let heading = ["PID", "NSPID", "USER", "RANK", "JOB", "STATE", "RECORD", "ROCM", "TITLE"].map(String::from);
-    let table: Vec<_> = [heading].into_iter().chain(rows.iter().map(Entry::cells)).collect();
+    let mut table: Vec<Vec<&str>> = Vec::new();
+    for (host, cells) in rows.first().map(|_| ("HOST", &heading)).iter().chain(rows) {
+        table.push(shows_hosts.then_some(*host).into_iter().chain(cells.iter().map(String::as_str)).collect());
+    }
+    let width = |column: usize| table.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max();
+    let widths: Vec<_> = (0..).map_while(width).collect();
     // The last column is not padded.
-    let widths: [usize; 8] =
-        core::array::from_fn(|column| table.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    for [cells @ .., title] in &table {
-        let pad = |(cell, width): (&String, usize)| format!("{cell}{}", " ".repeat(width + 2 - cell.chars().count()));
-        console.out(format_args!("{}{title}", cells.iter().zip(widths).map(pad).collect::<String>()));
+    for (title, cells) in table.iter().filter_map(|row| row.split_last()) {
+        let pad = |(cell, width): (&&str, &usize)| format!("{cell}{}", " ".repeat(width + 2 - cell.chars().count()));
+        console.out(format_args!("{}{title}", cells.iter().zip(&widths).map(pad).collect::<String>()));
+    }
+}
+
+fn print_table(rows: &[Entry], console: &Console) {
+    let cells: Vec<_> = rows.iter().map(Entry::cells).collect();
+    match &console.uplink {
+        Some(uplink) => cells.iter().for_each(|cells| uplink.cells(cells)),
+        None => print_rows(&cells.iter().map(|cells| ("", cells)).collect::<Vec<_>>(), false, console),
     }
     for row in rows {
         if let (Some(files), Some(end)) = (&row.unreported, row.ends_at) {

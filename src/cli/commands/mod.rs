@@ -14,7 +14,10 @@ use rocinject_core::process::check_proc;
 use rocinject_core::process::environment::Environment;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-pub use self::launch::Launch;
+pub use self::launch::{Launch, become_program};
+pub use self::list::{Cells, print_rows};
+pub use self::record::present;
+pub use self::top::{has_lost_reader, show, show_last};
 use crate::args::Arguments;
 use crate::args::commands::Command;
 use crate::report::console::Console;
@@ -33,8 +36,12 @@ pub fn execute(arguments: &Arguments, ours: &Environment, console: &Console) -> 
         Command::Help => unreachable!("the parser answers it"),
     };
     check_proc()?;
-    // More descriptors let more calls run at once.
+    raise_file_limit();
+    command(arguments, ours, console)
+}
+
+/// More descriptors let more calls, or more steps, run at once.
+pub fn raise_file_limit() {
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-    command(arguments, ours, console)
 }

@@ -11,10 +11,13 @@ use rocinject_core::process::environment::Environment;
 use rocinject_core::sys::clock::{self, Time};
 
 use crate::args::Arguments;
+use crate::cluster::uplink::Uplink;
+use crate::record::compare::Comparison;
 use crate::record::feed::{Feed, Role};
 use crate::record::output::Output;
 use crate::record::reach::{self, Need};
 use crate::record::run::{self, Run};
+use crate::record::totals::Summary;
 use crate::record::trace::Trace;
 use crate::record::{objects, tables};
 use crate::report::console::Console;
@@ -32,13 +35,17 @@ pub fn record(arguments: &Arguments, ours: &Environment, console: &Console) -> R
         return Ok(report::finish(reach::rehearse(selected, console)?, console));
     }
     // Before any target is touched.
-    let output = if wish.keeps { None } else { Output::open(wish.file.as_deref(), console)? };
+    let output =
+        if wish.keeps || console.uplink.is_some() { None } else { Output::open(wish.file.as_deref(), console)? };
     let open = || {
         console.catch_signals()?;
         if wish.reads_last {
             let links = reach::links(selected, Need::Running, arguments, console)?;
             let mut run = Run::new(links, console, |link| Feed::join(link, Role::Visitor, wish.demangles));
             let origin = run.each_feed().map(|feed| feed.started()).min();
+            if let (Some(uplink), Some(origin)) = (&console.uplink, origin) {
+                uplink.await_start(origin, console)?;
+            }
             return Ok((run, origin.unwrap_or_default()));
         }
         let links = reach::links(selected, Need::AtRest, arguments, console)?;
@@ -81,7 +88,11 @@ fn read(mut run: Run, mut trace: Option<Trace>, arguments: &Arguments, console: 
     let how_long =
         arguments.duration.map_or("until Ctrl-C".into(), |Time(length)| format!("for {}", tables::time(length)));
     console.without_waiting(|| {
-        while run.turn(&mut |process, who, span| trace.iter_mut().for_each(|trace| trace.add(process, who, span))) {
+        while run.turn(&mut |process, who, span| match &console.uplink {
+            Some(uplink) => uplink.span(who, span),
+            None => trace.iter_mut().for_each(|trace| trace.add(process, who, span)),
+        }) {
+            console.uplink.iter().for_each(Uplink::flush);
             if !wish.reads_last {
                 run.announce(wish.domains, &how_long);
             }
@@ -100,21 +111,33 @@ fn read(mut run: Run, mut trace: Option<Trace>, arguments: &Arguments, console: 
     });
     let path = written.as_ref().ok().and_then(Option::as_deref);
 
-    let mut lines = tables::lines(&summaries().map(|(_, summary)| summary).collect::<Vec<_>>(), ROWS);
-    if let Some(path) = path.filter(|path| !matches!(*path, b"-" | b"/dev/null")) {
-        lines.extend([String::new(), format!("Wrote {}, which ui.perfetto.dev opens", Shown(path))]);
-    }
-    let text: String = lines.into_iter().map(|line| line + "\n").collect();
-    if wish.file.as_deref() == Some(b"-") {
-        console.aside(&text)
-    } else {
-        console.prompt(&text)
+    let all: Vec<_> = summaries().map(|(_, summary)| summary).collect();
+    match &console.uplink {
+        Some(uplink) => uplink.summaries(&all),
+        None => present(&all, None, path, arguments, console),
     }
     for (_, summary) in summaries().filter(|(_, summary)| summary.dropped > 0) {
         let why = if wish.reads_last { "the ring holds only the latest" } else { "a larger --ring-size may help" };
         console.say(Level::Warning, summary.who.pid, format_args!("{} events were dropped; {why}", summary.dropped));
     }
-    let fields = |summary: &_| objects::fields(summary).text("trace", path);
+    // The head adds the fields, since only it knows the other ranks.
+    let has_fields = console.json && console.uplink.is_none();
+    let comparison = Comparison::of(if has_fields { &all } else { &[] });
+    let compared: Vec<_> = all.iter().map(|summary| (summary.who.pid, comparison.fields(summary))).collect();
+    let fields = |summary: &Summary| match compared.iter().find(|(pid, _)| has_fields && *pid == summary.who.pid) {
+        Some((_, compared)) => objects::fields(summary).text("trace", path).and(compared),
+        None => Object::default(),
+    };
     let exit = run::report(ends, console, fields);
     written.map_or_else(|error| report::fatal(console, &error), |_| exit)
+}
+
+/// Prints the tables, then `note`, then where the trace is.
+pub fn present(all: &[&Summary], note: Option<String>, trace: Option<&[u8]>, arguments: &Arguments, console: &Console) {
+    let mut lines = tables::lines(all, &Comparison::of(all), ROWS);
+    let file = trace.filter(|path| !matches!(*path, b"-" | b"/dev/null"));
+    let wrote = file.map(|path| format!("Wrote {}, which ui.perfetto.dev opens", Shown(path)));
+    lines.extend((note.is_some() || wrote.is_some()).then(String::new).into_iter().chain(note).chain(wrote));
+    let text: String = lines.into_iter().map(|line| line + "\n").collect();
+    if arguments.recording.file.as_deref() == Some(b"-") { console.aside(&text) } else { console.prompt(&text) }
 }

@@ -15,6 +15,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::termios::tcgetwinsize;
 
 use crate::args::Arguments;
+use crate::record::compare::Comparison;
 use crate::record::feed::{Feed, Role};
 use crate::record::reach::{self, Need};
 use crate::record::run::{self, Run};
@@ -64,11 +65,15 @@ pub fn top(arguments: &Arguments, ours: &Environment, console: &Console) -> Resu
     });
     let ends = run.finish();
     let last: Vec<_> = ends.iter().filter_map(|row| row.state.as_ref().ok()?.0.as_ref()).collect();
+    show_last(&last, console);
+    Ok(run::report(ends, console, objects::fields))
+}
+
+pub fn show_last(summaries: &[&Summary], console: &Console) {
     // After Ctrl-C, the screen that the user stopped at is the one that they want.
     if console.caught().is_none() || screen().is_none() {
-        show(&last, console);
+        show(summaries, console);
     }
-    Ok(run::report(ends, console, objects::fields))
 }
 
 /// Its rows and columns, if standard output is a terminal.
@@ -77,16 +82,20 @@ fn screen() -> Option<(usize, usize)> {
     Some(if size.ws_row == 0 || size.ws_col == 0 { (24, 80) } else { (size.ws_row.into(), size.ws_col.into()) })
 }
 
-fn has_lost_reader() -> bool {
+pub fn has_lost_reader() -> bool {
     let mut sources = [PollFd::from_borrowed_fd(STDOUT, PollFlags::empty())];
     poll(&mut sources, Some(&Default::default())) == Ok(1)
 }
 
-fn show(summaries: &[&Summary], console: &Console) {
+pub fn show(summaries: &[&Summary], console: &Console) {
+    if let Some(uplink) = &console.uplink {
+        return uplink.summaries(summaries);
+    }
     if console.json || summaries.is_empty() {
         return;
     }
-    let lines = |rows| [alloc::vec![format!("{}", Utc(clock::wall()))], tables::lines(summaries, rows)].concat();
+    let (now, comparison) = (format!("{}", Utc(clock::wall())), Comparison::of(summaries));
+    let lines = |rows| [alloc::vec![now.clone()], tables::lines(summaries, &comparison, rows)].concat();
     let Some((height, width)) = screen() else {
         return console.prompt(&(lines(ROWS).join("\n") + "\n\n"));
     };

@@ -62,7 +62,7 @@ impl Feed {
         let Description { title, rank, .. } = Description::of(&link.process);
         let is_event_timed = header.way == Way::Late;
         Ok(Self {
-            who: Who { pid: link.process.pid, rank, title, is_event_timed, domains: 0 },
+            who: Who { pid: link.process.pid, rank, title, is_event_timed, domains: 0, remote: None },
             link,
             role,
             state: State::Over(None),

@@ -7,13 +7,16 @@
 //! run        serve every feed from one loop
 //! totals     add the spans up, in bounded memory              -> a summary for each process
 //! trace      write the spans as they come
+//! compare    find the rank that is slow; `hang` finds the one that is stuck
 //! tables     summaries for people; `objects` has them for programs
 //! ```
 //!
 //! Spans and summaries are in Unix time and refer to nothing in a target, so they can come from any node.
 
 mod busy;
+pub mod compare;
 pub mod feed;
+mod hang;
 pub mod library;
 mod names;
 pub mod objects;
@@ -26,3 +29,20 @@ pub mod tables;
 pub mod totals;
 pub mod trace;
 pub mod wish;
+
+use alloc::vec::Vec;
+
+use self::totals::Summary;
+
+/// A stable sort, which shares one copy of the sorting code among all types.
+fn ordered<T>(items: Vec<T>, key: impl Fn(&T) -> u64) -> Vec<T> {
+    let mut order: Vec<_> = items.iter().map(key).zip(0usize..).collect();
+    order.sort_unstable();
+    let mut items: Vec<_> = items.into_iter().map(Some).collect();
+    order.into_iter().filter_map(|(_, index)| items[index].take()).collect()
+}
+
+/// Those with no rank come last, as they were.
+fn by_rank<'s>(summaries: &[&'s Summary]) -> Vec<&'s Summary> {
+    ordered(summaries.into(), |summary| summary.who.rank.unwrap_or(u64::MAX))
+}

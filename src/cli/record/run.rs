@@ -35,8 +35,10 @@ pub struct Run<'a> {
 
 /// What the arguments ask of each recorder, once it is nearly time.
 pub fn request(arguments: &Arguments, console: &Console) -> Result<Request> {
-    let (wish, start) = (&arguments.recording, arguments.start_at.unwrap_or_default());
-    if clock::wall() + LEAD < start {
+    let common = console.uplink.as_ref().map(|uplink| uplink.await_start(Time::ZERO, console)).transpose()?;
+    let start_at = common.or(arguments.start_at);
+    let (wish, start) = (&arguments.recording, start_at.unwrap_or_default());
+    if clock::wall() + LEAD < start && common.is_none() {
         console.err(format_args!("waiting until {}", Utc(start)));
     }
     while clock::wall() + LEAD < start && console.interrupts() == 0 {
@@ -46,7 +48,7 @@ pub fn request(arguments: &Arguments, console: &Console) -> Result<Request> {
         bail!(Interrupted, "interrupted before the recording began");
     }
     let mut duration = arguments.duration.unwrap_or(Time::MAX);
-    if let Some(late) = arguments.start_at.map(|start| clock::wall() - start).filter(|&late| late > Time::ZERO) {
+    if let Some(late) = start_at.map(|start| clock::wall() - start).filter(|&late| late > Time::ZERO) {
         if late >= duration {
             return Err(error!(TooLate, "the window that began at {} is over", Utc(start)));
         }
@@ -113,7 +115,9 @@ impl<'a> Run<'a> {
             }
             count += 1;
         }
-        if count > 0 {
+        if let Some(uplink) = &console.uplink {
+            uplink.recording(count);
+        } else if count > 0 {
             console.remark(format_args!("recording {count} process{} {how_long}", if count == 1 { "" } else { "es" }));
         }
         self.has_announced = true;

@@ -1,5 +1,6 @@
 //! An event once it has left its process.
 
+use alloc::format;
 use alloc::rc::Rc;
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -33,6 +34,35 @@ pub struct Who {
     pub is_event_timed: bool,
     /// What is being recorded in it.
     pub domains: u64,
+    /// `None` if it is on this machine.
+    pub remote: Option<Remote>,
+}
+
+#[derive(Clone)]
+pub struct Remote {
+    pub host: Rc<str>,
+    /// Counts from 1 over all nodes, whose PIDs may be the same.
+    pub number: usize,
+}
+
+impl Who {
+    /// Tells it from every other process of a recording.
+    pub fn number(&self) -> usize {
+        self.remote.as_ref().map_or(self.pid.as_raw_pid() as usize, |remote| remote.number)
+    }
+
+    pub fn label(&self) -> String {
+        self.rank.map_or_else(|| self.place(), |rank| format!("rank {rank}"))
+    }
+
+    pub fn in_full(&self) -> String {
+        self.rank.map_or_else(|| self.place(), |rank| format!("rank {rank} ({})", self.place()))
+    }
+
+    fn place(&self) -> String {
+        let host = self.remote.as_ref().map(|remote| format!(" on {}", remote.host));
+        format!("PID {}{}", self.pid, host.unwrap_or_default())
+    }
 }
 
 /// What a domain is called in every output.

@@ -7,17 +7,24 @@ use alloc::vec::Vec;
 use rocinject_core::buffer::text::Shown;
 use rocinject_core::recorder::format::Domain;
 
+use super::compare::{self, Comparison};
 use super::span::{Span, Who, kind};
 use super::totals::{Rows, Summary, Table, Total};
 
+/// With more processes than this, the tables that have rows for each are cut like the others.
+const MANY: usize = 32;
+
 /// The lines of every table, with at most `limit` rows in each, or for each process.
-pub fn lines(summaries: &[&Summary], limit: usize) -> Vec<String> {
+pub fn lines(summaries: &[&Summary], comparison: &Comparison, limit: usize) -> Vec<String> {
+    let summaries = &super::by_rank(summaries);
     let totals = Table::ALL.map(|table| totals(summaries, table, limit));
-    let sections = [processes(summaries)].into_iter().chain(totals).chain([unfinished(summaries, limit)]);
+    let sections = [processes(summaries, limit)].into_iter().chain(totals);
+    let sections = sections.chain([unfinished(summaries, limit), comparison.lines(limit)]);
     sections.filter(|lines| !lines.is_empty()).collect::<Vec<_>>().join(&String::new())
 }
 
-fn processes(summaries: &[&Summary]) -> Vec<String> {
+fn processes(summaries: &[&Summary], limit: usize) -> Vec<String> {
+    let is_compared = summaries.len() > 1;
     let row = |summary: &&Summary| {
         let busy = |(gpu, time)| format!("GPU {gpu} {}", percent(time, summary.length()));
         let gpus: Vec<_> = summary.totals.gpus.iter().map(|(gpu, busy)| (gpu, busy.total())).map(busy).collect();
@@ -25,10 +32,23 @@ fn processes(summaries: &[&Summary]) -> Vec<String> {
         let mut busy = if gpus.is_empty() { idle.into() } else { gpus.join(", ") };
         busy += if summary.who.is_event_timed && !gpus.is_empty() { " by HIP events" } else { "" };
         busy += if summary.has_exited { " (exited)" } else { "" };
-        let ([pid, rank], events) = (who(&summary.who), summary.totals.events.to_string());
-        [pid, rank, time(summary.length()), events, summary.dropped.to_string(), busy].into()
+        let mut cells = who(&summary.who);
+        cells.extend([time(summary.length()), summary.totals.events.to_string(), summary.dropped.to_string()]);
+        if is_compared {
+            cells.extend([compare::compute(summary), compare::collectives(summary)].map(time));
+        }
+        cells.push(busy);
+        cells
     };
-    align(&["PID", "RANK", "WINDOW", "EVENTS", "DROPPED", "BUSY"], summaries.iter().map(row).collect())
+    let compared: &[_] = if is_compared { &["COMPUTE", "COLLECTIVES"] } else { &[] };
+    let heading = [who_heading(summaries), &["WINDOW", "EVENTS", "DROPPED"], compared, &["BUSY"]].concat();
+    if summaries.len() <= MANY {
+        return align(&heading, summaries.iter().map(row).collect());
+    }
+    let busiest = super::ordered(summaries.into(), |summary| !compare::compute(summary));
+    let mut lines = align(&heading, busiest.iter().take(limit).map(row).collect());
+    lines.extend(rest(summaries.len().saturating_sub(limit)).map(|rest| rest + ", with no more compute time"));
+    lines
 }
 
 fn totals(summaries: &[&Summary], table: Table, limit: usize) -> Vec<String> {
@@ -68,17 +88,20 @@ fn unfinished(summaries: &[&Summary], limit: usize) -> Vec<String> {
             if waits || shown.len() == limit { left_out += 1 } else { shown.push(span) }
         }
         rows.extend(shown.into_iter().map(|span| {
-            let ([pid, rank], event) = (who(&summary.who), &span.event);
+            let event = &span.event;
             let place = if event.domain.is_on_gpu() {
                 format!("GPU {}", event.gpu)
             } else {
                 format!("thread {}", event.thread)
             };
             let what = format!("{} {}", kind(event.domain), Shown(&span.name.text));
-            [pid, rank, time(summary.age(span)), place, what].into()
+            [who(&summary.who), [time(summary.age(span)), place, what].into()].concat()
         }));
+        if summaries.len() > MANY && rows.len() > limit {
+            left_out += rows.drain(limit..).count();
+        }
     }
-    let mut lines = align(&["PID", "RANK", "AGE", "ON", "NOT ENDED"], rows);
+    let mut lines = align(&[who_heading(summaries), &["AGE", "ON", "NOT ENDED"]].concat(), rows);
     lines.extend(rest(left_out));
     if summaries.iter().any(|summary| summary.untracked > 0) {
         lines.push("More may not have ended: too much was under way to keep track of.".into());
@@ -86,16 +109,25 @@ fn unfinished(summaries: &[&Summary], limit: usize) -> Vec<String> {
     lines
 }
 
-fn who(who: &Who) -> [String; 2] {
-    [who.pid.to_string(), who.rank.map_or("-".into(), |rank| rank.to_string())]
+fn who_heading(summaries: &[&Summary]) -> &'static [&'static str] {
+    if summaries.iter().any(|summary| summary.who.remote.is_some()) {
+        &["HOST", "PID", "RANK"]
+    } else {
+        &["PID", "RANK"]
+    }
 }
 
-fn rest(count: usize) -> Option<String> {
+fn who(who: &Who) -> Vec<String> {
+    let host = who.remote.as_ref().map(|remote| remote.host.to_string());
+    host.into_iter().chain([who.pid.to_string(), who.rank.map_or("-".into(), |rank| rank.to_string())]).collect()
+}
+
+pub fn rest(count: usize) -> Option<String> {
     (count > 0).then(|| format!("and {count} more"))
 }
 
 /// Every column is set right but the last, which is text of any length.
-fn align(heading: &[&str], rows: Vec<Vec<String>>) -> Vec<String> {
+pub fn align(heading: &[&str], rows: Vec<Vec<String>>) -> Vec<String> {
     if rows.is_empty() {
         return Vec::new();
     }
@@ -108,7 +140,7 @@ fn align(heading: &[&str], rows: Vec<Vec<String>>) -> Vec<String> {
     table.iter().map(line).collect()
 }
 
-fn percent(part: u64, whole: u64) -> String {
+pub fn percent(part: u64, whole: u64) -> String {
     let tenths = (u128::from(part) * 1000 + u128::from(whole / 2)) / u128::from(whole.max(1));
     format!("{}.{}%", tenths / 10, tenths % 10)
 }

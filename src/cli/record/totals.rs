@@ -68,7 +68,7 @@ impl Rows {
                 self.by_digest.entry(more.name.digest).or_insert(blank(more.name.clone()))
             }
         };
-        row.count += more.count;
+        row.count = row.count.saturating_add(more.count);
         row.time = row.time.saturating_add(more.time);
         row.longest = row.longest.max(more.longest);
         row.bytes = row.bytes.saturating_add(more.bytes);
@@ -97,6 +97,8 @@ pub struct Totals {
     pub gpus: BTreeMap<u16, Busy>,
     /// From the first end, or the first start of a kernel, to the last end.
     pub extent: Option<Range<u64>>,
+    /// The kernel that ended last.
+    pub last: Option<Span>,
 }
 
 impl Totals {
@@ -109,6 +111,9 @@ impl Totals {
         if event.domain == Domain::Kernel {
             self.gpus.entry(event.gpu).or_default().add(event.start, event.end);
             first = event.start;
+            if self.last.as_ref().is_none_or(|last| last.event.end <= event.end) {
+                self.last = Some(Span { event: *event, name: name.clone() });
+            }
         }
         let extent = self.extent.get_or_insert(first..event.end);
         *extent = extent.start.min(first)..extent.end.max(event.end);
@@ -117,6 +122,10 @@ impl Totals {
 
     pub fn table(&self, table: Table) -> &Rows {
         &self.tables[table as usize]
+    }
+
+    pub fn table_mut(&mut self, table: Table) -> &mut Rows {
+        &mut self.tables[table as usize]
     }
 }
 

@@ -23,13 +23,22 @@ const FIRST_TRACK: u64 = 1 << 23;
 const MAX_LANES: usize = 64;
 /// Queues that come and go are forgotten beyond this many, and get new tracks if they return.
 const MAX_PLACES: usize = 1 << 14;
+/// So many more for each process.
+const PLACES_EACH: usize = 64;
 
 /// Where spans that are not on a thread belong.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Place {
-    Queue { gpu: u16, queue: u32 },
-    Copies { gpu: u16 },
+    Queue {
+        gpu: u16,
+        queue: u32,
+    },
+    Copies {
+        gpu: u16,
+    },
     Ranges,
+    /// A thread on another node, whose id may be in use on a third.
+    Thread(u32),
 }
 
 struct Lanes {
@@ -77,7 +86,8 @@ impl<'a> Trace<'a> {
             let id = self.arrows;
             // The GPU's clock can be a little behind, and a viewer drops an arrow that points back.
             let arrival = event.start.max(event.launched).min(event.end);
-            for (phase, track, time) in [("s", event.thread.into(), event.launched), ("f", track, arrival)] {
+            let thread = self.thread(process, who, event);
+            for (phase, track, time) in [("s", thread, event.launched), ("f", track, arrival)] {
                 self.begin(phase, who, track, time);
                 self.text(r#","name":"launch","cat":"launch","bp":"e","id":"#).number(id).text("}");
             }
@@ -93,7 +103,8 @@ impl<'a> Trace<'a> {
             // Nobody knows whether work on the GPU has started, so it is shown where it was queued.
             let (phase, end) = if event.domain.is_on_gpu() { ("i", event.start) } else { ("X", summary.window.end) };
             let span = Span { event: Event { end: end.max(event.start), ..*event }, name: name.clone() };
-            let track = if phase == "i" { event.thread.into() } else { self.track(process, who, &span.event) };
+            let track =
+                if phase == "i" { self.thread(process, who, event) } else { self.track(process, who, &span.event) };
             self.span(phase, who, track, &span, r#""unfinished":true"#);
             self.flush_if_full();
         }
@@ -122,7 +133,8 @@ impl<'a> Trace<'a> {
             return;
         }
         let rank = who.rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default();
-        let name = [rank.as_bytes(), &who.title, b" on ", hostname().as_bytes()].concat();
+        let host = who.remote.as_ref().map_or_else(hostname, |remote| format!("{}, PID {}", remote.host, who.pid));
+        let name = [rank.as_bytes(), &who.title, b" on ", host.as_bytes()].concat();
         self.metadata("process_name", who, 0, &format!(r#""name":{}"#, quote(&name)));
         self.named.insert(process);
         if let Some(rank) = who.rank {
@@ -135,9 +147,20 @@ impl<'a> Trace<'a> {
             Domain::Kernel => Place::Queue { gpu: event.gpu, queue: event.queue },
             Domain::Copy => Place::Copies { gpu: event.gpu },
             Domain::Marker if event.detail[0] == Shape::Free as u64 => Place::Ranges,
-            _ => return event.thread.into(),
+            _ => return self.thread(process, who, event),
         };
-        if self.places.len() > MAX_PLACES {
+        self.lane(process, who, place, event)
+    }
+
+    fn thread(&mut self, process: usize, who: &Who, event: &Event) -> u64 {
+        // With no length it always finds the first lane free: a thread's spans nest.
+        let lane =
+            |trace: &mut Self| trace.lane(process, who, Place::Thread(event.thread), &Event { end: 0, ..*event });
+        if who.remote.is_some() { lane(self) } else { event.thread.into() }
+    }
+
+    fn lane(&mut self, process: usize, who: &Who, place: Place, event: &Event) -> u64 {
+        if self.places.len() > MAX_PLACES + PLACES_EACH * self.named.len() {
             self.places.clear();
         }
         let Lanes { title, lanes } = self.places.entry((process, place)).or_insert_with(|| {
@@ -150,6 +173,7 @@ impl<'a> Trace<'a> {
                 }
                 Place::Copies { gpu } => format!("GPU {gpu} copies"),
                 Place::Ranges => "Ranges".into(),
+                Place::Thread(thread) => format!("thread {thread}"),
             };
             Lanes { title, lanes: Vec::new() }
         });
@@ -200,7 +224,7 @@ impl<'a> Trace<'a> {
 
     fn begin(&mut self, phase: &str, who: &Who, track: u64, time: u64) {
         self.text(if self.named.is_empty() { "\n{\"ph\":\"" } else { ",\n{\"ph\":\"" }).text(phase);
-        self.text(r#"","pid":"#).number(who.pid.as_raw_pid() as u64).text(r#","tid":"#).number(track);
+        self.text(r#"","pid":"#).number(who.number() as u64).text(r#","tid":"#).number(track);
         let time = time.saturating_sub(self.origin);
         self.text(r#","ts":"#).micros(time);
     }

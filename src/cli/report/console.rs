@@ -23,6 +23,7 @@ use rustix::termios::isatty;
 use super::exit::Exit;
 use super::outbox::Outbox;
 use crate::args::{Arguments, spelling};
+use crate::cluster::uplink::Uplink;
 
 /// How long a reader may hold us up once a signal has asked us to finish.
 const READER_GRACE: Time = Time::from_secs(2);
@@ -37,6 +38,8 @@ pub struct Console {
     is_quiet: bool,
     /// Whether that includes the lines of [`Self::out`].
     hides_lines: bool,
+    /// Where results go instead, on a node of `--all-nodes`.
+    pub uplink: Option<Uplink>,
     out: RefCell<Outbox>,
     err: RefCell<Outbox>,
     /// False while a target depends on us. Messages are then kept until their reader has room.
@@ -85,6 +88,7 @@ impl Console {
             carries_data: json,
             is_quiet: false,
             hides_lines: false,
+            uplink: None,
             out: Outbox::new(STDOUT).into(),
             err: Outbox::new(STDERR).into(),
             may_wait: Cell::new(true),

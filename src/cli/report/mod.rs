@@ -26,11 +26,11 @@ pub fn hostname() -> String {
 
 /// The fields that every object starts with.
 pub fn object(pid: Option<Pid>, rank: Option<u64>, outcome: &str) -> Object {
-    Object::default()
-        .number("pid", pid)
-        .text("host", Some(hostname()))
-        .number("rank", rank)
-        .text("outcome", Some(outcome))
+    object_on(&hostname(), pid, rank, outcome)
+}
+
+pub fn object_on(host: &str, pid: Option<Pid>, rank: Option<u64>, outcome: &str) -> Object {
+    Object::default().number("pid", pid).text("host", Some(host)).number("rank", rank).text("outcome", Some(outcome))
 }
 
 /// Reports an error that concerns no one process.
@@ -74,7 +74,10 @@ pub fn tally(
 ) -> Option<Exit> {
     let mut outcomes = Vec::new();
     for Row { pid, rank, state } in rows {
-        let (outcome, more) = (state.unwrap_or_else(|early| *early), more(pid));
+        let (mut outcome, more) = (state.unwrap_or_else(|early| *early), more(pid));
+        if let Some(uplink) = &console.uplink {
+            outcome = uplink.collect(pid, outcome, console);
+        }
         if console.json {
             let object = json(object(Some(pid), rank, outcome.name()), &outcome).and(&more);
             console.object(object.texts("warnings", console.warnings(pid)).finish());

@@ -113,7 +113,10 @@ impl Selectors {
             if !self.is_elsewhere(in_job.iter().map(|(_, description)| description), ours) {
                 return Err(nothing_matches(&seen));
             }
-            console.err(format_args!("none of the wanted ranks is on this node"));
+            match &console.uplink {
+                Some(uplink) => uplink.idle(),
+                None => console.err(format_args!("none of the wanted ranks is on this node")),
+            }
         }
         Ok(Selection { targets: chosen, missing: missing::find(self, &in_job, &titled) })
     }
@@ -157,6 +160,7 @@ impl Selectors {
         let number = |name| decimal(ours.get(name)?);
         if let (Some(_), Some(step), Some(job)) = (&self.job, number("SLURM_STEP_NUM_NODES"), job_nodes)
             && step < job
+            && console.uplink.is_none()
         {
             console.err(format_args!(
                 "warning: this step runs on {step} of the job's {job} nodes; give srun -N{job} -n{job} --ntasks-per-node=1 to reach every rank"

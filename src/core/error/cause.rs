@@ -133,6 +133,11 @@ causes! {
     NoLibraryPlace "no_library_place" "Give a --library-directory that every process of the job can read"
     LaunchFailed "launch_failed" "Give a program that is on the PATH, or its path"
 
+    // A whole job.
+    SlurmFailed "slurm_failed" "Give the number of a running job, as `squeue --me --format=%A` shows it, where \
+        Slurm's commands are on the PATH"
+    NodeFailed "node_failed" "See what srun said of it, and `sinfo -R`"
+
     // The call.
     RocmError "rocm_error" "The target's standard error may say more"
     Timeout "timeout" "See the outcome with `rocinject list`, and end a capture with `rocinject detach`"

@@ -23,7 +23,7 @@ const EDITS: [(&str, &str); 5] = [
 ];
 
 #[derive(PartialEq)]
-enum Place {
+pub enum Place {
     Local,
     Container,
     Cluster,
@@ -31,7 +31,7 @@ enum Place {
 }
 
 /// The blocks of code, fenced or indented, that run rocinject in `place`.
-fn blocks(place: Place) -> Vec<String> {
+pub fn blocks(place: Place) -> Vec<String> {
     let mut blocks = Vec::new();
     for page in PAGES.map(|page| fs::read_to_string(format!("{CHECKOUT}/{page}")).unwrap()) {
         for (index, part) in page.split("\n```").enumerate() {
@@ -44,7 +44,7 @@ fn blocks(place: Place) -> Vec<String> {
     let place_of = |block: &String| {
         let runs = |program: &str| block.split([' ', '\n', '"']).any(|word| word == program);
         match () {
-            () if runs("srun") => Some(Place::Cluster),
+            () if runs("srun") || runs("--all-nodes") => Some(Place::Cluster),
             () if runs("apptainer") => Some(Place::Apptainer),
             () if runs("docker") || runs("kubectl") => Some(Place::Container),
             () => block.lines().any(|line| line.trim().starts_with("rocinject ")).then_some(Place::Local),
@@ -71,7 +71,7 @@ fn run(block: &str, shell: &mut Command) -> String {
 }
 
 #[track_caller]
-fn assert_captured(block: &str, output: &str) {
+pub fn assert_captured(block: &str, output: &str) {
     let captures = ["-trace", " -r "].iter().any(|option| block.contains(option));
     assert!(!captures || output.contains("_results.db") || output.contains("_trace.csv"), "{block}\n{output}");
 }
@@ -173,7 +173,7 @@ fn on_a_cluster_from_outside_and_inside_the_allocation() {
         let variables: Vec<String> = job.lines("variable").iter().map(|line| line.value()).collect();
         for block in blocks(Place::Cluster) {
             // Each block has its own trace options, and so needs new processes.
-            job.send("srun /run/rocm/bin/host --no-stdin </dev/null & step=$!");
+            job.send("rm -f silence; mkfifo silence; srun /run/rocm/bin/job <>silence & step=$!");
             (0..8).for_each(|_| drop(job.expect("ready")));
             for variables in [&[], &variables[..]] {
                 let mut shell = cluster.login("sh");

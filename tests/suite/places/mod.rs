@@ -3,8 +3,11 @@
 //! Each test runs as root in PID and mount namespaces of its own, with an empty `/run` for its
 //! files. So every user can reach them, file capabilities count, and nothing outlives the test.
 
+mod cgroups;
 mod container;
+mod guest;
 mod how_to;
+mod job;
 mod old_kernel;
 mod pod;
 mod privilege;

@@ -33,6 +33,12 @@ impl Cluster {
         command
     }
 
+    /// The PID of a node's first process, whose end is that of the node.
+    pub fn node(&self, name: &str) -> String {
+        let keeper = fs::read_to_string(format!("/run/slurm/{name}.keeper")).unwrap();
+        fs::read_to_string(format!("/proc/{0}/task/{0}/children", keeper.trim())).unwrap().trim().into()
+    }
+
     fn step(&self, placement: &str, arguments: &str) -> Command {
         self.login(&format!("srun --jobid=1 --overlap {placement} {ROCINJECT} {arguments}"))
     }
@@ -45,7 +51,7 @@ impl Cluster {
 
 /// Checks that the merged output has one object for each of these ranks, from the right node.
 #[track_caller]
-fn assert_ranks(ran: &Outcome, ranks: &[u64], outcome: &str) -> Vec<Value> {
+pub fn assert_ranks(ran: &Outcome, ranks: &[u64], outcome: &str) -> Vec<Value> {
     let mut objects = ran.json();
     objects.sort_by_key(|object| object["rank"].as_u64());
     let found: Vec<_> =
@@ -55,11 +61,11 @@ fn assert_ranks(ran: &Outcome, ranks: &[u64], outcome: &str) -> Vec<Value> {
     objects
 }
 
-const ALL: [u64; 4] = [0, 1, 2, 3];
+pub const ALL: [u64; 4] = [0, 1, 2, 3];
 
 /// Waits until each of these ranks has printed a line that begins with `word`.
 #[track_caller]
-fn expect_each(job: &mut Process, ranks: &[u64], word: &str) {
+pub fn expect_each(job: &mut Process, ranks: &[u64], word: &str) {
     for rank in ranks {
         job.expect(&format!("{rank}: {word}"));
     }

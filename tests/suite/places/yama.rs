@@ -2,11 +2,9 @@
 
 use serde_json::Value;
 
-use super::{FIXTURES, ROCINJECT, WITH_PTRACE, build_confine, copy_libraries, line, locate, sh, staged, user};
-use crate::support::{Launch, Process, Rocm};
-
-const KERNEL: &str = "/var/cache/rocinject/vmlinuz";
-const ROOT: &str = "/run/guest";
+use super::guest::{KERNEL, ROOT, add_programs, boot};
+use super::{ROCINJECT, WITH_PTRACE, build_confine, sh, staged, user};
+use crate::support::{Process, Rocm};
 
 struct Guest(Process);
 
@@ -19,24 +17,11 @@ struct Target {
 impl Guest {
     fn boot() -> Self {
         build_confine();
-        let files = "cd \"$1\" && mkdir -p bin dev proc usr/bin && cp \"$2\" /run/confine . && cp \"$2\" capable
-            install \"$3/init.sh\" init && cp \"$4\" bin && ln -s busybox bin/sh";
         Rocm::current().copy_to(format!("{ROOT}/current"));
         Rocm::v7_2().copy_to(format!("{ROOT}/7.2"));
-        sh(files, &[ROOT, ROCINJECT, FIXTURES, &locate("busybox").unwrap()]);
-        for program in ["setpriv", "setcap"].map(|name| locate(name).unwrap()) {
-            sh("cp \"$1\" \"$2/usr/bin\"", &[&program, ROOT]);
-            copy_libraries(&program, ROOT);
-        }
-        sh("cd \"$1\" && find . | cpio --create --format=newc --quiet >/run/initrd", &[ROOT]);
-        let mut qemu = line(&format!(
-            "qemu-system-x86_64 -accel tcg -cpu max -m 256 -nodefaults -display none -serial stdio -no-reboot \
-             -kernel {KERNEL} -initrd /run/initrd"
-        ));
-        let mut console =
-            qemu.args(["-append", "console=ttyS0 loglevel=1 panic=-1 no_timer_check mitigations=off"]).start();
-        console.expect("booted");
-        let mut guest = Self(console);
+        sh("cd \"$1\" && cp \"$2\" /run/confine . && cp \"$2\" capable", &[ROOT, ROCINJECT]);
+        add_programs(&["setpriv", "setcap"]);
+        let mut guest = Self(boot(256, 1));
         guest.run("setcap cap_sys_ptrace=ep /capable");
         guest
     }

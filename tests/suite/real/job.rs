@@ -12,7 +12,7 @@ use crate::support::{DEADLINE, Launch, Line, Process, TempDir, binary, command, 
 
 const ROCM: &str = "ROCINJECT_TEST_ROCM";
 
-static WORKLOAD: LazyLock<String> =
+pub static WORKLOAD: LazyLock<String> =
     LazyLock::new(|| compile("workload", &["-L", &path("lib"), "-lrocprofiler-sdk-roctx", "-pthread"]));
 
 /// If not, the test has been skipped.

@@ -2,7 +2,7 @@
 
 mod captures;
 mod harms;
-mod job;
+pub mod job;
 mod limits;
 mod recorder;
 mod trace;

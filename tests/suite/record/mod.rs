@@ -3,8 +3,10 @@
 mod arguments;
 mod keep;
 mod launch;
+mod ranks;
 mod refusals;
 mod safety;
+mod simulation;
 mod top;
 pub mod trace;
 mod ways;

@@ -1,0 +1,94 @@
+//! `--collect` from many nodes: each one's files go into a directory with its name.
+
+use alloc::format;
+use alloc::vec::Vec;
+
+use rocinject_core::buffer::text::{Shown, pieces, split_last};
+use rocinject_core::error;
+use rocinject_core::error::{Error, Reason, Result};
+use rocinject_core::process::path::from_our_directory;
+use rocinject_core::sys::file::{self, Metadata};
+use rustix::fd::{AsFd, OwnedFd};
+use rustix::fs::{CWD, Mode, OFlags, fchmod, fdatasync, mkdirat};
+use rustix::io::{self, Errno};
+
+use super::wire::{Fields, damaged};
+use crate::capture::directory::descend;
+use crate::capture::draft::Draft;
+
+pub struct Inbox {
+    directory: OwnedFd,
+    path: Vec<u8>,
+}
+
+/// A file that is on its way. It leaves nothing behind unless it comes whole.
+pub struct Parcel<'i> {
+    inbox: &'i Inbox,
+    draft: Draft<'i>,
+    /// Its path on the node.
+    pub original: Vec<u8>,
+    /// Its path in the inbox.
+    name: Vec<u8>,
+    left: u64,
+    mode: u32,
+}
+
+impl Inbox {
+    /// Tries a write, so that a bad directory does not waste the capture.
+    pub fn new(given: &[u8]) -> Result<Self> {
+        let open = || {
+            let path = if given.starts_with(b"/") { given.to_vec() } else { from_our_directory(given)?.to_vec() };
+            for end in (1..=path.len()).filter(|&end| path.get(end).is_none_or(|&byte| byte == b'/')) {
+                if Metadata::at(CWD, &path[..end]).is_err() {
+                    mkdirat(CWD, &path[..end], Mode::from(0o777))?;
+                }
+            }
+            let directory = file::open(CWD, &path, OFlags::PATH | OFlags::DIRECTORY)?;
+            file::write_all(Draft::new(&directory)?.file.as_fd(), b"?")?;
+            Ok(Self { directory, path })
+        };
+        open().map_err(|errno| failure(given, errno).with_remedy("Give --collect a directory that you can write"))
+    }
+
+    pub fn expect(&self, node: &str, mut fields: Fields) -> Result<Parcel<'_>> {
+        let ([left, mode], original) = (fields.numbers()?, fields.text()?.to_vec());
+        let names: Vec<_> = pieces(fields.text()?, b"/").collect();
+        if names.is_empty() || names.iter().any(|&name| matches!(name, b"." | b"..")) {
+            return Err(damaged());
+        }
+        let name = [node.as_bytes(), b"/", &names.join(&b'/')].concat();
+        let draft = Draft::new(&self.directory).map_err(|errno| failure(&self.path, errno))?;
+        Ok(Parcel { inbox: self, draft, original, name, left, mode: mode as u32 & 0o666 })
+    }
+}
+
+impl Parcel<'_> {
+    /// Gives the path of the copy, once it is whole.
+    pub fn add(&mut self, chunk: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.left = self.left.checked_sub(chunk.len() as u64).ok_or_else(damaged)?;
+        let written = file::write_all(self.draft.file.as_fd(), chunk);
+        let path = written.and_then(|()| (self.left == 0).then(|| self.publish()).transpose());
+        path.map_err(|errno| failure(&self.inbox.path, errno))
+    }
+
+    fn publish(&self) -> io::Result<Vec<u8>> {
+        // A network file system reports a full disk only here.
+        fdatasync(&self.draft.file).or_else(|errno| if errno == Errno::INVAL { Ok(()) } else { Err(errno) })?;
+        let _ = fchmod(&self.draft.file, Mode::from(self.mode));
+        let (above, name) = split_last(&self.name, b'/');
+        descend(&self.inbox.directory, above, true)?;
+        for number in 0u64.. {
+            let prefix = if number == 0 { "/".into() } else { format!("/{number}-") };
+            let name = [above, prefix.as_bytes(), name].concat();
+            match self.draft.publish(&name) {
+                Err(Errno::EXIST) => {}
+                published => return published.map(|_| [&self.inbox.path[..], b"/", &name].concat()),
+            }
+        }
+        Err(Errno::EXIST)
+    }
+}
+
+fn failure(directory: &[u8], errno: Errno) -> Error {
+    error!(CollectFailed, "cannot collect into {}: {}", Shown(directory), Reason(errno))
+}
