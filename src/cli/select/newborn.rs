@@ -3,7 +3,7 @@
 use rocinject_core::frontend::{GRACE, Patience};
 use rocinject_core::process::Process;
 use rocinject_core::process::tree::{family, for_each_process};
-use rocinject_core::rocm::target::detect::{has_early_helper, is_rocm};
+use rocinject_core::rocm::target::detect::{has_loaded_rocm, is_rocm};
 use rocinject_core::sys::clock::{self, Time};
 use rustix::process::Pid;
 
@@ -46,5 +46,5 @@ fn is_newborn(process: &Process, selectors: &Selectors) -> bool {
     let has_rocm_below = || {
         selectors.children != Some(false) && family(process.pid).is_ok_and(|family| family[1..].iter().any(has_rocm))
     };
-    is_young(process) && !has_early_helper(process) && !is_rocm(process) && !has_rocm_below()
+    is_young(process) && !has_loaded_rocm(process) && !is_rocm(process) && !has_rocm_below()
 }

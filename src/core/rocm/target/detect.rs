@@ -12,7 +12,7 @@ use crate::process::path::unescape;
 use crate::process::status::Status;
 use crate::process::{Process, tree};
 use crate::rocm::{HELPER_THREAD, REGISTER_LIBRARY};
-use crate::symbols::is_library;
+use crate::symbols::{LinkMap, is_library};
 use crate::sys::file::Metadata;
 
 /// The inode number of the first PID namespace, which the kernel fixes.
@@ -28,10 +28,10 @@ pub fn is_rocm(process: &Process) -> bool {
         })
 }
 
-/// A sign that is quicker to read than `maps`: it has few threads, and ROCm's helper is among them.
-pub fn has_early_helper(process: &Process) -> bool {
-    let is_helper = |tid| tid != process.pid && process.thread_is_named(tid, HELPER_THREAD);
-    (2..=8).contains(&process.stat.threads) && process.any_thread(&mut { is_helper }).is_some()
+/// The same by its loader's list, which is quick however large it is. False if that cannot be read.
+pub fn has_loaded_rocm(process: &Process) -> bool {
+    let libraries = process.auxv().and_then(|auxv| LinkMap::read(process.memory(), auxv.executable).ok());
+    libraries.is_some_and(|libraries| libraries.modules().any(|module| module.is_named(REGISTER_LIBRARY)))
 }
 
 /// Whether it has a GPU runtime of its own. The driver keeps its mappings out of a child.
