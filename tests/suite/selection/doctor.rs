@@ -15,8 +15,10 @@ fn agree(host: &mut Host, cause: &str, phrases: &[&str]) {
     let outcomes = started.map(|mut process| process.finish().exits(1));
     for outcome in &outcomes {
         assert_eq!(about(outcome, pid)["cause"], cause, "{outcome}");
-        // After the same fields, `doctor` tells of the recorder too.
-        assert!(outcomes[0].stdout.starts_with(outcome.stdout.trim_end_matches("}\n")), "{outcome}");
+        // Besides the same fields, `doctor` tells of the recorder.
+        let (report, doctors) = (about(outcome, pid), about(&outcomes[0], pid));
+        assert!(report.as_object().unwrap().iter().all(|(name, value)| doctors.get(name) == Some(value)), "{outcome}");
+        assert_eq!(outcome.json().len(), outcomes[0].json().len());
         assert_eq!(outcome.stderr, outcomes[0].stderr);
         assert!(phrases.iter().all(|phrase| outcome.stderr.contains(phrase)), "{outcome}");
     }
