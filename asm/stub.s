@@ -142,7 +142,7 @@ rocinject_stub:
     js .Lstored
     mov edi, eax
     mov rsi, r8
-.Lwrite:
+.Lwrite:                            # int fill(int file, const void *data, size_t size): the same for an open file
     mov eax, {NR_WRITE}
     syscall
     test rax, rax
@@ -171,5 +171,5 @@ rocinject_stub:
 # Not copied: where the labels are, in the order of `Label` in src/core/inject/stub.rs.
     .short .Lenter - rocinject_stub, .Lmapped - rocinject_stub
     .short .Lunmapped - rocinject_stub, .Lsignalled - rocinject_stub
-    .short .Lidle - rocinject_stub, .Lstore - rocinject_stub
+    .short .Lidle - rocinject_stub, .Lstore - rocinject_stub, .Lwrite - rocinject_stub
     .popsection

@@ -11,8 +11,8 @@ use crate::sys::ptrace;
 type Data = [u32; 16];
 
 impl Held<'_> {
-    /// False also if the filters cannot be read. Arguments that are not given count as 0.
-    pub fn would_die_of(&self, number: u32, second_argument: u32) -> bool {
+    /// `None` if it has no filter that we can read. Arguments that are not given count as 0.
+    pub fn would_die_of(&self, number: u32, second_argument: u32) -> Option<bool> {
         let mut data = Data::default();
         [data[0], data[1], data[6]] = [number, AUDIT_ARCH_X86_64, second_argument];
         let filters = (0..).map_while(|index| ptrace::seccomp_filter(self.tracee.tid, index).ok());
@@ -22,7 +22,7 @@ impl Held<'_> {
                 SECCOMP_RET_KILL_PROCESS | SECCOMP_RET_KILL_THREAD | SECCOMP_RET_TRAP
             )
         };
-        filters.filter_map(|program| run(program.as_chunks().0, &data)).any(is_fatal)
+        filters.map(|program| run(program.as_chunks().0, &data).is_some_and(is_fatal)).max()
     }
 }
 

@@ -22,12 +22,13 @@ pub enum Label {
     Signalled,
     Idle,
     Store,
+    Write,
 }
 
 #[repr(C, packed)]
 struct Stub {
     slot: [u8; SIZE as usize],
-    labels: [u16; Label::Store as usize + 1],
+    labels: [u16; Label::Write as usize + 1],
 }
 
 core::arch::global_asm!(

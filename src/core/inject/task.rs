@@ -44,6 +44,12 @@ impl<'a> Task<'a> {
         Self::new(site.label(Label::Store), [Argument::Bytes(name), Argument::Bytes(contents), size])
     }
 
+    /// The same with a file that is open, which is closed if that fails.
+    pub fn fill_file(site: &Site, descriptor: i32, contents: &'a [u8]) -> Self {
+        let size = Argument::Word(contents.len() as u64);
+        Self::new(site.label(Label::Write), [Argument::Word(descriptor as u64), Argument::Bytes(contents), size])
+    }
+
     /// The room that the copies of its arguments take.
     pub(super) fn size(&self) -> u64 {
         self.arguments.iter().map(Argument::room).sum()

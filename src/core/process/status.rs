@@ -32,6 +32,8 @@ pub struct Status {
     pub gid: Ids,
     pub capabilities: Capabilities,
     pub seccomp: u32,
+    /// How many seccomp filters it has. Before Linux 5.9, several count as one.
+    pub filters: u32,
     /// Signals that have a handler or are waiting for one.
     pub signals_in_use: SignalSet,
     pub has_shadow_stack: bool,
@@ -99,6 +101,7 @@ impl Status {
                 bounding: mask("CapBnd:"),
             },
             seccomp: id(first("Seccomp:")),
+            filters: fields.get("Seccomp_filters:").next().map_or((first("Seccomp:") == b"2").into(), id),
             signals_in_use: SignalSet(mask("SigPnd:") | mask("ShdPnd:") | mask("SigCgt:")),
             has_shadow_stack: fields.get("x86_Thread_features:").any(|word| word == b"shstk"),
         };
@@ -122,7 +125,7 @@ mod tests {
             x86_Thread_features:\tshstk wrss \n";
         let status = Status::parse(text).unwrap();
         assert_eq!((status.state, status.process, status.tracer), (b'S', Pid::from_raw(40), None));
-        assert_eq!((status.inner_id, status.is_nested, status.seccomp), (2, true, 2));
+        assert_eq!((status.inner_id, status.is_nested, status.seccomp, status.filters), (2, true, 2, 1));
         assert_eq!(status.uid, Ids { real: 1, effective: 2, saved: 3, files: 4 });
         assert_eq!(status.signals_in_use, SignalSet::of(&[1, 23]));
         assert!(status.has_shadow_stack);

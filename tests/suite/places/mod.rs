@@ -5,6 +5,7 @@
 
 mod cgroups;
 mod container;
+mod filtered;
 mod guest;
 mod how_to;
 mod job;

@@ -18,6 +18,11 @@ pub const IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent.so"));
 /// What its memfd is called, as `maps` shows it.
 pub const LABEL: &[u8] = b"rocinject-agent";
 
+/// Whether `path`, as `/proc` shows it, is that of its memfd.
+pub fn is_its_memfd(path: &[u8]) -> bool {
+    path.strip_prefix(b"/memfd:").is_some_and(|name| name.starts_with(LABEL))
+}
+
 /// An agent that a target has loaded.
 pub struct Agent {
     pub entry: Address,

@@ -1,6 +1,5 @@
 //! Taking one plan's steps, one call after another, without ever waiting for the target.
 
-use linux_raw_sys::general::{__NR_memfd_create, MFD_CLOEXEC};
 use rustix::fd::OwnedFd;
 use rustix::process::Pid;
 
@@ -209,8 +208,7 @@ impl<'t, 'p> Job<'t, 'p> {
             Phase::Stopping(mut stopping) => {
                 if stopping.poll(process).map_err(|error| explain(plan, process, error))? {
                     let mut held = stopping.hold(process).map_err(|error| explain(plan, process, error))?;
-                    if plan.step().purpose() == Purpose::SendAgent && held.would_die_of(__NR_memfd_create, MFD_CLOEXEC)
-                    {
+                    if plan.step().purpose() == Purpose::SendAgent && held.would_die_of_memfd() == Some(true) {
                         return plan.skip_agent(tracer.frontend).map(|()| Progress::Moved);
                     }
                     if attempt.borrowed.is_none() {
@@ -284,6 +282,7 @@ fn launch<'t>(plan: &mut Plan, held: Held<'t>, process: &Process, admitted: &mut
     if plan.step().purpose() == plan.goal {
         plan.encode()?;
     }
+    plan.choose_carrier(&held, process)?;
     *admitted = clock::wall();
     let notes = plan.admit(process, *admitted)?;
     Ok(Phase::Launching(Launch::begin(held, process, &plan.task())?, notes))

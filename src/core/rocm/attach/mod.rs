@@ -7,6 +7,7 @@
 //! ```
 
 mod batch;
+mod carrier;
 mod helper_thread;
 mod job;
 mod load;

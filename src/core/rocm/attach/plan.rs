@@ -1,5 +1,6 @@
 //! The checks on a request, and the queue of steps that carries it out.
 
+use super::carrier::Unnamed;
 use super::route::Route;
 use super::step::Step;
 use crate::bail;
@@ -48,8 +49,10 @@ pub struct Plan<'p> {
     pub(super) encoded: Bytes,
     /// `None` if the last call goes straight to ROCm.
     pub(super) route: Option<Route>,
-    /// That of the agent's memfd, while it is being loaded.
+    /// That of the agent's file, while it is being loaded.
     pub(super) descriptor: i32,
+    /// Set if a library may have to go as an unnamed file.
+    pub(super) unnamed: Option<Unnamed>,
 }
 
 impl<'p> Plan<'p> {
@@ -148,6 +151,7 @@ impl<'p> Plan<'p> {
             encoded: Bytes::new(),
             route: None,
             descriptor: -1,
+            unnamed: None,
         })?)
     }
 

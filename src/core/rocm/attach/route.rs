@@ -5,6 +5,7 @@ use core::fmt;
 use rustix::io::Errno;
 
 use super::Plan;
+use super::carrier::Unnamed;
 use super::step::Step;
 use crate::buffer::pages::Bytes;
 use crate::buffer::text::Shown;
@@ -46,6 +47,7 @@ impl Plan<'_> {
             order.set(Field::Dlopen, dlopen.0);
             order.set(Field::Dlsym, dlsym.0);
         }
+        self.unnamed = Unnamed::find(context);
         let route = Route { order, agent: Agent::find(memory, libraries)?, paths: Bytes::new(), is_needed };
         if self.route.insert(route).agent.is_some() {
             return Ok(());
@@ -203,7 +205,7 @@ fn abandoned_copy(target: &Inspection) -> Option<i32> {
     let descriptor = target.state.result_of(Purpose::SendAgent)?;
     let link = file::name(format_args!("fd/{descriptor}\0"));
     let name = target.process.link(core::ffi::CStr::from_bytes_with_nul(link.as_bytes()).ok()?).ok()?;
-    name.strip_prefix(b"/memfd:")?.starts_with(agent::LABEL).then_some(descriptor)
+    agent::is_its_memfd(&name).then_some(descriptor)
 }
 
 /// Puts a refusal by the agent into words.

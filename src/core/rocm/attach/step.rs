@@ -34,7 +34,7 @@ pub enum Step<'p> {
     LoadAgent {
         dlopen: Address,
     },
-    /// These take the place of a `LoadAgent` that failed, in turn. The first makes another memfd, to
+    /// These take the place of a `LoadAgent` that failed, in turn. The first makes another file, to
     /// tell a policy from a lack of descriptors, on which the tool would abort.
     ProbeDescriptors {
         close: Address,
@@ -78,14 +78,14 @@ impl Plan<'_> {
         let paths = Argument::Bytes(self.route.as_ref().map_or(&[], |route| &route.paths));
         match self.step() {
             Step::StartHelper { pthread_create } => Task::start_thread(&self.site, pthread_create, HELPER_THREAD),
-            Step::SendAgent => Task::store_file(&self.site, agent::LABEL, agent::IMAGE),
+            Step::SendAgent => self.store(agent::LABEL, agent::IMAGE),
             Step::LoadAgent { dlopen } => Task::new(dlopen, [paths, Argument::Word(RTLD_NOW)]),
-            Step::ProbeDescriptors { .. } => Task::store_file(&self.site, agent::LABEL, b""),
+            Step::ProbeDescriptors { .. } => self.store(agent::LABEL, b""),
             Step::DropProbe { close, descriptor } => Task::new(close, [Argument::Word(descriptor as u64)]),
             Step::DropAgent { close, .. } => Task::new(close, [Argument::Word(self.descriptor as u64)]),
             Step::SendTool { path, contents } => {
                 let name = split_last(path, b'/').1;
-                Task::store_file(&self.site, &name[..name.len().min(MAX_LABEL)], contents)
+                self.store(&name[..name.len().min(MAX_LABEL)], contents)
             }
             Step::Attach(function) | Step::Detach(function) | Step::Load(function) => match &self.route {
                 Some(Route { agent: Some(agent), order, .. }) => {
@@ -125,6 +125,9 @@ impl Plan<'_> {
         took: Time,
         frontend: &dyn Frontend,
     ) -> Result<bool> {
+        if self.goes_on_storing(result)? {
+            return Ok(false);
+        }
         let pid = self.identity.pid;
         let say = |message: core::fmt::Arguments| frontend.say(Level::Step, pid, message);
         match (self.step(), result) {
