@@ -48,8 +48,7 @@ pub fn detaches(rows: Vec<Row<Target>>, console: &Console) -> Result<Vec<Row<Res
         let plan = Plan::detach(target, console)?;
         plan.describe(console);
         let location = Context::of(target, console).ok().and_then(|context| Location::of_earlier_attach(&context));
-        let ended_at = target.state.unreported().and_then(|board| board.until);
-        Ok(Reserved { plan, reservation: location.map(Reservation::inherit), ended_at })
+        Ok(Reserved { plan, reservation: location.map(Reservation::inherit) })
     })?;
     Ok(reserve::hold(checked.into_iter().map(|row| row.then(|_, (_, reserved)| Ok(reserved))).collect()))
 }

@@ -7,7 +7,6 @@ use rocinject_core::buffer::pages::PageBox;
 use rocinject_core::error::Result;
 use rocinject_core::rocm::attach::Plan;
 use rocinject_core::rocm::settings::output::FILE_NAME;
-use rocinject_core::sys::clock::Time;
 use rocinject_core::sys::file;
 use rustix::fd::AsFd;
 use rustix::fs::{AtFlags, Mode, OFlags, unlinkat};
@@ -22,8 +21,6 @@ use crate::report::outcome::{Outcome, Row};
 pub struct Reserved<'w> {
     pub plan: PageBox<Plan<'w>>,
     pub reservation: Option<Reservation>,
-    /// When the window ended, if the target has ended it by itself.
-    pub ended_at: Option<Time>,
 }
 
 /// The place of a capture. Dropping it releases the name, which the files themselves hold from then on.
@@ -48,7 +45,7 @@ pub fn hold(mut rows: Vec<Row<Reserved>>) -> Vec<Row<Reserved>> {
 fn reserve<'w>(checked: Checked<'w>, console: &Console) -> Result<Reserved<'w>, Box<Outcome>> {
     let Checked { mut plan, naming, target } = checked;
     match naming.map(|naming| Reservation::make(naming, &mut plan, console)).transpose() {
-        Ok(reservation) => Ok(Reserved { plan, reservation, ended_at: None }),
+        Ok(reservation) => Ok(Reserved { plan, reservation }),
         Err(error) => {
             console.err(format_args!("error: cannot attach to PID {}: {error}", target.pid));
             Err(Outcome::refused(error))

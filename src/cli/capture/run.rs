@@ -73,12 +73,10 @@ impl<'a> Run<'a> {
     fn add(&mut self, row: Row<Reserved<'a>>) -> Result<()> {
         let is_detach = self.arguments.command == Command::Detach;
         let mut work = None;
-        let session = row.then(|pid, Reserved { plan, reservation, ended_at }| {
+        let session = row.then(|pid, Reserved { plan, reservation }| {
             work = Some(Work::Planned(plan));
             let phase = if is_detach { Phase::Detaching } else { Phase::Attaching };
-            let mut session = Session::new(pid, phase, reservation, self.console);
-            session.capture.ended_at = ended_at;
-            Ok(session)
+            Ok(Session::new(pid, phase, reservation, self.console))
         });
         self.sessions.push(session);
         if is_detach && work.is_some() {

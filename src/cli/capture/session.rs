@@ -85,12 +85,11 @@ impl Session {
                 }
                 Phase::Open(Window { ticket, deadline, watched: None })
             }
-            Ok(Done::Detached { took, is_diverted }) => {
+            Ok(Done::Detached { took, ended_at, is_diverted }) => {
                 if is_diverted {
                     self.follow_files(console);
                 }
-                self.capture.detach_took = Some(took);
-                self.capture.ended_at.get_or_insert(clock::wall() - took);
+                (self.capture.ended_at, self.capture.detach_took) = (Some(ended_at), Some(took));
                 console.out(format_args!("Detaching from PID {pid} using library {LIBRARY} :: success"));
                 Phase::Over(End::Detached)
             }

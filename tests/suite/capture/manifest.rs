@@ -65,6 +65,20 @@ fn a_detach_tells_of_the_window_that_the_target_ended() {
 }
 
 #[test]
+fn a_detach_that_comes_while_the_target_writes_tells_when_the_window_ended() {
+    let gate = TempDir::shared();
+    let fifo = gate.fifo("write");
+    let mut host = Host::start(Rocm::current().host().env("STANDIN_OUTPUT_FIFO", &fifo));
+    on(&host, "attach -d 1ms --hip-trace").run().succeeds();
+    host.expect("blocked");
+    let writing = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    let mut detach = on(&host, "detach --json").start();
+    detach.expect_stderr("Detaching");
+    fs::write(fifo, "").unwrap();
+    assert!(only(&detach.wait().succeeds())["ended_at"].as_f64().unwrap() < writing);
+}
+
+#[test]
 fn a_capture_with_no_files_or_bad_ones_says_so_in_it() {
     let idle = Host::start(Rocm::current().host().env("STANDIN_IDLE_GPU", "1"));
     let manifest = read(&listed(&only(&capture(&idle, "--manifest").run().succeeds()))[0]);

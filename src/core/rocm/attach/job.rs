@@ -40,6 +40,8 @@ pub enum Done {
     },
     Detached {
         took: Time,
+        /// When the capture ended, by the wall clock. The agent's timer may have come first.
+        ended_at: Time,
         /// Whether the files went to the agent's refuge, since their own directory failed.
         is_diverted: bool,
     },
@@ -253,7 +255,7 @@ impl<'t, 'p> Job<'t, 'p> {
                         } else if plan.goal == Purpose::Load {
                             Done::Loaded
                         } else {
-                            Done::Detached { took, is_diverted: plan.check_files(process, tracer.frontend)? }
+                            plan.detached(process, took, tracer.frontend)?
                         };
                         return Ok(Progress::Finished(Ok(done)));
                     }

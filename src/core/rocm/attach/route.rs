@@ -4,9 +4,9 @@ use core::fmt;
 
 use rustix::io::Errno;
 
-use super::Plan;
 use super::carrier::Unnamed;
 use super::step::Step;
+use super::{Done, Plan};
 use crate::buffer::pages::Bytes;
 use crate::buffer::text::Shown;
 use crate::error::{Error, Reason, Result};
@@ -20,6 +20,7 @@ use crate::rocm::target::{Inspection, Stranger};
 use crate::rocm::tool::Context;
 use crate::rocm::tool::delivery::check_proc;
 use crate::symbols::LinkMap;
+use crate::sys::clock::{self, Time};
 use crate::sys::file;
 use crate::{bail, error};
 
@@ -165,12 +166,13 @@ impl Plan<'_> {
         }
     }
 
-    /// After a detach through the agent: whether the files went to the refuge. An error if they are not whole.
-    pub(super) fn check_files(&self, process: &Process, frontend: &dyn Frontend) -> Result<bool> {
+    /// What has come of a detach that `took` so long. An error if the agent knows that the files are not whole.
+    pub(super) fn detached(&self, process: &Process, took: Time, frontend: &dyn Frontend) -> Result<Done> {
         let agent = self.route.as_ref().and_then(|route| route.agent.as_ref());
         let board = agent.and_then(|agent| Board::read(process, agent.board, self.site.owner).ok()?);
+        let ended_at = board.and_then(|board| board.until).unwrap_or_else(|| clock::wall() - took);
         let Some((board, (obstacle, errno))) = board.and_then(|board| Some((board, board.trouble?))) else {
-            return Ok(false);
+            return Ok(Done::Detached { took, ended_at, is_diverted: false });
         };
         let reason = Reason(errno);
         match (obstacle, board.refuge(process)) {
@@ -184,7 +186,7 @@ impl Plan<'_> {
                 let message =
                     format_args!("its output directory failed ({reason}), so it wrote to {}/", Shown(&refuge));
                 frontend.say(Level::Warning, self.identity.pid, message);
-                Ok(true)
+                Ok(Done::Detached { took, ended_at, is_diverted: true })
             }
         }
     }
