@@ -139,3 +139,9 @@ EXPORT int rocprofiler_get_timestamp(uint64_t *now) {
     *now = monotonic_ns();
     return 0;
 }
+
+__attribute__((constructor)) static void wait_if_asked(void) {
+    const char *gate = getenv("STANDIN_SDK_FIFO");
+    if (gate)
+        wait_at_fifo(gate);
+}

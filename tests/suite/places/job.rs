@@ -15,18 +15,18 @@ use crate::support::{Launch, Outcome, Process, Rocm, wait_until};
 
 pub const SLURM: [&str; 7] = ["slurmctld", "slurmd", "srun", "munged", "ip", "setpriv", "setcap"];
 
-struct Job {
+pub struct Job {
     cluster: Cluster,
-    ranks: Process,
+    pub ranks: Process,
 }
 
 impl Job {
-    fn start(program: &str) -> Self {
+    pub fn start(program: &str) -> Self {
         install(&Rocm::current());
         Self::of(&format!("env ROCP_TOOL_ATTACH=1 /run/rocm/bin/{program}"))
     }
 
-    fn of(words: &str) -> Self {
+    pub fn of(words: &str) -> Self {
         let cluster = Cluster::start(1);
         // Each node has a /run/local of its own, so the nodes see neither the program nor the results.
         sh("cp \"$1\" /run/local && chmod 777 /run/local", &[ROCINJECT]);
@@ -35,34 +35,34 @@ impl Job {
         Self { cluster, ranks }
     }
 
-    fn rocinject(&self, arguments: &str) -> Command {
+    pub fn rocinject(&self, arguments: &str) -> Command {
         let mut command = self.cluster.login(&format!("/run/local/rocinject {arguments} --slurm-job 1 --all-nodes"));
         command.current_dir("/run/local");
         command
     }
 
-    fn run(&self, arguments: &str) -> Outcome {
+    pub fn run(&self, arguments: &str) -> Outcome {
         self.rocinject(arguments).run()
     }
 
-    fn ask(&mut self, commands: &[&str]) {
+    pub fn ask(&mut self, commands: &[&str]) {
         for command in commands {
             self.ranks.send(command);
             expect_each(&mut self.ranks, &ALL, "ok");
         }
     }
 
-    fn recording_ranks(&self) -> usize {
+    pub fn recording_ranks(&self) -> usize {
         self.run("list --json").json().iter().filter(|object| !object["recording_since"].is_null()).count()
     }
 
     /// Runs a script among a node's processes and mounts.
-    fn on(&self, node: &str, script: &str) -> String {
+    pub fn on(&self, node: &str, script: &str) -> String {
         sh(r#"nsenter --target "$1" --mount --pid sh -ec "$2""#, &[&self.cluster.node(node), script])
     }
 
     #[track_caller]
-    fn assert_no_copies(&self) {
+    pub fn assert_no_copies(&self) {
         assert_eq!(["n1", "n2"].map(|node| self.on(node, "ls -A /tmp")), ["", ""]);
     }
 }
