@@ -59,6 +59,10 @@ fn a_window_with_a_start_time_ends_by_the_wall_clock() {
     let start = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
     on(&host, &format!("attach --kernel-trace --start-at {start} -d 3600000")).run().succeeds();
     assert_eq!(row(&host)["ends_at"].as_f64(), Some(start as f64 + 3600.0));
+    on(&host, "detach").run().succeeds();
+
+    on(&host, "attach --kernel-trace --start-at +1s -d 3s").run().succeeds();
+    assert_eq!(listed(&ended(&host)).len(), 1);
 }
 
 #[test]
