@@ -207,12 +207,15 @@ pub fn is_filtered() -> bool {
 
 /// The instructions of a thread's seccomp filter number `index`. It takes CAP_SYS_ADMIN.
 pub fn seccomp_filter(tid: Pid, index: usize) -> Result<Bytes> {
+    let read_to = |buffer: *mut u8| {
+        let arguments = [PTRACE_SECCOMP_GET_FILTER as usize, tid.as_raw_pid() as usize, index, buffer as usize, 0, 0];
+        // SAFETY: the buffer is null, or holds the longest filter that there can be.
+        unsafe { syscall(__NR_ptrace, arguments) }
+    };
+    // Most threads have none, and clearing the buffer would take longer than asking twice.
+    read_to(core::ptr::null_mut())?;
     let mut program = Bytes::new();
-    program.extend_zeroed(BPF_MAXINSNS as usize * size_of::<sock_filter>())?;
-    let arguments =
-        [PTRACE_SECCOMP_GET_FILTER as usize, tid.as_raw_pid() as usize, index, program.as_mut_ptr() as usize, 0, 0];
-    // SAFETY: the buffer holds the longest filter that there can be.
-    let count = unsafe { syscall(__NR_ptrace, arguments) }?;
+    let count = read_to(program.extend_zeroed(BPF_MAXINSNS as usize * size_of::<sock_filter>())?.as_mut_ptr())?;
     program.truncate(count * size_of::<sock_filter>());
     Ok(program)
 }
