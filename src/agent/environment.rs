@@ -22,6 +22,7 @@ type Slot = AtomicPtr<c_char>;
 unsafe extern "C" {
     safe static environ: AtomicPtr<Slot>;
     fn setenv(name: *const c_char, value: *const c_char, overwrite: c_int) -> c_int;
+    fn strcspn(text: *const c_char, ends: *const c_char) -> usize;
 }
 
 /// The swap of the call that is running, for a child that is forked meanwhile.
@@ -41,14 +42,14 @@ impl Entry {
         Self(CString::new([name, b"=", value].concat()).unwrap_or_default().into_raw())
     }
 
-    fn split(&self) -> (&[u8], &[u8]) {
+    fn value(&self) -> &[u8] {
         // SAFETY: an entry is such a string.
-        let mut parts = unsafe { CStr::from_ptr(self.0) }.to_bytes().splitn(2, |&byte| byte == b'=');
-        (parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
+        unsafe { CStr::from_ptr(self.0) }.to_bytes().get(self.name().len() + 1..).unwrap_or_default()
     }
 
     fn name(&self) -> &[u8] {
-        self.split().0
+        // SAFETY: an entry is such a string, and `strcspn` stops inside it.
+        unsafe { core::slice::from_raw_parts(self.0.cast(), strcspn(self.0, c"=".as_ptr())) }
     }
 }
 
@@ -157,7 +158,7 @@ impl Variables {
             ours.extend(our_names.insert(entry.name()).then_some(*entry));
         }
         for name in additions.names.iter().filter(|name| our_names.insert(name)) {
-            let place = Entry::new(name, own(name).map_or(b"", |own| own.split().1));
+            let place = Entry::new(name, own(name).map_or(b"", Entry::value));
             ours.push(*places.push_mut(place));
         }
         let (hidden, visible): (Vec<_>, Vec<_>) = theirs.iter().partition(|entry| our_names.contains(entry.name()));
@@ -179,7 +180,10 @@ impl Swap {
         loop {
             let present = environ.load(SeqCst);
             let all = entries(present);
-            let (ours, theirs): (Vec<_>, Vec<_>) = all.iter().partition(|entry| self.is_ours(entry));
+            // The job's entries come first, and have seldom changed.
+            let (unchanged, rest) = all.split_at(if all.starts_with(&self.visible) { self.visible.len() } else { 0 });
+            let (ours, others): (Vec<_>, Vec<_>) = rest.iter().partition(|entry| self.is_ours(entry));
+            let theirs = [unchanged, &others].concat();
             // A `setenv` that moved `environ` may have freed the job's first array.
             let is_as_it_was = present == self.shown && theirs == self.visible;
             let next =

@@ -3,8 +3,8 @@
 use rustix::io::{self, Errno};
 
 use super::Process;
-use crate::buffer::pages::{Bytes, OutOfMemory};
-use crate::buffer::text::{pieces, split_once};
+use crate::buffer::pages::{Bytes, OutOfMemory, PageVec};
+use crate::buffer::text::split_once;
 use crate::error;
 use crate::error::Result;
 use crate::memory::{Address, Source};
@@ -12,39 +12,51 @@ use crate::symbols::LinkMap;
 
 /// `NAME=value` entries, each ended by a NUL. Of two with one name, the later counts.
 #[derive(Default)]
-pub struct Environment(Bytes);
+pub struct Environment {
+    block: Bytes,
+    /// Where each NUL is. The checks of one attach look up a few hundred names.
+    ends: PageVec<usize>,
+}
 
 impl Environment {
     pub const LIMIT: usize = 64 << 20;
 
     /// From the format of `/proc/<pid>/environ`.
     pub fn from_block(block: &[u8]) -> Result<Self, OutOfMemory> {
-        Bytes::concat(&[block, b"\0"]).map(Self)
+        let mut environment = Self::default();
+        environment.append(&[block, b"\0"]).map(|()| environment)
     }
 
     /// Reads what the process's libc holds in the variable `environ`. Unlike the file in `/proc`,
     /// that follows `setenv` and survives a process title.
     pub fn live(memory: &dyn Source, environ: Address) -> io::Result<Self> {
-        let mut entries = Bytes::new();
-        let Some(mut slot) = memory.pointer(environ)?.non_null() else { return Ok(Self(entries)) };
+        let mut live = Self::default();
+        let Some(mut slot) = memory.pointer(environ)?.non_null() else { return Ok(live) };
         while let Some(entry) = memory.pointer(slot)?.non_null() {
-            memory.append_string(entry, &mut entries, Self::LIMIT)?;
+            memory.append_string(entry, &mut live.block, Self::LIMIT)?;
+            live.ends.push(live.block.len() - 1)?;
             slot = slot + 8;
         }
-        if entries.len() > Self::LIMIT { Err(Errno::FBIG) } else { Ok(Self(entries)) }
+        if live.block.len() > Self::LIMIT { Err(Errno::FBIG) } else { Ok(live) }
     }
 
     /// False for a block that a process title has overwritten, which it does from the start.
     pub fn is_intact(&self) -> bool {
-        self.0.iter().find(|&&byte| matches!(byte, 0 | b' ' | b'=')) == Some(&b'=')
+        self.block.iter().find(|&&byte| matches!(byte, 0 | b' ' | b'=')) == Some(&b'=')
     }
 
     pub fn try_clone(&self) -> Result<Self, OutOfMemory> {
-        Bytes::concat(&[&self.0]).map(Self)
+        let mut copy = Self::default();
+        copy.append(&[&self.block]).map(|()| copy)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
-        pieces(&self.0, b"\0").filter_map(|entry| split_once(entry, b'='))
+        self.entries().filter_map(|entry| split_once(entry, b'='))
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &[u8]> {
+        let (block, mut start) = (&*self.block, 0);
+        self.ends.iter().map(move |&end| &block[core::mem::replace(&mut start, end + 1)..end])
     }
 
     pub fn get(&self, name: &str) -> Option<&[u8]> {
@@ -52,12 +64,8 @@ impl Environment {
     }
 
     pub fn value_of(&self, name: &[u8]) -> Option<&[u8]> {
-        let mut entries = self.0.rsplit(|&byte| byte == 0);
-        let first = name.first();
-        entries.find_map(|entry| {
-            entry.first().filter(|&byte| Some(byte) == first)?;
-            entry.strip_prefix(name)?.strip_prefix(b"=")
-        })
+        let has_name = |entry: &&[u8]| entry.get(name.len()) == Some(&b'=') && entry.starts_with(name);
+        self.entries().filter(has_name).last().map(|entry| &entry[name.len() + 1..])
     }
 
     /// As [`Self::get`], but an empty value counts as none.
@@ -67,7 +75,14 @@ impl Environment {
 
     /// Adds an entry without looking for an earlier one of that name.
     pub fn push(&mut self, name: &[u8], value: &[u8]) -> Result<(), OutOfMemory> {
-        self.0.append(&[name, b"=", value, b"\0"])
+        self.append(&[name, b"=", value, b"\0"])
+    }
+
+    /// `parts` must end with a NUL.
+    fn append(&mut self, parts: &[&[u8]]) -> Result<(), OutOfMemory> {
+        let known = self.block.len();
+        self.block.append(parts)?;
+        (known..).zip(&self.block[known..]).filter(|(_, byte)| **byte == 0).try_for_each(|(end, _)| self.ends.push(end))
     }
 
     pub fn set(&mut self, name: &str, value: &[u8]) -> Result<(), OutOfMemory> {
