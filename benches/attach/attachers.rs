@@ -72,6 +72,10 @@ impl Attacher {
         [Self::Rocinject].into_iter().chain(others.into_iter().flatten()).collect()
     }
 
+    pub fn is_ours(self) -> bool {
+        matches!(self, Self::Rocinject | Self::Baseline)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Rocinject => "rocinject",

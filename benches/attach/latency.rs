@@ -9,21 +9,34 @@ use crate::report::{Goal, judge, median};
 use crate::support::rocinject;
 
 pub fn small_target() {
-    let attachers = Attacher::all();
-    println!("Attach and detach, first time in a fresh process");
-    compare(&attachers, &interleaved(21, &attachers, |&attacher| Target::with(&[]).time(attacher)));
-
-    println!("The same, again in one process");
-    // Each has a process of its own, in which no other has left anything.
-    let mut targets: Vec<_> = attachers.iter().map(|&attacher| (attacher, Target::with(&[]))).collect();
-    let mut again =
-        |&wanted: &Attacher| targets.iter_mut().find(|(attacher, _)| *attacher == wanted).unwrap().1.time(wanted);
-    interleaved(1, &attachers, &mut again);
-    compare(&attachers, &interleaved(21, &attachers, again));
+    let (ours, others): (Vec<_>, Vec<_>) = Attacher::all().into_iter().partition(|attacher| attacher.is_ours());
+    let attachers = [&ours[..1], &others].concat();
+    for (when, samples) in first_and_again(21, &attachers) {
+        println!("Attach and detach, {when}");
+        compare(&attachers, &samples);
+    }
+    // Among the others, one build would always follow gdb and the other its twin, which is worth a tenth.
+    if let [build, baseline] = ours[..] {
+        for ((when, samples), limit) in first_and_again(201, &ours).into_iter().zip([1.5, 1.25]) {
+            println!("The two builds alone, {when}");
+            let ratio = median(build.name(), &samples[0], "ms") / median(baseline.name(), &samples[1], "ms");
+            judge("over the baseline", ratio, "x", Goal::AtMost(limit));
+        }
+    }
 
     println!("What any command costs here");
     let floor: Vec<_> = (0..15).map(|_| measure::run(&mut rocinject(&["--version"])).milliseconds).collect();
     median("rocinject --version", &floor, "ms");
+}
+
+fn first_and_again(rounds: usize, attachers: &[Attacher]) -> [(&'static str, Vec<Vec<f64>>); 2] {
+    let first = interleaved(rounds, attachers, |&attacher| Target::with(&[]).time(attacher));
+    // Each has a process of its own, in which no other has left anything.
+    let mut targets: Vec<_> = attachers.iter().map(|&attacher| (attacher, Target::with(&[]))).collect();
+    let mut again =
+        |&wanted: &Attacher| targets.iter_mut().find(|(attacher, _)| *attacher == wanted).unwrap().1.time(wanted);
+    interleaved(1, attachers, &mut again);
+    [("first time in a fresh process", first), ("again in one process", interleaved(rounds, attachers, again))]
 }
 
 fn compare(attachers: &[Attacher], samples: &[Vec<f64>]) {

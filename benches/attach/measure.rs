@@ -35,8 +35,8 @@ pub fn since(start: Instant) -> f64 {
     start.elapsed().as_secs_f64() * 1e3
 }
 
-/// The samples of each contender. They take turns, and each round starts with the next one, so that neither a drift
-/// in the machine's speed nor a cache that another has warmed favours any.
+/// The samples of each contender. They take turns, and each round starts with the next one, so that no drift in the
+/// machine's speed favours any. With more than two, each mostly follows the one before it, whose caches it finds.
 pub fn interleaved<C, T>(rounds: usize, contenders: &[C], mut sample: impl FnMut(&C) -> T) -> Vec<Vec<T>> {
     let mut samples: Vec<Vec<T>> = contenders.iter().map(|_| Vec::new()).collect();
     for round in 0..rounds {

@@ -4,5 +4,6 @@
 mod compile;
 
 fn main() -> std::io::Result<()> {
-    compile::embeddable("agent", "../agent".as_ref(), "z")
+    // With "z", each capture takes 3% longer.
+    compile::embeddable("agent", "../agent".as_ref(), "s")
 }
