@@ -3,7 +3,7 @@
 use alloc::ffi::CString;
 
 use crate::disk::{Counter, Spill};
-use crate::entry::{Request, with_agent};
+use crate::entry::{Request, with_agent, with_inherited_agent};
 use crate::interface::{Field, Obstacle, Operation, Phase, Post, flag};
 use crate::loader::Loader;
 use crate::rocm::{self, Functions, StockTool};
@@ -75,6 +75,7 @@ impl Agent {
             capture.places.inspect(Places::clear);
             return Err(code);
         }
+        capture.places.iter_mut().for_each(Places::find_tool);
         let (window, now) = (request.get(Field::Window), Clock::Wall.now());
         let until = if request.has(flag::UNTIL) {
             capture.deadline = Some((Clock::Wall, window));
@@ -197,6 +198,12 @@ extern "C" fn end_at_exit(_: usize) {
         // Any other tool ends a capture in its own way.
         if agent.capture.as_ref().is_some_and(|capture| capture.places.is_some()) {
             agent.end_alone();
+        }
+    });
+    // The tool's own hook would write the child's copy of the records over the capture, or abort the child.
+    with_inherited_agent(|agent| {
+        if let Some(Capture { places: Some(places), .. }) = agent.capture.take() {
+            places.silence(&mut agent.loader);
         }
     });
 }

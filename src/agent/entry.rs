@@ -43,6 +43,13 @@ pub fn with_agent<R>(work: impl FnOnce(&mut Agent) -> R) -> Option<R> {
     is_owner().then(|| AGENT.with(work))?
 }
 
+/// The same with a forked child's copy of its parent's agent, unless that was in the middle of a call.
+pub fn with_inherited_agent(work: impl FnOnce(&mut Agent)) {
+    if !is_owner() && AGENT.is_free() {
+        AGENT.with(work);
+    }
+}
+
 /// For a child that is forked in the middle of a call.
 extern "C" fn undo_call() {
     environment::undo_in_child();

@@ -40,6 +40,10 @@ impl<T> Lock<T> {
         Some(result)
     }
 
+    pub fn is_free(&self) -> bool {
+        self.holder.load(Relaxed) == 0
+    }
+
     /// Starts anew in a forked child, whose copy may be held by a thread that it does not have.
     ///
     /// # Safety

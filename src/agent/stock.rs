@@ -35,6 +35,8 @@ pub struct Places {
     needs: Needs,
     /// Where a tool that ignores [`QUIET`] writes, so that its files go with the spill directory.
     quiet_directory: Option<Entry>,
+    /// Found beforehand, since in a forked child the loader's lock may be held for good.
+    tool: Option<&'static StockTool>,
 }
 
 impl Places {
@@ -46,8 +48,14 @@ impl Places {
             marker,
             spill,
             refuge,
+            tool: StockTool::find(),
             needs: Needs { files: request.get(Field::Files), bytes: request.get(Field::Room) },
         }
+    }
+
+    /// For after an attach, which may have been the one to load it.
+    pub fn find_tool(&mut self) {
+        self.tool = self.tool.or_else(StockTool::find);
     }
 
     pub fn spill(&self) -> &CStr {
@@ -83,12 +91,6 @@ impl Places {
 
     /// Ends the capture. If its files can go nowhere it goes on, unless it `must_end`.
     pub fn detach(&self, loader: &mut Loader, functions: Functions, tools: &CStr, must_end: bool) -> i32 {
-        let tool = StockTool::find();
-        let retune = |loader: &mut Loader, settings: &[Entry]| {
-            loader.again(settings, || tool.map(StockTool::read_settings));
-            Counter::take();
-        };
-        let quiet = &[&QUIET, self.quiet_directory.as_slice()].concat();
         if let Err(code) = find_working_directory().and_then(|()| self.try_spill()) {
             return code;
         }
@@ -96,10 +98,10 @@ impl Places {
         let needs = Needs { bytes: self.needs.bytes + 2 * Spill(&self.spill).bytes(), ..self.needs };
         let obstacle = self.try_output(needs).err();
         if let Some(code) = obstacle {
-            if let Some(settings) = tool.and_then(|_| self.divert(needs)) {
-                retune(loader, &settings);
-            } else if must_end && tool.is_some() {
-                retune(loader, quiet);
+            if let Some(settings) = self.tool.and_then(|_| self.divert(needs)) {
+                self.retune(loader, &settings);
+            } else if must_end && self.tool.is_some() {
+                self.silence(loader);
             } else {
                 return code;
             }
@@ -112,12 +114,22 @@ impl Places {
         }
         // A call that was in progress leaves a record after this, which the tool would write at the
         // job's exit: over the capture, or into an abort.
-        retune(loader, quiet);
+        self.silence(loader);
         let filled =
             || self.try_output(Needs { files: 1, bytes: 1 }).err().map(|code| Obstacle::Filled.code(code as u16));
         board::post(Post::Trouble, obstacle.or_else(filled).unwrap_or(0) as u64);
         self.clear();
         0
+    }
+
+    /// Has the tool write nothing from now on.
+    pub fn silence(&self, loader: &mut Loader) {
+        self.retune(loader, &[&QUIET, self.quiet_directory.as_slice()].concat());
+    }
+
+    fn retune(&self, loader: &mut Loader, settings: &[Entry]) {
+        loader.again(settings, || self.tool.map(StockTool::read_settings));
+        Counter::take();
     }
 
     /// The settings that send the files to the refuge, if they fit there.
