@@ -2,11 +2,12 @@
 
 use alloc::ffi::CString;
 
-use crate::disk::{Counter, Spill};
+use crate::disk::Counter;
 use crate::entry::{Request, with_agent, with_inherited_agent};
 use crate::interface::{Field, Obstacle, Operation, Phase, Post, flag};
 use crate::loader::Loader;
 use crate::rocm::{self, Functions, StockTool};
+use crate::spill::Spill;
 use crate::stock::Places;
 use crate::sys::Clock;
 use crate::timer::{self, Deadline};
@@ -21,8 +22,8 @@ pub struct Agent {
     counter: Counter,
     /// The stock tool keeps its first spill directory for good.
     spill: Option<CString>,
-    /// Whether the stock tool's settings are those under which it writes nothing.
-    is_quiet: bool,
+    /// Those of the last capture, while the stock tool's settings are those under which it writes nothing.
+    quiet: Option<Places>,
     has_exit_hook: bool,
     is_exiting: bool,
 }
@@ -42,7 +43,7 @@ impl Agent {
             capture: None,
             counter: Counter::new(),
             spill: None,
-            is_quiet: false,
+            quiet: None,
             has_exit_hook: false,
             is_exiting: false,
         }
@@ -113,7 +114,7 @@ impl Agent {
                 libc::at_exit(clear_at_exit);
             }
             // Records that came after the last detach belong to no capture.
-            if core::mem::take(&mut self.is_quiet) && !request.has(flag::FOREIGN) {
+            if self.quiet.take().is_some() && !request.has(flag::FOREIGN) {
                 StockTool::find().inspect(|tool| tool.flush());
             }
             if request.has(flag::NUMBERED) {
@@ -155,8 +156,7 @@ impl Agent {
             None => self.loader.again(&[], || functions.detach()),
         };
         if result == 0 {
-            self.is_quiet = places.is_some();
-            self.capture = None;
+            self.quiet = self.capture.take().and_then(|capture| capture.places);
             timer::cancel();
             board::post(Post::Until, now);
         }
@@ -200,11 +200,9 @@ extern "C" fn end_at_exit(_: usize) {
             agent.end_alone();
         }
     });
-    // The tool's own hook would write the child's copy of the records over the capture, or abort the child.
     with_inherited_agent(|agent| {
-        if let Some(Capture { places: Some(places), .. }) = agent.capture.take() {
-            places.silence(&mut agent.loader);
-        }
+        let places = agent.capture.take().and_then(|capture| capture.places).or(agent.quiet.take());
+        places.inspect(|places| places.disown(&mut agent.loader));
     });
 }
 

@@ -15,7 +15,7 @@ pub struct Needs {
     pub bytes: u64,
 }
 
-fn path(parts: &[&[u8]]) -> CString {
+pub fn path(parts: &[&[u8]]) -> CString {
     CString::new(parts.concat()).unwrap_or_default()
 }
 
@@ -71,39 +71,8 @@ pub fn mark(marker: &CStr) {
     let _ = File::open(marker, sys::CREATE_NEW);
 }
 
-/// The directory that the tool has been given for its spill files, in which it makes another.
-pub struct Spill<'a>(pub &'a CStr);
-
-impl Spill<'_> {
-    fn inner(&self) -> CString {
-        path(&[self.0.to_bytes(), b"/.rocprofv3"])
-    }
-
-    pub fn try_writing(&self, needs: Needs) -> Result<()> {
-        try_writing(&self.inner(), needs)
-    }
-
-    /// The size of the records so far.
-    pub fn bytes(&self) -> u64 {
-        let files = entries(&self.inner()).into_iter().filter(|file| file.to_bytes().ends_with(b".dat"));
-        files.map(|file| sys::file_size(&file).unwrap_or(0)).sum()
-    }
-
-    /// The tool makes the directories again when it needs them.
-    pub fn remove(&self) {
-        for directory in [&self.inner(), self.0].into_iter().filter(|_| !self.0.is_empty()) {
-            if sys::remove_directory(directory).is_err() {
-                for file in entries(directory) {
-                    let _ = sys::remove_file(&file);
-                }
-                let _ = sys::remove_directory(directory);
-            }
-        }
-    }
-}
-
 /// The paths of what is in `directory`.
-fn entries(directory: &CStr) -> Vec<CString> {
+pub fn entries(directory: &CStr) -> Vec<CString> {
     let (mut paths, mut buffer) = (Vec::new(), [0; 4096]);
     let Ok(file) = File::open(directory, sys::READ) else { return paths };
     while let Ok(length @ 1..) = file.read_entries(&mut buffer) {

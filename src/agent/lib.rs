@@ -22,6 +22,7 @@ mod lock;
 mod modules;
 mod rocm;
 mod signals;
+mod spill;
 mod stock;
 pub mod sys;
 mod timer;

@@ -88,7 +88,7 @@ pub fn path_of(stem: &str) -> Option<CString> {
     path
 }
 
-fn file_name(path: &[u8]) -> &[u8] {
+pub fn file_name(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
 }
 

@@ -5,12 +5,13 @@ use core::ffi::CStr;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::disk::{self, Counter, Needs, Spill};
+use crate::disk::{self, Counter, Needs};
 use crate::entry::Request;
 use crate::environment::Entry;
 use crate::interface::{Field, Obstacle, Path, Post, REFUGE_NAME};
 use crate::loader::Loader;
 use crate::rocm::{Functions, StockTool};
+use crate::spill::Spill;
 use crate::{board, sys};
 
 /// With these the tool writes nothing. It keeps them until the next attach, or the job's exit.
@@ -94,6 +95,10 @@ impl Places {
         if let Err(code) = find_working_directory().and_then(|()| self.try_spill()) {
             return code;
         }
+        let mended = match Spill(&self.spill).mend() {
+            Ok(mended) => mended,
+            Err(errno) => return Obstacle::Spill.code(errno),
+        };
         // No format was seen to take more than twice the room of the spilled records.
         let needs = Needs { bytes: self.needs.bytes + 2 * Spill(&self.spill).bytes(), ..self.needs };
         let obstacle = self.try_output(needs).err();
@@ -115,6 +120,7 @@ impl Places {
         // A call that was in progress leaves a record after this, which the tool would write at the
         // job's exit: over the capture, or into an abort.
         self.silence(loader);
+        drop(mended);
         let filled =
             || self.try_output(Needs { files: 1, bytes: 1 }).err().map(|code| Obstacle::Filled.code(code as u16));
         board::post(Post::Trouble, obstacle.or_else(filled).unwrap_or(0) as u64);
@@ -122,8 +128,16 @@ impl Places {
         0
     }
 
+    /// For a forked child that exits. The tool's own hook would write the child's copy of the records over the
+    /// parent's files, or abort the child. So it drops them now, while it can reach no file.
+    pub fn disown(&self, loader: &mut Loader) {
+        self.silence(loader);
+        Spill(&self.spill).disown();
+        self.tool.inspect(|tool| sys::without_new_files(|| tool.flush()));
+    }
+
     /// Has the tool write nothing from now on.
-    pub fn silence(&self, loader: &mut Loader) {
+    fn silence(&self, loader: &mut Loader) {
         self.retune(loader, &[&QUIET, self.quiet_directory.as_slice()].concat());
     }
 

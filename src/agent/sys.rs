@@ -17,6 +17,7 @@ pub const ETIMEDOUT: u16 = 110;
 pub const EDQUOT: u16 = 122;
 
 pub const READ: usize = 0;
+pub const READ_AND_WRITE: usize = 2;
 /// Makes a new file, and follows no link that is in its place.
 pub const CREATE_NEW: usize = 0o1 | 0o100 | 0o200;
 const CLOEXEC_NOFOLLOW_NONBLOCK: usize = 0o2_000_000 | 0o400_000 | 0o4000;
@@ -152,6 +153,21 @@ pub fn file_size_limit() -> u64 {
     limits[0]
 }
 
+/// Runs `work`, during which no thread of the process can open a file.
+pub fn without_new_files(work: impl FnOnce()) {
+    const OPEN_FILES: usize = 7;
+    let mut limits = [0u64; 2];
+    // SAFETY: `prlimit64` reads or fills in two words.
+    unsafe {
+        if syscall(302, [0, OPEN_FILES, 0, address_mut(&mut limits)]).is_ok()
+            && syscall(302, [0, OPEN_FILES, address(&[0, limits[1]])]).is_ok()
+        {
+            work();
+            let _ = syscall(302, [0, OPEN_FILES, address(&limits)]);
+        }
+    }
+}
+
 pub fn make_directory(path: &CStr) -> Result<()> {
     // SAFETY: `mkdir` only reads the path.
     unsafe { syscall(83, [address(path), 0o777]) }.map(drop)
@@ -182,10 +198,35 @@ pub fn remove_file(path: &CStr) -> Result<()> {
     unsafe { syscall(87, [address(path)]) }.map(drop)
 }
 
+pub fn rename(from: &CStr, to: &CStr) -> Result<()> {
+    // SAFETY: `rename` only reads the paths.
+    unsafe { syscall(82, [address(from), address(to)]) }.map(drop)
+}
+
+pub fn make_link(target: &CStr, path: &CStr) -> Result<()> {
+    // SAFETY: `symlink` only reads the paths.
+    unsafe { syscall(88, [address(target), address(path)]) }.map(drop)
+}
+
+pub fn read_link<'b>(path: &CStr, buffer: &'b mut [u8]) -> Result<&'b [u8]> {
+    // SAFETY: `readlink` stays within the buffer.
+    let length = unsafe { syscall(89, [address(path), address_mut(buffer), buffer.len()]) }?;
+    buffer.get(..length).ok_or(EIO)
+}
+
 pub fn file_size(path: &CStr) -> Result<u64> {
+    status(path).map(|status| status[6])
+}
+
+/// The device and the inode.
+pub fn file_id(path: &CStr) -> Result<[u64; 2]> {
+    status(path).map(|[device, inode, ..]| [device, inode])
+}
+
+fn status(path: &CStr) -> Result<[u64; 18]> {
     let mut status = [0u64; 18];
     // SAFETY: `newfstatat` fills in a `struct stat`, which is these 18 words.
-    unsafe { syscall(262, [AT_FDCWD, address(path), address_mut(&mut status), 0]) }.map(|_| status[6])
+    unsafe { syscall(262, [AT_FDCWD, address(path), address_mut(&mut status), 0]) }.map(|_| status)
 }
 
 pub struct File(usize);
@@ -194,6 +235,22 @@ impl File {
     pub fn open(path: &CStr, flags: usize) -> Result<Self> {
         // SAFETY: `openat` only reads the path.
         unsafe { syscall(257, [AT_FDCWD, address(path), flags | CLOEXEC_NOFOLLOW_NONBLOCK, 0o600]) }.map(Self)
+    }
+
+    pub fn copy_of(descriptor: usize) -> Result<Self> {
+        const F_DUPFD_CLOEXEC: usize = 1030;
+        // SAFETY: `fcntl` only makes a new descriptor.
+        unsafe { syscall(72, [descriptor, F_DUPFD_CLOEXEC, 0]) }.map(Self)
+    }
+
+    pub fn number(&self) -> usize {
+        self.0
+    }
+
+    /// The owner of `descriptor` gets this file instead of its own.
+    pub fn put_in_place_of(&self, descriptor: usize) {
+        // SAFETY: `dup2` touches no memory, and the descriptor stays open.
+        let _ = unsafe { syscall(33, [self.0, descriptor]) };
     }
 
     pub fn read(&self, buffer: &mut [u8]) -> Result<usize> {

@@ -111,6 +111,8 @@ static const struct command {
     {"setenv", true, set_variable},
     {"title", true, set_title},
     {"fork", false, fork_only},
+    {"doomed", false, fork_doomed},
+    {"reap", false, reap_doomed},
     {"worker", true, start_worker},
     {"register", true, load_register},
     {"start", false, start_runtime},

@@ -14,6 +14,8 @@ void set_title(char *title);
 
 // Both print "child PID" once the child is ready. The child exits when its parent is gone.
 void fork_only(char *unused);
+void fork_doomed(char *unused);
+void reap_doomed(char *unused);
 void start_worker(char *words);
 
 // The path of this program.

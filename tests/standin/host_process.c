@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static void *idle(UNUSED void *argument) {
@@ -128,6 +129,25 @@ void fork_only(UNUSED char *unused) {
         char byte = 0;
         _exit(write(STDIN_FILENO, &byte, 1) != 1 || read(STDIN_FILENO, &byte, 1) != 0);
     }
+}
+
+static pid_t doomed;
+static int lifeline[2];
+
+void fork_doomed(UNUSED char *unused) {
+    if (pipe(lifeline) != 0 || (doomed = fork()) < 0)
+        fatal("cannot fork: %m");
+    close(lifeline[doomed == 0]);
+    char byte;
+    if (doomed == 0)
+        exit(7 + (int)read(lifeline[0], &byte, 1));
+}
+
+void reap_doomed(UNUSED char *unused) {
+    int status = -1;
+    close(lifeline[1]);
+    waitpid(doomed, &status, 0);
+    say("status %d", status);
 }
 
 void start_worker(char *words) {

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -23,22 +24,39 @@ static FILE *create(char *path) {
 }
 
 // Records pass through a temporary file for each domain on their way to the results.
-static void spill(const struct config *config, bool stays) {
+static struct {
+    char *path;
+    FILE *file;
+} spills[64];
+static size_t spill_count;
+
+void open_spill_files(const struct config *config) {
     static char *directory;
     if (!directory)
         directory = text("%s/.rocprofv3", config->tmp_path);
-    for (size_t i = 0; i < config->domain_count; i++) {
-        char *path =
-            text("%s/%d-%d-%s.dat", directory, getppid(), getpid(), config->domains[i].trace);
-        fclose(create(path));
-        if (!stays)
-            unlink(path);
-        free(path);
+    for (; spill_count < config->domain_count; spill_count++) {
+        const char *trace = config->domains[spill_count].trace;
+        spills[spill_count].path = text("%s/%d-%d-%s.dat", directory, getppid(), getpid(), trace);
+        spills[spill_count].file = create(spills[spill_count].path);
     }
 }
 
-void open_spill_files(const struct config *config) {
-    spill(config, true);
+// Each is written through its descriptor, which a forked child shares, and read back by its name.
+static void drain_spill_files(const struct config *config) {
+    // Files that it cannot open matter only if it is to read them.
+    struct rlimit descriptors;
+    if (!config->is_below_minimum || getrlimit(RLIMIT_NOFILE, &descriptors) || descriptors.rlim_cur)
+        open_spill_files(config);
+    while (spill_count > 0) {
+        char *path = spills[--spill_count].path;
+        struct stat status;
+        bool is_written = fputc('x', spills[spill_count].file) > 0;
+        is_written &= fclose(spills[spill_count].file) == 0;
+        if (is_written && !config->is_below_minimum && (stat(path, &status) || status.st_size != 1))
+            fatal("cannot read back %s", path);
+        unlink(path);
+        free(path);
+    }
 }
 
 static void write_result(const struct config *config, const char *kind, const char *extension,
@@ -101,7 +119,7 @@ void write_output(const struct config *config, uint64_t start, uint64_t end) {
         wait_at_fifo(gate);
     if (config->domain_count == 0 || env_flag("STANDIN_IDLE_GPU", false))
         return;
-    spill(config, false);
+    drain_spill_files(config);
     if (config->is_below_minimum || !sees_kernels())
         return;
     if (config->formats & ROCPD)

@@ -8,6 +8,7 @@ mod exit;
 mod failures;
 mod gpu;
 mod signals;
+mod spill;
 mod strangers;
 pub mod window;
 mod writes;

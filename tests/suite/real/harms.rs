@@ -218,3 +218,53 @@ fn a_job_that_exits_while_its_first_database_is_written_waits_for_that() {
     job.ends_well();
     assert_eq!(everything_in(&job.directory), ["x_results.db"]);
 }
+
+/// More calls than the stock tool keeps in memory.
+const SPILLING: usize = 70_000;
+
+fn spill(job: &mut Job) {
+    job.ask(&format!("calls {SPILLING}"));
+    wait_until("it has spilled", || job.directory.files().iter().any(|name| name.ends_with(".dat")));
+}
+
+fn reap(job: &mut Job) {
+    job.ask("reap");
+    assert_eq!(job.expect("status").value::<i32>(), 7 << 8);
+}
+
+#[test]
+fn a_forked_child_that_exits_spoils_no_capture() {
+    let Some(mut job) = Job::start() else { return };
+    for (name, is_forked_first) in [("x", true), ("y", false)] {
+        let report = job.capture(&[&CALLS[..], &["-f", "csv", "-o", name]].concat(), |job| {
+            job.work(2);
+            job.ask(if is_forked_first { "doomed" } else { "work 0" });
+            spill(job);
+            job.ask(if is_forked_first { "work 0" } else { "doomed" });
+            reap(job);
+            assert!(!job.directory.join(format!("{name}_kernel_trace.csv")).exists());
+            job.ask(&format!("calls {SPILLING}"));
+        });
+        assert_eq!(Trace::of(&report, "hip_api_trace").count("Function", "hipGetDevice"), 2 * SPILLING);
+        assert_eq!(Trace::of(&report, "kernel_trace").launches(), [2, 4]);
+    }
+    let database = listed(&job.capture(&[&CALLS[..], &["-o", "z"]].concat(), |job| {
+        job.work(2);
+        job.ask("doomed");
+    }));
+    let before = fs::read(&database[0]).unwrap();
+    reap(&mut job);
+    job.ends_well();
+    assert!(fs::read(&database[0]).unwrap() == before && everything_in(&job.directory).len() == 7);
+}
+
+#[test]
+fn spill_files_that_are_removed_in_the_window_are_still_read() {
+    let Some(mut job) = Job::start() else { return };
+    let report = job.capture(&[&CALLS[..], &["-f", "csv"]].concat(), |job| {
+        spill(job);
+        job.ask("run rm -r .roc*");
+    });
+    assert_eq!(Trace::of(&report, "hip_api_trace").count("Function", "hipGetDevice"), SPILLING);
+    job.ends_well();
+}

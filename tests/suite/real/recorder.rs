@@ -10,7 +10,8 @@ use super::job::{Job, LATE, compile, is_installed, path};
 use super::trace::Trace;
 use crate::record::trace::{ARROWS, ERRORS, perfetto};
 use crate::record::{OFFSET, SCALE, Way, assert_counts, column, only, other_tool, recording, stop};
-use crate::support::{Launch, rocinject};
+use crate::safety::confined::confine;
+use crate::support::{Launch, Snapshot, binary, command, is_root, rocinject, wait_until};
 
 fn start(way: Way) -> Option<Job> {
     Job::start_as(|program| way.command(program))
@@ -146,6 +147,31 @@ fn launch_can_keep_such_an_application_attachable_instead() {
             let report = job.capture(&KERNELS, |job| drop(job.work(rounds)));
             assert_eq!(Trace::of(&report, "kernel_trace").launches(), [rounds, 2 * rounds]);
         }
+        job.ends_well();
+    }
+}
+
+#[test]
+fn a_filter_that_we_may_not_read_gets_the_agent_and_the_recorder_as_unnamed_files() {
+    let Some(confine) = is_installed().then(|| confine("container")).flatten() else { return };
+    for way in [Way::Attach, Way::Late] {
+        let confined = |program: &str| {
+            let mut confined = way.command(&confine);
+            confined.args(["container", program]);
+            confined
+        };
+        let mut job = Job::start_as(confined).unwrap();
+        let blind = |arguments: &[&str]| {
+            let mut blind = command("setpriv");
+            blind.args(is_root().then_some("--bounding-set=-sys_admin")).arg(binary());
+            blind.args(arguments).args(["--attach-children=false", "-p", &job.pid]).run().succeeds()
+        };
+        blind(&["record", "--keep"]);
+        let maps = Snapshot::of(job.pid.parse().unwrap()).maps.concat();
+        assert!(!maps.contains("memfd:rocinject") && maps.contains("/#"), "{maps}");
+        job.work(2);
+        let last = || only(&job.rocinject(&["record", "--last", "--json", "-o", "/dev/null"]).run().succeeds());
+        wait_until("its kernels are named", || column(&last(), "kernels", "count").get(OFFSET) == Some(&4));
         job.ends_well();
     }
 }

@@ -1,0 +1,99 @@
+//! The files in which the stock tool keeps the records of a long capture until the detach.
+
+use alloc::ffi::CString;
+use alloc::format;
+use alloc::vec::Vec;
+use core::ffi::CStr;
+
+use crate::disk::{Needs, entries, path, try_writing};
+use crate::modules::file_name;
+use crate::sys::{self, File, Result};
+
+struct OpenFile {
+    descriptor: usize,
+    /// Its entry in `/proc`, and the name that the tool knows it by.
+    link: CString,
+    name: CString,
+}
+
+/// A name that leads to an open file, until this is dropped.
+pub struct Mended {
+    name: CString,
+    _copy: File,
+}
+
+impl Drop for Mended {
+    fn drop(&mut self) {
+        let _ = sys::remove_file(&self.name);
+    }
+}
+
+/// The directory that the tool has been given for its spill files, in which it makes another.
+pub struct Spill<'a>(pub &'a CStr);
+
+impl Spill<'_> {
+    fn inner(&self) -> CString {
+        path(&[self.0.to_bytes(), b"/.rocprofv3"])
+    }
+
+    pub fn try_writing(&self, needs: Needs) -> Result<()> {
+        try_writing(&self.inner(), needs)
+    }
+
+    /// The size of the records so far.
+    pub fn bytes(&self) -> u64 {
+        let files = entries(&self.inner()).into_iter().filter(|file| file.to_bytes().ends_with(b".dat"));
+        files.map(|file| sys::file_size(&file).unwrap_or(0)).sum()
+    }
+
+    /// The tool writes a file through a descriptor, but reads it back by name, and aborts if that has gone. So
+    /// each name that has been removed, by a user or by a forked child's exit, becomes a link to the open file.
+    pub fn mend(&self) -> Result<Vec<Mended>> {
+        let lost = self.open_files().into_iter().filter(|file| sys::file_id(&file.name) != sys::file_id(&file.link));
+        let mend = |OpenFile { descriptor, name, .. }| {
+            let copy = File::copy_of(descriptor)?;
+            let link = format!("/proc/self/task/{}/fd/{}", sys::thread_id(), copy.number());
+            // The tool may make an empty file of that name at any time, so the link takes its place in one step.
+            let draft = path(&[name.to_bytes(), b".link"]);
+            sys::make_link(&path(&[link.as_bytes()]), &draft).and_then(|()| sys::rename(&draft, &name))?;
+            Ok(Mended { name, _copy: copy })
+        };
+        lost.map(mend).collect()
+    }
+
+    /// For a forked child, whose descriptors lead to its parent's files.
+    pub fn disown(&self) {
+        let Ok(nothing) = File::open(c"/dev/null", sys::READ_AND_WRITE) else { return };
+        self.open_files().iter().for_each(|file| nothing.put_in_place_of(file.descriptor));
+    }
+
+    /// They are known by our directory's random name, which stays when those above it move or go.
+    fn open_files(&self) -> Vec<OpenFile> {
+        let (inner, ours) = (self.inner(), file_name(self.0.to_bytes()));
+        let recognise = |link: CString| {
+            let mut buffer = [0; 4096];
+            let target = sys::read_link(&link, &mut buffer).ok()?;
+            let mut parts = target.strip_suffix(b" (deleted)").unwrap_or(target).rsplit(|&byte| byte == b'/');
+            let name = parts.next().filter(|name| name.ends_with(b".dat") && parts.nth(1) == Some(ours))?;
+            let descriptor = str::from_utf8(file_name(link.to_bytes())).ok()?.parse().ok()?;
+            Some(OpenFile { descriptor, name: path(&[inner.to_bytes(), b"/", name]), link })
+        };
+        if ours.is_empty() {
+            Vec::new()
+        } else {
+            entries(c"/proc/thread-self/fd").into_iter().filter_map(recognise).collect()
+        }
+    }
+
+    /// The tool makes the directories again when it needs them.
+    pub fn remove(&self) {
+        for directory in [&self.inner(), self.0].into_iter().filter(|_| !self.0.is_empty()) {
+            if sys::remove_directory(directory).is_err() {
+                for file in entries(directory) {
+                    let _ = sys::remove_file(&file);
+                }
+                let _ = sys::remove_directory(directory);
+            }
+        }
+    }
+}
