@@ -54,7 +54,7 @@ fn a_child_that_outlives_the_capture_leaves_its_files_alone() {
     let mut host = busy(&Rocm::current(), &[]);
     on(&host, "attach --kernel-trace -o x").run().succeeds();
     host.ask("doomed");
-    let files = files_of(&mut on(&host, "detach --json"));
+    let files = files_of(&mut on(&host, "detach --json --attach-children=false"));
     reap(&mut host);
     assert_eq!(author(&files[0]), host.pid());
     host.finish().succeeds();
