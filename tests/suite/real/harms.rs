@@ -235,7 +235,8 @@ fn reap(job: &mut Job) {
 #[test]
 fn a_forked_child_that_exits_spoils_no_capture() {
     let Some(mut job) = Job::start() else { return };
-    for (name, is_forked_first) in [("x", true), ("y", false)] {
+    // The first capture names the spill files, so in the second a child knows them before they exist.
+    for (name, is_forked_first) in [("x", false), ("y", true)] {
         let report = job.capture(&[&CALLS[..], &["-f", "csv", "-o", name]].concat(), |job| {
             job.work(2);
             job.ask(if is_forked_first { "doomed" } else { "work 0" });
