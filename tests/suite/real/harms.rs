@@ -141,7 +141,8 @@ fn a_capture_that_rocprofv3_abandoned_can_be_ended() {
     // Its own process group, since it leaves the attach to a child.
     let mut rocprofv3 = command("setsid");
     rocprofv3.args([&path("bin/rocprofv3"), "--attach", &job.pid, "-o", "theirs", "-f", "csv"]).args(CALLS);
-    let mut rocprofv3 = rocprofv3.current_dir(&job.directory).start();
+    // It fails on a child with no ROCm, such as an emulator's daemon.
+    let mut rocprofv3 = rocprofv3.arg("--attach-children=false").current_dir(&job.directory).start();
     rocprofv3.expect_stdout("Press Enter");
     command("kill").args(["-KILL", "--", &format!("-{}", rocprofv3.pid())]).run().succeeds();
     rocprofv3.wait();
