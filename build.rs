@@ -16,13 +16,15 @@ fn main() -> io::Result<()> {
         fs::write(out.join(format!("lib{name}.a")), "!<arch>\n")?;
     }
     let search = format!("-L{}", out.display());
-    let no_unwind = format!("-T{}", fs::canonicalize("asm/no-unwind.ld")?.display());
     // A newer `std` may name more of libc in code that never runs; that must not stop a build.
     let tolerant = "-Wl,--warn-unresolved-symbols";
-    for flag in ["-nostartfiles", "-nostdlib", "-static", "-no-pie", &search, &no_unwind, tolerant] {
+    for flag in ["-nostartfiles", "-nostdlib", "-static", "-no-pie", &search, tolerant] {
         println!("cargo::rustc-link-arg-bins={flag}");
     }
-    println!("cargo::rerun-if-changed=asm/no-unwind.ld");
+    for script in ["asm/no-unwind.ld", "asm/apart.ld"] {
+        println!("cargo::rustc-link-arg-bins=-T{}", fs::canonicalize(script)?.display());
+        println!("cargo::rerun-if-changed={script}");
+    }
     // The recorder is on the path of every call that it records.
     compile::embeddable("recorder", "src/recorder".as_ref(), "3")?;
     compile::embeddable("gate", "src/gate".as_ref(), "z")

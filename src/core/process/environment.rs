@@ -95,7 +95,10 @@ impl Environment {
     /// A copy with only the variables whose names `keep` accepts.
     pub fn filter(&self, keep: &dyn Fn(&[u8]) -> bool) -> Result<Self, OutOfMemory> {
         let mut kept = Self::default();
-        self.iter().filter(|(name, _)| keep(name)).try_for_each(|(name, value)| kept.push(name, value))?;
+        for entry in self.entries().filter(|entry| split_once(entry, b'=').is_some_and(|(name, _)| keep(name))) {
+            kept.block.append(&[entry, b"\0"])?;
+            kept.ends.push(kept.block.len() - 1)?;
+        }
         Ok(kept)
     }
 }

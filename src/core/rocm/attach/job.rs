@@ -154,22 +154,22 @@ impl<'t, 'p> Job<'t, 'p> {
     /// Seizes the thread for the next step.
     fn begin(&mut self, tracer: &'t Tracer, timeout: Time) -> Result<Progress> {
         self.first_try.get_or_insert_with(clock::monotonic);
-        let plan = match &mut self.work {
-            Work::Planned(plan) => plan,
+        // Either way its memory is opened, so that the batch sees the descriptor in use.
+        let process = match &self.work {
+            Work::Planned(plan) => plan.reopen()?,
             Work::End(ticket) => {
-                let plan = match Plan::end(*ticket, tracer.frontend) {
+                let (plan, process) = match Plan::end(*ticket, tracer.frontend) {
                     Err(error) if error.cause() == Cause::TargetExited => {
                         return Ok(Progress::Finished(Ok(Done::Exited)));
                     }
-                    plan => plan?,
+                    planned => planned?,
                 };
                 plan.describe(tracer.frontend);
                 self.work = Work::Planned(plan);
-                return self.begin(tracer, timeout);
+                process
             }
         };
-        // This also opens its memory, so that the batch sees the descriptor in use.
-        let process = plan.reopen()?;
+        let Work::Planned(plan) = &mut self.work else { unreachable!("it has just been planned") };
         let (tid, borrowed) = match plan.helper {
             Helper::Running { tid, .. } => (tid, None),
             Helper::Missing { .. } => match helper_thread::find(&process, &plan.site, &mut self.tried)? {

@@ -40,10 +40,11 @@ impl Plan<'_> {
         Ticket { identity: self.identity, since, known }
     }
 
-    pub(super) fn end(ticket: Ticket, frontend: &dyn Frontend) -> Result<PageBox<Self>> {
+    /// Also gives the process that it has just checked.
+    pub(super) fn end(ticket: Ticket, frontend: &dyn Frontend) -> Result<(PageBox<Self>, PageBox<Process>)> {
         let process = Process::reopen(ticket.identity)?;
         if let Some(plan) = ticket.known.and_then(|known| Self::end_as_expected(&process, ticket, known)) {
-            return Ok(plan);
+            return Ok((plan, process));
         }
         let target = Inspection::of(process).map_err(|error| match error.cause() {
             // The ROCm that we attached to can only have gone with the program.
@@ -56,7 +57,10 @@ impl Plan<'_> {
             bail!(NotAttached, "somebody else has detached it and attached again; their capture goes on");
         }
         target.state.permits(Purpose::Detach)?;
-        Self::detach(&target, frontend)
+        let plan = Self::detach(&target, frontend)?;
+        // The inspection's memory is from before the call.
+        target.process.memory().refresh();
+        Ok((plan, target.process))
     }
 
     /// Makes the checks of an inspection. `None` if one fails: the inspection then says why.
