@@ -133,7 +133,12 @@ impl Places {
     pub fn disown(&self, loader: &mut Loader) {
         self.silence(loader);
         Spill(&self.spill).disown();
-        self.tool.inspect(|tool| sys::without_new_files(|| tool.flush()));
+        sys::without_new_files(|| self.drop_records());
+    }
+
+    /// Only for a tool that has been silenced, which would otherwise write them.
+    pub fn drop_records(&self) {
+        self.tool.inspect(|tool| tool.flush());
     }
 
     /// Has the tool write nothing from now on.
