@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
+use super::wait_until;
+
 /// What an attach must leave as it was. Compare two with `assert_eq!`, whole or by field.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Snapshot {
@@ -22,8 +24,18 @@ pub struct Thread {
     pub tracer: u32,
 }
 
+impl Thread {
+    /// glibc blocks even its own signals in a new thread, which sets its real mask when it first gets a CPU.
+    fn is_starting(&self) -> bool {
+        let unblockable = 1 << (libc::SIGKILL - 1) | 1 << (libc::SIGSTOP - 1);
+        let is_runnable = || status_field(self.tid, "State").is_some_and(|state| state.starts_with('R'));
+        self.blocked_signals == !unblockable && is_runnable()
+    }
+}
+
 impl Snapshot {
     pub fn of(pid: u32) -> Self {
+        wait_until("every new thread has run", || !threads(pid).iter().any(Thread::is_starting));
         let maps = fs::read(format!("/proc/{pid}/maps")).unwrap();
         let link = |fd| Some((fd, fs::read_link(format!("/proc/{pid}/fd/{fd}")).ok()?));
         let mask = |name| parse_mask(&status_field(pid, name).unwrap());
