@@ -6,7 +6,7 @@ use crate::disk::Counter;
 use crate::entry::{Request, with_agent, with_inherited_agent};
 use crate::interface::{Field, Obstacle, Operation, Phase, Post, flag};
 use crate::loader::Loader;
-use crate::rocm::{self, Functions};
+use crate::rocm::{self, Functions, StockTool};
 use crate::spill::Spill;
 use crate::stock::Places;
 use crate::sys::Clock;
@@ -115,7 +115,7 @@ impl Agent {
             }
             // Records that came after the last detach belong to no capture.
             if self.quiet.take().is_some() && !request.has(flag::FOREIGN) {
-                places.drop_records();
+                StockTool::find().inspect(|tool| tool.flush());
             }
             if request.has(flag::NUMBERED) {
                 self.counter.put_back();

@@ -133,12 +133,7 @@ impl Places {
     pub fn disown(&self, loader: &mut Loader) {
         self.silence(loader);
         Spill(&self.spill).disown();
-        sys::without_new_files(|| self.drop_records());
-    }
-
-    /// Only for a tool that has been silenced, which would otherwise write them.
-    pub fn drop_records(&self) {
-        self.tool.inspect(|tool| tool.flush());
+        self.tool.inspect(|tool| sys::without_new_files(|| tool.flush()));
     }
 
     /// Has the tool write nothing from now on.

@@ -240,13 +240,9 @@ fn a_forked_child_that_exits_spoils_no_capture() {
     for (name, is_forked_first) in [("x", false), ("y", true)] {
         let report = job.capture(&[&CALLS[..], &["-f", "csv", "-o", name]].concat(), |job| {
             job.work(2);
-            if is_forked_first {
-                job.ask("doomed");
-                spill(job);
-            } else {
-                spill(job);
-                job.ask("doomed");
-            }
+            job.ask(if is_forked_first { "doomed" } else { "work 0" });
+            spill(job);
+            job.ask(if is_forked_first { "work 0" } else { "doomed" });
             reap(job);
             assert!(!job.directory.join(format!("{name}_kernel_trace.csv")).exists());
             job.ask(&format!("calls {SPILLING}"));

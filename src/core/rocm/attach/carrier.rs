@@ -10,7 +10,6 @@ use super::Plan;
 use super::step::Step;
 use crate::bail;
 use crate::error::Result;
-use crate::frontend::Frontend;
 use crate::inject::{Argument, Held, Task};
 use crate::memory::Address;
 use crate::process::{Process, own_status};
@@ -55,18 +54,22 @@ impl Unnamed {
     }
 }
 
+impl Held<'_> {
+    /// `None` if its filters cannot be read.
+    pub(super) fn would_die_of_memfd(&self) -> Option<bool> {
+        self.would_die_of(__NR_memfd_create, MFD_CLOEXEC)
+    }
+}
+
 impl Plan<'_> {
     /// Decides, with the thread held, what the next step stores its file in, if it has one.
-    /// False if the step has been passed over instead.
-    pub(super) fn choose_carrier(&mut self, held: &Held, process: &Process, frontend: &dyn Frontend) -> Result<bool> {
-        let step = self.step();
-        let is_tool = match step {
+    pub(super) fn choose_carrier(&mut self, held: &Held, process: &Process) -> Result<()> {
+        let is_tool = match self.step() {
             Step::SendAgent | Step::ProbeDescriptors { .. } => false,
             Step::SendTool { .. } => true,
-            _ => return Ok(true),
+            _ => return Ok(()),
         };
-        match (held.would_die_of(__NR_memfd_create, MFD_CLOEXEC), &mut self.unnamed) {
-            (Some(true), _) if matches!(step, Step::SendAgent) => return self.skip_agent(frontend).map(|()| false),
+        match (held.would_die_of_memfd(), &mut self.unnamed) {
             (Some(true), _) => bail!(System, "its seccomp filter would kill it for making a memfd"),
             // ROCm aborts on a tool that cannot be loaded, so a tool goes only the way that the agent has tried.
             (None, Some(Unnamed { stage: stage @ Stage::Unused, .. }))
@@ -76,7 +79,7 @@ impl Plan<'_> {
             }
             _ => {}
         }
-        Ok(true)
+        Ok(())
     }
 
     /// The next call towards a file that holds `contents`. Only a memfd has a `label`.

@@ -210,8 +210,8 @@ impl<'t, 'p> Job<'t, 'p> {
             Phase::Stopping(mut stopping) => {
                 if stopping.poll(process).map_err(|error| explain(plan, process, error))? {
                     let mut held = stopping.hold(process).map_err(|error| explain(plan, process, error))?;
-                    if !plan.choose_carrier(&held, process, tracer.frontend)? {
-                        return Ok(Progress::Moved);
+                    if plan.step().purpose() == Purpose::SendAgent && held.would_die_of_memfd() == Some(true) {
+                        return plan.skip_agent(tracer.frontend).map(|()| Progress::Moved);
                     }
                     if attempt.borrowed.is_none() {
                         held.start_wait_over();
@@ -237,9 +237,6 @@ impl<'t, 'p> Job<'t, 'p> {
                         return call.finish().and(concluded).map(|_| Progress::Moved);
                     }
                     let Some(held) = call.again()? else { return Ok(Progress::Moved) };
-                    if !plan.choose_carrier(&held, process, tracer.frontend)? {
-                        return Ok(Progress::Moved);
-                    }
                     attempt.began = clock::monotonic();
                     (launch(plan, held, process, &mut attempt.admitted)?, true)
                 }
@@ -287,6 +284,7 @@ fn launch<'t>(plan: &mut Plan, held: Held<'t>, process: &Process, admitted: &mut
     if plan.step().purpose() == plan.goal {
         plan.encode()?;
     }
+    plan.choose_carrier(&held, process)?;
     *admitted = clock::wall();
     let notes = plan.admit(process, *admitted)?;
     Ok(Phase::Launching(Launch::begin(held, process, &plan.task())?, notes))
