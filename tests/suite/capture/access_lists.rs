@@ -8,8 +8,7 @@ use rustix::fs::{XattrFlags, setxattr};
 use super::refusals::{kills, unprivileged};
 use super::{author, capture, files_of};
 use crate::support::{
-    Host, Launch, Process, Rocm, TempDir, binary, command, fixture, in_pid_namespace, is_root, skip, status_field,
-    wait_until,
+    Host, Launch, Process, Rocm, TempDir, binary, command, fixture, in_pid_namespace, is_root, skip, state, wait_until,
 };
 
 /// Mounts a file system that keeps its files in `store`, and has an NFSv4 access list.
@@ -75,7 +74,7 @@ fn a_signal_ends_a_check_that_hangs_on_a_file_system() {
         let (place, store, host) = (TempDir::shared(), TempDir::private(), Host::with(&[]));
         let Some(mut server) = serve(place.to_str().unwrap(), &store) else { return };
         server.signal(libc::SIGSTOP);
-        wait_until("it has stopped", || status_field(server.pid(), "State").unwrap().starts_with('T'));
+        wait_until("it has stopped", || state(server.pid()) == 'T');
         let mut run = capture(&host, "--output-directory").arg(place.join("open")).start();
         let waits_in = || fs::read_to_string(format!("/proc/{}/wchan", run.pid())).unwrap();
         wait_until("it hangs", || ["request_wait_answer", "fuse"].iter().any(|name| waits_in().contains(name)));

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{author, capture, contained, files_of, listed, on, only};
-use crate::support::{Host, Launch, Rocm, TempDir, in_pid_namespace, status_field, wait_until};
+use crate::support::{Host, Launch, Rocm, TempDir, in_pid_namespace, state, wait_until};
 
 #[test]
 fn every_new_file_is_listed_with_its_size_and_no_other() {
@@ -162,7 +162,7 @@ fn a_refused_detach_says_that_the_capture_goes_on_and_keeps_its_name() {
     let mut capturing = on(&host, "--kernel-trace -o run").start();
     capturing.expect_stdout("Press Enter");
     host.signal(libc::SIGSTOP);
-    wait_until("it has stopped", || status_field(host.pid(), "State").is_some_and(|state| state.starts_with('T')));
+    wait_until("it has stopped", || state(host.pid()) == 'T');
     capturing.finish().exits(1).stderr_has(&format!("stay attached until `rocinject detach -p {}`", host.pid()));
     assert_eq!(host.directory.files(), [".run.rocinject"]);
     host.signal(libc::SIGCONT);

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
 use super::{attach, cycle, through_shell};
-use crate::support::{Host, Launch, Rocm, Snapshot, rocinject, status_field, threads, wait_until};
+use crate::support::{Host, Launch, Rocm, Snapshot, rocinject, state, status_field, threads, wait_until};
 
 /// Runs `body`, and checks that it left no trace in a host that could have been attached.
 #[track_caller]
@@ -14,7 +14,7 @@ fn leaves_untouched(body: impl FnOnce(&Host)) {
     let helper = threads(host.pid())[1].tid;
     // Any stop wakes the thread, and it then goes back to sleep.
     let observe = |host: &Host| (Snapshot::of(host.pid()), status_field(helper, "voluntary_ctxt_switches"));
-    wait_until("the helper thread sleeps", || status_field(helper, "State").unwrap().starts_with('S'));
+    wait_until("the helper thread sleeps", || state(helper) == 'S');
     let before = observe(&host);
     body(&host);
     host.ping();
@@ -52,7 +52,7 @@ fn a_pid_that_is_no_other_live_process_is_a_failure() {
         let mut zombie = Host::with(&[]);
         zombie.send("quit 0");
         wait_until("it is a zombie", || status_field(zombie.pid(), "Threads").unwrap() == "1");
-        wait_until("it is a zombie", || status_field(zombie.pid(), "State").unwrap().starts_with('Z'));
+        wait_until("it is a zombie", || state(zombie.pid()) == 'Z');
         is_refused(&mut cycle(&zombie.id()), 1, "it has exited");
 
         is_refused(&mut through_shell(r#"exec "$@" -p $$"#, &rocinject(&[])), 1, "that is our own process");

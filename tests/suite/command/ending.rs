@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use libc::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
 
 use super::{NONE, PROMPT, assert_profiled_once, at_prompt, attach, cycle, detach_success, finished, through_shell};
-use crate::support::{Host, Launch, Process, command, rocinject, status_field, threads, wait_until};
+use crate::support::{Host, Launch, Process, command, rocinject, state, status_field, threads, wait_until};
 
 const SIGNALS: [(i32, &str); 3] = [(SIGINT, "SIGINT"), (SIGTERM, "SIGTERM"), (SIGHUP, "SIGHUP")];
 const AN_HOUR: [&str; 2] = ["-d", "3600000"];
@@ -122,7 +122,7 @@ fn a_signal_detaches_when_its_reader_has_stalled() {
     let filler = command("cat").arg("/dev/zero").stdout(writer).start();
     wait_until("the pipe is full", || {
         let is_cat = status_field(filler.pid(), "Name").as_deref() == Some("cat");
-        is_cat && status_field(filler.pid(), "State").is_some_and(|state| state.starts_with('S'))
+        is_cat && state(filler.pid()) == 'S'
     });
     run.signal(SIGTERM);
     run.wait().succeeds();
@@ -189,7 +189,7 @@ fn idle_outlasts_its_input_and_ends_well_on_a_signal() {
         let mut idle = rocinject(&["idle"]).start();
         idle.close_stdin();
         idle.expect_stdout("Idle until");
-        wait_until("it sleeps", || status_field(idle.pid(), "State").unwrap().starts_with('S'));
+        wait_until("it sleeps", || state(idle.pid()) == 'S');
         idle.signal(signal);
         idle.wait().succeeds().stdout_has(&format!("Caught signal {name}"));
     }

@@ -1,7 +1,7 @@
 //! Which thread runs the calls, and when it is traced.
 
 use super::{NONE, PROMPT, attach, cycle};
-use crate::support::{Host, Launch, status_field, threads, wait_until};
+use crate::support::{Host, Launch, state, status_field, threads, wait_until};
 
 fn helpers(host: &Host) -> Vec<u32> {
     threads(host.pid()).iter().filter(|thread| thread.name == "rocp-bg-attach").map(|thread| thread.tid).collect()
@@ -30,7 +30,7 @@ fn only_the_helper_thread_is_traced_and_only_during_the_calls() {
     let helper = helpers(&host);
     let idle: Vec<u32> =
         threads(host.pid())[1..].iter().map(|thread| thread.tid).filter(|tid| *tid != helper[0]).collect();
-    wait_until("they sleep", || idle.iter().all(|&tid| status_field(tid, "State").unwrap().starts_with('S')));
+    wait_until("they sleep", || idle.iter().all(|&tid| state(tid) == 'S'));
     // A thread that is stopped, however briefly, has to go back to sleep.
     let sleeps = || idle.iter().map(|&tid| status_field(tid, "voluntary_ctxt_switches").unwrap()).collect::<Vec<_>>();
     let before = sleeps();

@@ -10,7 +10,7 @@ use std::time::UNIX_EPOCH;
 use libc::{SIGINT, SIGKILL};
 
 use super::{assert_profiled_once, at_prompt, attach, cycle, forest, through_shell};
-use crate::support::{Host, Launch, Rocm, Snapshot, TempDir, command, fixture, status_field, wait_until};
+use crate::support::{Host, Launch, Rocm, Snapshot, TempDir, command, fixture, state, wait_until};
 
 /// A short window that only we can end: the agent's own timer would hide a late detach.
 fn briefly(pids: &str) -> Command {
@@ -72,7 +72,7 @@ fn a_stopped_terminal_holds_up_neither_a_stepped_call_nor_the_detach() {
     let mut run = run.stdout(terminal.try_clone().unwrap()).stderr(terminal).start();
     host.expect("attached");
     host.expect("detached");
-    assert!(status_field(run.pid(), "State").is_some_and(|state| !state.starts_with('Z')), "nothing was stopped");
+    assert!(!matches!(state(run.pid()), 'Z' | 'X'), "nothing was stopped");
     keyboard.write_all(b"\x11").unwrap();
     run.wait().succeeds();
 }
@@ -101,7 +101,7 @@ fn an_interrupt_before_the_start_leaves_the_target_as_it_was() {
             let before = Snapshot::of(host.pid());
             let mut run = cycle(&host.id()).args(["--json", "--start-at", &start]).start();
             run.expect_stderr(if delay < 3.0 { "Attaching to PID" } else { "Waiting until" });
-            wait_until("it sleeps", || status_field(run.pid(), "State").unwrap().starts_with('S'));
+            wait_until("it sleeps", || state(run.pid()) == 'S');
             run.signal(SIGINT);
             assert_eq!(run.wait().exits(1).json()[0]["cause"], "interrupted");
             assert_eq!(Snapshot::of(host.pid()), before);

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Job, OFFSET, SCALE, Way, assert_counts, only};
-use crate::support::{Launch, Outcome, status_field, wait_until};
+use crate::support::{Launch, Outcome, state, wait_until};
 
 #[track_caller]
 fn last(job: &Job) -> Outcome {
@@ -40,7 +40,7 @@ fn it_tells_what_a_hung_job_is_waiting_in_even_after_the_ring_has_wrapped() {
         job.expect("waiting");
         job.ask("calls 5000");
         job.signal(libc::SIGSTOP);
-        wait_until("it has stopped", || status_field(job.pid(), "State").unwrap().starts_with('T'));
+        wait_until("it has stopped", || state(job.pid()) == 'T');
 
         let report = only(&last(&job).succeeds().stderr_has("events were dropped"));
         let kept = report["events"].as_u64().unwrap();

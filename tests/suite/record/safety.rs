@@ -8,11 +8,11 @@ use serde_json::json;
 
 use super::trace::{events, named};
 use super::{Job, OFFSET, SCALE, Way, assert_counts, only, stop};
-use crate::support::{Launch, Process, Rocm, Snapshot, command, fixture, status_field, wait_until};
+use crate::support::{Launch, Process, Rocm, Snapshot, command, fixture, state, status_field, wait_until};
 
 fn freeze(process: &mut Process) {
     process.signal(libc::SIGSTOP);
-    wait_until("it has stopped", || status_field(process.pid(), "State").unwrap().starts_with('T'));
+    wait_until("it has stopped", || state(process.pid()) == 'T');
 }
 
 fn is_recording(job: &Job) -> bool {

@@ -18,7 +18,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{Host, Outcome, command, in_pid_namespace, status_field, threads, wait_until};
+use crate::support::{Host, Outcome, command, in_pid_namespace, state, threads, wait_until};
 use history::Release;
 
 /// The commit of each release, oldest first.
@@ -45,7 +45,7 @@ fn cli(binary: &Path, arguments: &str) -> Command {
 /// `list` looks only once, and would refuse a host that is still on its way to a wait.
 #[track_caller]
 fn settle(host: &Host) {
-    let is_running = |tid| status_field(tid, "State").is_some_and(|state| state.starts_with(['R', 'D']));
+    let is_running = |tid| matches!(state(tid), 'R' | 'D');
     wait_until("the host is idle", || !threads(host.pid()).iter().any(|thread| is_running(thread.tid)));
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use libc::{SIGINT, SIGSTOP};
 
 use super::{cli, settle};
-use crate::support::{Host, Launch, Outcome, Rocm, status_field, wait_until};
+use crate::support::{Host, Launch, Outcome, Rocm, state, wait_until};
 
 /// How each command ended, always in the same order. It selects broadly, so it needs a PID namespace.
 pub fn play(binary: &Path) -> Vec<Outcome> {
@@ -89,7 +89,7 @@ impl Play<'_> {
     fn unfit_processes(&mut self) {
         let mut stopped = Host::with(&[]);
         stopped.signal(SIGSTOP);
-        wait_until("it has stopped", || status_field(stopped.pid(), "State").unwrap().starts_with('T'));
+        wait_until("it has stopped", || state(stopped.pid()) == 'T');
         let disabled = Host::start(Rocm::current().host().env_remove("ROCP_TOOL_ATTACH"));
         for host in [stopped, disabled, Host::start(&mut Rocm::v7_0().host()), Host::with(&["--no-rocm"])] {
             self.every_command(&format!("-p {}", host.pid()));

@@ -15,7 +15,7 @@ use std::fs;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::support::{Host, Launch, Outcome, Process, Rocm, fixture, rocinject, status_field, threads, wait_until};
+use crate::support::{Host, Launch, Outcome, Process, Rocm, fixture, rocinject, state, threads, wait_until};
 
 const HELPER: &str = "rocp-bg-attach";
 
@@ -75,10 +75,6 @@ fn settled(pid: u32) -> String {
         outcome.starts_with("attach")
     });
     outcome
-}
-
-fn state(tid: u32) -> char {
-    status_field(tid, "State").and_then(|state| state.chars().next()).unwrap_or('X')
 }
 
 /// The number of the system call that the thread sleeps in.

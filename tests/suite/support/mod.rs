@@ -18,7 +18,7 @@ pub use host::Host;
 pub use namespace::{in_pid_namespace, pid_namespace_shell};
 pub use outcome::Outcome;
 pub use process::{Launch, Line, Process, command};
-pub use procfs::{Snapshot, Thread, status_field, threads};
+pub use procfs::{Snapshot, Thread, state, status_field, threads};
 pub use product::{binary, library, rocinject};
 pub use rocm::Rocm;
 pub use temp::TempDir;

@@ -28,8 +28,7 @@ impl Thread {
     /// glibc blocks even its own signals in a new thread, which sets its real mask when it first gets a CPU.
     fn is_starting(&self) -> bool {
         let unblockable = 1 << (libc::SIGKILL - 1) | 1 << (libc::SIGSTOP - 1);
-        let is_runnable = || status_field(self.tid, "State").is_some_and(|state| state.starts_with('R'));
-        self.blocked_signals == !unblockable && is_runnable()
+        self.blocked_signals == !unblockable && state(self.tid) == 'R'
     }
 }
 
@@ -68,6 +67,11 @@ pub fn status_field(id: u32, name: &str) -> Option<String> {
     let status = String::from_utf8_lossy(&status);
     let value = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
     Some(value.trim().to_owned())
+}
+
+/// The letter for the state of a process or thread; `X` once it is gone.
+pub fn state(tid: u32) -> char {
+    status_field(tid, "State").and_then(|state| state.chars().next()).unwrap_or('X')
 }
 
 fn numbered_entries(pid: u32, directory: &str) -> impl Iterator<Item = u32> {
