@@ -1,7 +1,7 @@
 //! Links the command with no libc, and builds the libraries that it embeds. The flags are here
 //! because `cargo install --git` ignores `.cargo/config.toml`.
 
-#[path = "src/agent/compile.rs"]
+#[path = "src/guest/compile.rs"]
 mod compile;
 
 use std::path::PathBuf;
@@ -26,6 +26,6 @@ fn main() -> io::Result<()> {
         println!("cargo::rerun-if-changed={script}");
     }
     // The recorder is on the path of every call that it records.
-    compile::embeddable("recorder", "src/recorder".as_ref(), "3")?;
-    compile::embeddable("gate", "src/gate".as_ref(), "z")
+    compile::embeddable("recorder", "src/guest/recorder".as_ref(), "3")?;
+    compile::embeddable("preload", "src/guest/preload".as_ref(), "z")
 }

@@ -15,7 +15,7 @@ use rustix::process::Pid;
 
 /// The least serious thing that is shown.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Shown {
+enum Escaped {
     Steps,
     Warnings,
     Errors,
@@ -25,7 +25,7 @@ enum Shown {
 /// The log of one call. What its reader has no room for is kept until the call's end, since we
 /// may be holding a target's thread.
 pub struct Log {
-    shown: Shown,
+    shown: Escaped,
     pending: RefCell<Bytes>,
 }
 
@@ -34,20 +34,20 @@ impl Log {
     pub fn of(environment: &Environment) -> Self {
         let level = environment.get_filled("ROCATTACH_LOG_LEVEL").or(environment.get("ROCPROF_LOG_LEVEL"));
         let shown = match level.unwrap_or_default() {
-            level if is_one_of(level, "trace info 3 4 5") => Shown::Steps,
-            level if is_one_of(level, "error 1") => Shown::Errors,
-            level if is_one_of(level, "fatal 0 -1") => Shown::Nothing,
-            _ => Shown::Warnings,
+            level if is_one_of(level, "trace info 3 4 5") => Escaped::Steps,
+            level if is_one_of(level, "error 1") => Escaped::Errors,
+            level if is_one_of(level, "fatal 0 -1") => Escaped::Nothing,
+            _ => Escaped::Warnings,
         };
         Self { shown, pending: RefCell::default() }
     }
 
     /// `action` is "attach to" or "detach from".
     pub fn failure(&self, action: &str, pid: i32, error: &Error) {
-        self.write(Shown::Errors, format_args!("error: cannot {action} PID {pid}: {error}"));
+        self.write(Escaped::Errors, format_args!("error: cannot {action} PID {pid}: {error}"));
     }
 
-    fn write(&self, level: Shown, message: fmt::Arguments) {
+    fn write(&self, level: Escaped, message: fmt::Arguments) {
         /// A pipe that polls as writable takes this much without waiting.
         const SURE: usize = 4096;
         let mut pending = self.pending.borrow_mut();
@@ -71,9 +71,9 @@ impl Drop for Log {
 impl Frontend for Log {
     fn say(&self, level: Level, pid: Pid, message: fmt::Arguments) {
         match level {
-            Level::Step => self.write(Shown::Steps, format_args!("PID {}: {message}", pid)),
-            Level::Note => self.write(Shown::Warnings, format_args!("note: PID {}: {message}", pid)),
-            Level::Warning => self.write(Shown::Warnings, format_args!("warning: PID {}: {message}", pid)),
+            Level::Step => self.write(Escaped::Steps, format_args!("PID {}: {message}", pid)),
+            Level::Note => self.write(Escaped::Warnings, format_args!("note: PID {}: {message}", pid)),
+            Level::Warning => self.write(Escaped::Warnings, format_args!("warning: PID {}: {message}", pid)),
         }
     }
 }

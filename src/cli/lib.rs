@@ -1,24 +1,17 @@
 //! The `rocinject` command, as a library so that unit tests can reach it. It is not a public Rust API.
 
-#![cfg_attr(not(test), no_std)]
 #![doc(hidden)]
-
-extern crate alloc;
-// Only for lexopt. Anything in it that calls libc would end the program; see `asm/libc.s`.
-#[cfg(not(test))]
-extern crate std;
+#![cfg_attr(not(test), deny(clippy::disallowed_macros, clippy::disallowed_methods, clippy::disallowed_types))]
 
 mod args;
-mod capture;
 mod cluster;
 mod commands;
 mod record;
-mod report;
 mod select;
+mod stock;
 mod time;
+mod ui;
 mod yaml;
-
-use alloc::vec::Vec;
 
 use rocinject_core::bail;
 use rocinject_core::error::{Attempt, Result};
@@ -27,8 +20,8 @@ use rocinject_core::sys::privilege;
 use rustix::process::{getegid, geteuid, getgid, getuid};
 
 use crate::args::{Arguments, Parsed};
-use crate::report::console::{self, Console};
-use crate::report::exit::Exit;
+use crate::ui::console::{self, Console};
+use crate::ui::exit::Exit;
 
 /// What the kernel handed to the program.
 pub struct Startup {
@@ -45,13 +38,13 @@ pub fn main(startup: &Startup) -> u8 {
     if startup.is_secure
         && let Err(error) = lower_privilege()
     {
-        return report::fatal(&Console::new(false, startup.arguments.contains(&&b"--json"[..])), &error) as u8;
+        return ui::fatal(&Console::new(false, startup.arguments.contains(&&b"--json"[..])), &error) as u8;
     }
     let ours = Environment::from_block(&startup.variables.join(&0)).unwrap_or_default();
     let mut typed = startup.arguments.clone();
     let uplink = match cluster::relay::interpose(&mut typed) {
         Ok(uplink) => uplink,
-        Err(error) => return report::fatal(&Console::new(false, false), &error) as u8,
+        Err(error) => return ui::fatal(&Console::new(false, false), &error) as u8,
     };
     let exit = match args::parse(&typed, &ours) {
         Ok(Parsed::Print(text)) => console::print_text(&text),
@@ -59,7 +52,7 @@ pub fn main(startup: &Startup) -> u8 {
             let mut console = Console::of(&arguments);
             console.uplink = uplink;
             let exit = execute(&typed, &mut arguments, &ours, &console);
-            let exit = exit.unwrap_or_else(|error| report::fatal(&console, &error));
+            let exit = exit.unwrap_or_else(|error| ui::fatal(&console, &error));
             console.settle(exit, !arguments.only_reports_progress())
         }
         Err(usage) => console::print_usage_error(&usage),

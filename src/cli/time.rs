@@ -1,6 +1,6 @@
 //! Wall-clock times as text. There is no libc to know the time zone, so they are in UTC.
 
-use core::fmt;
+use std::fmt;
 
 use rocinject_core::buffer::text::{decimal, split_once};
 use rocinject_core::sys::clock::Time;

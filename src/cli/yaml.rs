@@ -1,9 +1,6 @@
 //! YAML, and so JSON, as a tree. An error says what is wrong, and on which line.
 
-use alloc::borrow::Cow;
-use alloc::format;
-use alloc::string::String;
-use alloc::vec::Vec;
+use std::borrow::Cow;
 
 use saphyr_parser::{Event, Parser, StrInput};
 
@@ -34,7 +31,7 @@ fn read<'t>(parser: &mut Parser<'t, StrInput<'t>>, depth: usize) -> Result<Optio
     let Some(next) = parser.next_event() else { return Ok(None) };
     let (event, span) = next.map_err(|error| format!("line {}: {}", error.marker().line(), error.info()))?;
     let line = span.start.line();
-    let mut children = || core::iter::from_fn(|| read(parser, depth + 1).transpose()).collect::<Result<_, _>>();
+    let mut children = || std::iter::from_fn(|| read(parser, depth + 1).transpose()).collect::<Result<_, _>>();
     let value = match event {
         _ if depth > MAX_DEPTH => return Err(format!("line {line}: it is nested more than {MAX_DEPTH} deep")),
         Event::StreamStart | Event::DocumentStart(_) => return read(parser, depth),

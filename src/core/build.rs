@@ -1,9 +1,9 @@
 //! Builds the agent, which the core embeds.
 
-#[path = "../agent/compile.rs"]
+#[path = "../guest/compile.rs"]
 mod compile;
 
 fn main() -> std::io::Result<()> {
     // With "z", each capture takes 3% longer.
-    compile::embeddable("agent", "../agent".as_ref(), "s")
+    compile::embeddable("agent", "../guest/agent".as_ref(), "s")
 }

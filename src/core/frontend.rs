@@ -4,7 +4,7 @@ use core::fmt;
 
 use rustix::process::Pid;
 
-use crate::buffer::text::Shown;
+use crate::buffer::text::Escaped;
 use crate::process::environment::Environment;
 use crate::sys::clock::{self, Time};
 
@@ -27,7 +27,7 @@ pub trait Frontend {
         for (index, (name, value)) in variables.iter().filter(|(name, _)| wanted(name)).enumerate() {
             // Counter definitions are whole files.
             let (start, more) = value.get(..200).map_or((value, ""), |start| (start, "..."));
-            write!(out, "{}{}={}{more}", if index == 0 { "" } else { " " }, Shown(name), Shown(start))?;
+            write!(out, "{}{}={}{more}", if index == 0 { "" } else { " " }, Escaped(name), Escaped(start))?;
         }
         Ok(())
     }
@@ -50,13 +50,13 @@ pub trait Frontend {
 pub const GRACE: Time = Time::from_secs(2);
 
 /// Paces a loop that polls: eagerly at first, then ever more slowly, up to a limit.
-pub struct Patience<'f> {
+pub struct Backoff<'f> {
     frontend: &'f dyn Frontend,
     started: Time,
     limit: Time,
 }
 
-impl<'f> Patience<'f> {
+impl<'f> Backoff<'f> {
     /// Most stops come within this time. Sleeping for them would cost more than it saves.
     const EAGER: Time = Time::from_millis(1);
     const SLOWEST: Time = Time::from_millis(20);

@@ -15,7 +15,7 @@ pub mod frontend;
 pub mod inject;
 pub mod memory;
 pub mod process;
-pub mod recorder;
+pub mod ring;
 pub mod rocm;
 pub mod symbols;
 pub mod sys;

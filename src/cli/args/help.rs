@@ -1,9 +1,5 @@
 //! `--help`, `--help-all` and `--version`.
 
-use alloc::format;
-use alloc::string::String;
-use alloc::vec::Vec;
-
 use rocinject_core::rocm::INTERFACE_VERSION;
 
 use super::applies;

@@ -1,10 +1,8 @@
 //! rocprofv3's `-i FILE`. Such a file may hold several passes and an attach makes one, so we name its options instead.
 
-use alloc::string::String;
-use alloc::vec::Vec;
-use alloc::{format, vec};
+use std::{format, vec};
 
-use rocinject_core::buffer::text::Shown;
+use rocinject_core::buffer::text::Escaped;
 
 use super::options::{self, Effect};
 use super::spelling::word;
@@ -21,11 +19,11 @@ pub fn advice(path: &[u8]) -> String {
             Ok([]) => "it has neither `jobs` nor `pmc:` lines; see `rocinject --help-all`".into(),
             Ok([only]) => format!("give these instead:\n  {only}"),
             Ok(all) => format!("an attach makes one pass, so give one of these lines instead:\n  {}", all.join("\n  ")),
-            Err(problem) => format!("it is malformed, at {}", Shown(problem.as_bytes())),
+            Err(problem) => format!("it is malformed, at {}", Escaped(problem.as_bytes())),
         }
     };
     match values::text_file(path) {
-        Ok(text) => format!("rocinject takes options, not the input file {}; {}", Shown(path), advise(&text)),
+        Ok(text) => format!("rocinject takes options, not the input file {}; {}", Escaped(path), advise(&text)),
         Err(problem) => problem,
     }
 }

@@ -11,14 +11,11 @@ pub mod spelling;
 pub mod values;
 pub mod variables;
 
-use alloc::format;
-use alloc::string::{String, ToString};
-use alloc::vec::Vec;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
 use lexopt::{Arg, Parser};
-use rocinject_core::buffer::text::{Shown, decimal};
+use rocinject_core::buffer::text::{Escaped, decimal};
 use rocinject_core::process::environment::Environment;
 use rocinject_core::rocm::{DEFAULT_TIMEOUT, tool};
 use rocinject_core::sys::clock::Time;
@@ -27,12 +24,12 @@ use self::commands::{COMMANDS, Command};
 use self::options::{Effect, Opt, Own};
 use self::values::{SlurmJob, Usage};
 use self::variables::Variables;
-use crate::capture::collect::STREAM;
-use crate::capture::files::Handling;
-use crate::capture::rounds::Rounds;
 use crate::commands::Launch;
-use crate::record::wish::{self, Wish};
+use crate::record::wish::{self, RecordOptions};
 use crate::select::Selectors;
+use crate::stock::collect::STREAM;
+use crate::stock::files::Handling;
+use crate::stock::rounds::Rounds;
 
 #[derive(Default)]
 pub struct Arguments {
@@ -52,7 +49,7 @@ pub struct Arguments {
     pub handling: Handling,
     pub rounds: Rounds,
     pub if_attached: bool,
-    pub recording: Wish,
+    pub recording: RecordOptions,
     pub launch: Launch,
     pub dry_run: bool,
     pub json: bool,
@@ -92,7 +89,7 @@ pub fn parse(raw: &[&[u8]], ours: &Environment) -> Usage<Parsed> {
                 continue;
             }
             Arg::Value(word) => {
-                let word = Shown(word.as_encoded_bytes());
+                let word = Escaped(word.as_encoded_bytes());
                 return Err(format!("\"{word}\" follows the command and is no PID; --match selects by title"));
             }
         };
@@ -135,12 +132,13 @@ pub fn parse(raw: &[&[u8]], ours: &Environment) -> Usage<Parsed> {
 }
 
 fn command(word: &[u8]) -> Usage<Command> {
-    let unknown = || format!("unknown command \"{}\"{}", Shown(word), nearest::command(&String::from_utf8_lossy(word)));
+    let unknown =
+        || format!("unknown command \"{}\"{}", Escaped(word), nearest::command(&String::from_utf8_lossy(word)));
     Ok(COMMANDS.iter().find(|(name, ..)| word == name.as_bytes()).ok_or_else(unknown)?.1)
 }
 
 fn plain(error: lexopt::Error) -> String {
-    Shown(error.to_string().as_bytes()).to_string()
+    Escaped(error.to_string().as_bytes()).to_string()
 }
 
 fn applies(option: &Opt, command: Command) -> bool {
@@ -170,7 +168,7 @@ fn optional_value(parser: &mut Parser, fits: fn(&[u8]) -> bool) -> Option<Vec<u8
 
 impl Arguments {
     /// Whether nothing may be changed.
-    pub fn is_rehearsal(&self) -> bool {
+    pub fn is_dry_run(&self) -> bool {
         self.command == Command::Doctor || self.dry_run
     }
 
@@ -181,7 +179,7 @@ impl Arguments {
 
     /// Whether standard output carries a tar stream.
     pub fn streams(&self) -> bool {
-        self.collect.as_deref() == Some(STREAM) && !self.is_rehearsal()
+        self.collect.as_deref() == Some(STREAM) && !self.is_dry_run()
     }
 
     fn take(&mut self, option: &'static Opt, parser: &mut Parser) -> Usage<()> {
@@ -208,7 +206,7 @@ impl Arguments {
                 if option.effect == recorder::TRACE_FILE {
                     self.recording.file = Some(value.clone());
                 }
-                self.variables.value(option, alloc::vec![value])?
+                self.variables.value(option, vec![value])?
             }
         }
         Ok(())

@@ -1,9 +1,5 @@
 //! What a mistyped option or command was meant to be.
 
-use alloc::format;
-use alloc::string::String;
-use alloc::vec::Vec;
-
 use super::commands::COMMANDS;
 use super::options;
 
@@ -41,13 +37,13 @@ fn nearest(typed: &str, names: &mut dyn Iterator<Item = &'static str>) -> Option
 fn distance(typed: &[u8], name: &[u8]) -> usize {
     let (mut older, mut last): (Vec<usize>, Vec<usize>) = (Vec::new(), (0..=name.len()).collect());
     for (row, letter) in typed.iter().enumerate() {
-        let mut next = alloc::vec![row + 1];
+        let mut next = vec![row + 1];
         for (column, wanted) in name.iter().enumerate() {
             let is_swap = row > 0 && column > 0 && [typed[row - 1], *letter] == [*wanted, name[column - 1]];
             let changed = if is_swap { older[column - 1].min(last[column]) } else { last[column] };
             next.push((changed + usize::from(letter != wanted)).min(last[column + 1] + 1).min(next[column] + 1));
         }
-        older = core::mem::replace(&mut last, next);
+        older = std::mem::replace(&mut last, next);
     }
     last[name.len()]
 }

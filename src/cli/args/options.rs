@@ -1,8 +1,5 @@
 //! Every option, in the one table that drives parsing, help and the manual.
 
-use alloc::format;
-use alloc::string::String;
-
 pub struct Opt {
     pub long: &'static str,
     pub short: Option<char>,

@@ -1,7 +1,5 @@
 //! Which options of a stock capture need each other, and which do not go together.
 
-use alloc::format;
-
 use super::Arguments;
 use super::commands::Command;
 use super::options::Opt;

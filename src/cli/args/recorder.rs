@@ -1,7 +1,5 @@
 //! Which options `record`, `top` and `launch` take, and which of them go together.
 
-use alloc::format;
-
 use super::Arguments;
 use super::commands::Command;
 use super::options::{self, Effect, Opt, Own};

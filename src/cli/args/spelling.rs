@@ -1,11 +1,8 @@
 //! From variables back to the options that set them.
 
-use alloc::format;
-use alloc::string::String;
-use alloc::vec::Vec;
-use core::cmp::Reverse;
+use std::cmp::Reverse;
 
-use rocinject_core::buffer::text::Shown;
+use rocinject_core::buffer::text::Escaped;
 use rocinject_core::process::environment::Environment;
 use rocinject_core::rocm::settings::is_true;
 
@@ -26,7 +23,7 @@ pub fn options(variables: &Environment, wanted: &dyn Fn(&[u8]) -> bool) -> (Vec<
 
 /// Text as one word of a shell.
 pub fn word(text: &[u8]) -> String {
-    let shown = format!("{}", Shown(text));
+    let shown = format!("{}", Escaped(text));
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+=.,:/%@".contains(byte);
     if !text.is_empty() && text.iter().all(is_plain) { shown } else { format!("'{}'", shown.replace('\'', r"'\''")) }
 }

@@ -1,11 +1,8 @@
 //! The values of rocinject's own options. An error is the text of a usage message.
 
-use alloc::format;
-use alloc::string::String;
-use alloc::vec::Vec;
-use core::ops::RangeInclusive;
+use std::ops::RangeInclusive;
 
-use rocinject_core::buffer::text::{self, Shown, decimal, split_once};
+use rocinject_core::buffer::text::{self, Escaped, decimal, split_once};
 use rocinject_core::error::Reason;
 use rocinject_core::rocm::settings::is_one_of;
 use rocinject_core::sys::clock::{self, Time};
@@ -21,7 +18,7 @@ pub type Usage<T> = Result<T, String>;
 const LONGEST: Time = Time::from_secs(10 * 365 * 86_400);
 
 pub fn bad(what: &str, value: &[u8], expected: &str) -> String {
-    format!("invalid {what} \"{}\": expected {expected}", Shown(value))
+    format!("invalid {what} \"{}\": expected {expected}", Escaped(value))
 }
 
 pub fn pids(list: &[u8]) -> Usage<Vec<Pid>> {
@@ -99,9 +96,9 @@ pub fn amount(text: &[u8]) -> Option<u64> {
 
 pub fn text_file(path: &[u8]) -> Usage<Vec<u8>> {
     match file::read_at(CWD, path) {
-        Ok(text) if text.contains(&0) => Err(format!("{} is not a text file in UTF-8", Shown(path))),
+        Ok(text) if text.contains(&0) => Err(format!("{} is not a text file in UTF-8", Escaped(path))),
         Ok(text) => Ok(text.to_vec()),
-        Err(errno) => Err(format!("cannot read {}: {}", Shown(path), Reason(errno))),
+        Err(errno) => Err(format!("cannot read {}: {}", Escaped(path), Reason(errno))),
     }
 }
 

@@ -1,10 +1,5 @@
 //! From rocprofv3's options to the variables that they set.
 
-use alloc::borrow::ToOwned;
-use alloc::format;
-use alloc::string::{String, ToString};
-use alloc::vec::Vec;
-
 use rocinject_core::buffer::text::{contains, decimal, split_once};
 use rocinject_core::error::Result;
 use rocinject_core::process::environment::Environment;
@@ -107,7 +102,7 @@ impl Variables {
 
     /// Resolves the switches, and tells whether one sets or withholds a variable.
     pub fn switched(&mut self) -> impl Fn(&str) -> Option<bool> {
-        for (option, is_on) in core::mem::take(&mut self.switches) {
+        for (option, is_on) in std::mem::take(&mut self.switches) {
             self.apply(option, is_on);
         }
         |wanted| {

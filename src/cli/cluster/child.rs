@@ -1,8 +1,5 @@
 //! Starting a program with pipes for its streams.
 
-use alloc::format;
-use alloc::vec::Vec;
-
 use rocinject_core::error::{Attempt, Result};
 use rocinject_core::frontend::Frontend;
 use rocinject_core::process::environment::Environment;
@@ -18,7 +15,7 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process, setsid, waitpid};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
 use crate::commands::become_program;
-use crate::report::console::Console;
+use crate::ui::console::Console;
 
 /// The most that one read takes, which is all that a pipe holds.
 const BLOCK: usize = 64 << 10;
@@ -62,7 +59,7 @@ pub fn spawn(words: &[Vec<u8>], variables: &Environment) -> Result<Child> {
 
 /// Adds what has come to `bytes`, and returns false at the end.
 pub fn read(source: impl AsFd, bytes: &mut Vec<u8>) -> bool {
-    let mut block = [const { core::mem::MaybeUninit::uninit() }; BLOCK];
+    let mut block = [const { std::mem::MaybeUninit::uninit() }; BLOCK];
     match io::read(source, &mut block) {
         Ok((came, _)) => {
             bytes.extend_from_slice(came);

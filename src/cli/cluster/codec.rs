@@ -1,12 +1,11 @@
 //! Spans and summaries as frames. Each name travels once.
 
-use alloc::collections::BTreeMap;
-use alloc::rc::Rc;
-use alloc::vec::Vec;
+use std::collections::BTreeMap;
+use std::rc::Rc;
 
+use rocinject_abi::ring::{Domain, Event};
 use rocinject_core::bail;
 use rocinject_core::error::Result;
-use rocinject_core::recorder::format::{Domain, Event};
 use rustix::process::Pid;
 
 use super::wire::{Fields, Frame, damaged, told};
@@ -96,7 +95,7 @@ pub struct Shared {
 impl Shared {
     fn name(&mut self, text: &[u8]) -> Rc<Name> {
         if self.names.len() > 2 * self.in_use {
-            let used = core::mem::take(&mut self.names).into_iter().filter(|(_, name)| Rc::strong_count(name) > 1);
+            let used = std::mem::take(&mut self.names).into_iter().filter(|(_, name)| Rc::strong_count(name) > 1);
             used.for_each(|(digest, name)| drop(self.names.insert(digest, name)));
             self.in_use = self.names.len();
         }
@@ -159,7 +158,7 @@ impl Decoder {
                 let summary = self.add_to_summary(&span.name)?;
                 if kind == told::LAST { summary.totals.last = Some(span) } else { summary.unfinished.push(span) }
             }
-            told::ROUND => (self.summaries, self.held[1]) = (core::mem::take(&mut self.coming), 0),
+            told::ROUND => (self.summaries, self.held[1]) = (std::mem::take(&mut self.coming), 0),
             _ => return Err(damaged()),
         }
         if self.held.iter().sum::<usize>() > NODE_SHARE {

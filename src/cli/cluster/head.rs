@@ -1,8 +1,6 @@
 //! Where the command was typed: starting a step on each node, and keeping them in step.
 
-use alloc::vec::Vec;
-
-use rocinject_core::buffer::text::Shown;
+use rocinject_core::buffer::text::Escaped;
 use rocinject_core::error;
 use rocinject_core::error::{Attempt, Result};
 use rocinject_core::frontend::Frontend;
@@ -20,9 +18,9 @@ use crate::args::commands::Command;
 use crate::commands::{has_lost_reader, raise_file_limit};
 use crate::record::output::Output;
 use crate::record::tables;
-use crate::report::console::Console;
-use crate::report::exit::Exit;
 use crate::time::Utc;
+use crate::ui::console::Console;
+use crate::ui::exit::Exit;
 
 /// How long a node is waited for, after the latest of the others got as far.
 const PATIENCE: Time = Time::from_secs(10);
@@ -70,7 +68,7 @@ pub fn run(typed: &[&[u8]], arguments: &Arguments, ours: &Environment, console: 
         return Ok(Exit::Success);
     }
     // Before any node is touched.
-    let collects = arguments.collect.as_deref().filter(|_| !arguments.is_rehearsal());
+    let collects = arguments.collect.as_deref().filter(|_| !arguments.is_dry_run());
     let (inbox, wish) = (collects.map(Inbox::new).transpose()?, &arguments.recording);
     console.catch_signals()?;
     let has_trace = arguments.command == Command::Record && !wish.keeps && wish.file.as_deref() != Some(b"/dev/null");
@@ -190,7 +188,7 @@ impl<'a> Head<'a> {
         self.has_announced = count > 0;
         if self.has_announced {
             let how_long = match self.arguments.duration {
-                Some(Time(length)) => alloc::format!("for {}", tables::time(length)),
+                Some(Time(length)) => format!("for {}", tables::time(length)),
                 None if self.arguments.recording.keeps => "until `rocinject detach`".into(),
                 None => "until Ctrl-C".into(),
             };
@@ -208,7 +206,7 @@ fn remove_copies(slurm: &Slurm, nodes: &[Node], console: &Console) {
     for (name, step) in steps {
         if !step.succeeds_by(began + REMOVAL_LIMIT, console) {
             let copy = slurm.copy_on(&name).unwrap_or_default();
-            console.err(format_args!("warning: {name}: if {} got there, it could not be removed", Shown(&copy)));
+            console.err(format_args!("warning: {name}: if {} got there, it could not be removed", Escaped(&copy)));
         }
     }
 }

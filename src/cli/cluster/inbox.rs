@@ -1,9 +1,6 @@
 //! `--collect` from many nodes: each one's files go into a directory with its name.
 
-use alloc::format;
-use alloc::vec::Vec;
-
-use rocinject_core::buffer::text::{Shown, pieces, split_last};
+use rocinject_core::buffer::text::{Escaped, pieces, split_last};
 use rocinject_core::error;
 use rocinject_core::error::{Error, Reason, Result};
 use rocinject_core::process::path::from_our_directory;
@@ -13,8 +10,8 @@ use rustix::fs::{CWD, Mode, OFlags, fchmod, fdatasync, mkdirat};
 use rustix::io::{self, Errno};
 
 use super::wire::{Fields, damaged};
-use crate::capture::directory::descend;
-use crate::capture::draft::Draft;
+use crate::stock::directory::descend;
+use crate::stock::draft::Draft;
 
 pub struct Inbox {
     directory: OwnedFd,
@@ -90,5 +87,5 @@ impl Parcel<'_> {
 }
 
 fn failure(directory: &[u8], errno: Errno) -> Error {
-    error!(CollectFailed, "cannot collect into {}: {}", Shown(directory), Reason(errno))
+    error!(CollectFailed, "cannot collect into {}: {}", Escaped(directory), Reason(errno))
 }

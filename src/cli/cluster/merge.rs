@@ -1,10 +1,6 @@
 //! One answer from what every node says: text, objects, tables, the trace and the exit status.
 
-use alloc::format;
-use alloc::string::String;
-use alloc::vec::Vec;
-
-use rocinject_core::buffer::text::{Shown, is_plain};
+use rocinject_core::buffer::text::{Escaped, is_plain};
 use rocinject_core::error::Result;
 use rocinject_core::sys::clock::{self, Time};
 
@@ -20,10 +16,10 @@ use crate::record::output::Output;
 use crate::record::totals::Summary;
 use crate::record::trace::Trace;
 use crate::record::{objects, tables};
-use crate::report;
-use crate::report::console::Console;
-use crate::report::exit::Exit;
-use crate::report::json::{Object, quote};
+use crate::ui;
+use crate::ui::console::Console;
+use crate::ui::exit::Exit;
+use crate::ui::json::{Object, quote};
 
 /// How often `top` draws. The nodes report each second.
 const REDRAW: Time = Time::from_millis(900);
@@ -68,7 +64,7 @@ impl<'a> Merge<'a> {
             return;
         }
         self.notes.extend((line.starts_with(b"note: ") && self.notes.len() < NOTES).then(|| line.to_vec()));
-        self.console.err(format_args!("{node}: {}", Shown(line)));
+        self.console.err(format_args!("{node}: {}", Escaped(line)));
     }
 
     /// A line of a command's standard output. It is given back if it must wait for the end.
@@ -79,7 +75,7 @@ impl<'a> Merge<'a> {
             (true, _, None) => return Err(damaged()),
             (true, Command::Top, Some(object)) => self.console.object(object.into()),
             (true, ..) | (_, Command::List | Command::Doctor, _) => return Ok(Some(line)),
-            (false, ..) => self.console.out(format_args!("{node}: {}", Shown(&line))),
+            (false, ..) => self.console.out(format_args!("{node}: {}", Escaped(&line))),
         }
         Ok(None)
     }
@@ -130,12 +126,12 @@ impl<'a> Merge<'a> {
         for (name, error) in nodes.iter().filter_map(|node| Some((&node.name, node.error.as_ref()?))) {
             console.err(format_args!("error: node {name}: {error}"));
             if console.json {
-                console.object(report::object_on(name, None, None, "failed").error(Some(error)).finish());
+                console.object(ui::object_on(name, None, None, "failed").error(Some(error)).finish());
             }
         }
         let needs_summary = matches!(arguments.command, Command::Record | Command::Top) && !arguments.recording.keeps;
         let exit = if needs_summary && all.is_empty() { Exit::Failure } else { exit_status(&nodes) };
-        written.map_or_else(|error| report::fatal(console, &error), |_| exit)
+        written.map_or_else(|error| ui::fatal(console, &error), |_| exit)
     }
 }
 

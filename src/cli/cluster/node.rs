@@ -1,10 +1,8 @@
 //! The head's view of one node: its step, its clock, and what it has said.
 
-use alloc::rc::Rc;
-use alloc::string::{String, ToString};
-use alloc::vec::Vec;
+use std::rc::Rc;
 
-use rocinject_core::buffer::text::Shown;
+use rocinject_core::buffer::text::Escaped;
 use rocinject_core::error::{Error, Result};
 use rocinject_core::sys::clock::{self, Time};
 use rocinject_core::sys::signal::SignalName;
@@ -98,7 +96,7 @@ impl<'m> Node<'m> {
     }
 
     pub fn stop(&mut self) {
-        if !core::mem::replace(&mut self.is_stopping, true) {
+        if !std::mem::replace(&mut self.is_stopping, true) {
             self.order(order::STOP, &[]);
         }
     }
@@ -139,7 +137,7 @@ impl<'m> Node<'m> {
     /// Takes in what has come.
     pub fn read(&mut self, merge: &mut Merge<'m>) {
         let Some(step) = &mut self.step else { return };
-        let (mut frames, known) = (core::mem::take(&mut self.frames[0]), self.lines[1].len());
+        let (mut frames, known) = (std::mem::take(&mut self.frames[0]), self.lines[1].len());
         step.read(0, &mut frames);
         step.read(1, &mut self.lines[1]);
         let has_closed = step.has_closed();
@@ -200,7 +198,7 @@ impl<'m> Node<'m> {
                 }
             }
             relayed::DATA => {
-                let mut frames = core::mem::take(&mut self.frames[1]);
+                let mut frames = std::mem::take(&mut self.frames[1]);
                 frames.extend_from_slice(fields.0);
                 wire::drain(&mut frames, &mut |kind, fields| self.take_told(kind, fields, merge))?;
                 self.frames[1] = frames;
@@ -230,7 +228,7 @@ impl<'m> Node<'m> {
                 self.held += size_of::<Cells>() + fields.0.len();
                 let mut cells = Cells::default();
                 for cell in &mut cells {
-                    *cell = Shown(fields.text()?).to_string();
+                    *cell = Escaped(fields.text()?).to_string();
                 }
                 self.rows.push(cells);
             }
@@ -251,7 +249,7 @@ impl<'m> Node<'m> {
 
     fn add_chunk(&mut self, chunk: &[u8], merge: &Merge) -> Result<()> {
         if let Some(copy) = self.parcel.as_mut().ok_or_else(damaged)?.add(chunk)? {
-            merge.console.out(format_args!("{}: collected {}", self.name, Shown(&copy)));
+            merge.console.out(format_args!("{}: collected {}", self.name, Escaped(&copy)));
             self.copies.extend(self.parcel.take().map(|parcel| [parcel.original, copy]));
         }
         Ok(())
@@ -259,7 +257,7 @@ impl<'m> Node<'m> {
 
     /// Its text, with nothing in it that a terminal would act on.
     pub fn shown(&self) -> impl Iterator<Item = String> {
-        self.text.iter().map(|line| Shown(line).to_string())
+        self.text.iter().map(|line| Escaped(line).to_string())
     }
 }
 

@@ -2,8 +2,6 @@
 //!
 //! It answers the head while the command is busy, and ends the command when the head says so or has gone.
 
-use alloc::vec::Vec;
-
 use linux_raw_sys::general::{SIGHUP, SIGINT, SIGPIPE, SIGTERM};
 use rocinject_core::error::{Attempt, Result};
 use rocinject_core::sys::clock::{self, Time};
@@ -111,7 +109,7 @@ impl Relay {
     }
 
     fn obey(&mut self) {
-        let mut orders = core::mem::take(&mut self.orders);
+        let mut orders = std::mem::take(&mut self.orders);
         let is_open = child::read(STDIN, &mut orders);
         let mut obey = |kind, mut fields: Fields| {
             match kind {
@@ -132,7 +130,7 @@ impl Relay {
 
     /// Only once: a second signal would make the command give up its detach.
     fn stop(&mut self) {
-        if !core::mem::replace(&mut self.is_stopping, true) {
+        if !std::mem::replace(&mut self.is_stopping, true) {
             let _ = kill_process(self.command.pid, Signal::TERM);
         }
     }

@@ -1,10 +1,6 @@
 //! What we ask of Slurm's own commands.
 
-use alloc::format;
-use alloc::string::{String, ToString};
-use alloc::vec::Vec;
-
-use rocinject_core::buffer::text::{Shown, decimal, pieces, words};
+use rocinject_core::buffer::text::{Escaped, decimal, pieces, words};
 use rocinject_core::error::{Attempt, Result};
 use rocinject_core::process::environment::Environment;
 use rocinject_core::sys::file;
@@ -52,11 +48,11 @@ impl Slurm {
         let rows = pieces(&listing, b"\n").map(|line| pieces(line, b"| ").collect::<Vec<_>>());
         let list = match &rows.into_iter().find(|row| row.first().and_then(|id| decimal(id)) == Some(job)).as_deref() {
             Some([_, b"RUNNING", list]) => list.to_vec(),
-            Some([_, state, ..]) => bail!(SlurmFailed, "job {job} is {}, not running", Shown(state)),
+            Some([_, state, ..]) => bail!(SlurmFailed, "job {job} is {}, not running", Escaped(state)),
             _ => bail!(SlurmFailed, "Slurm knows no job {job}"),
         };
         let names = self.ask(&[&split("scontrol show hostnames")[..], &[list]].concat())?;
-        let names: Vec<_> = words(&names).map(|name| Shown(name).to_string()).collect();
+        let names: Vec<_> = words(&names).map(|name| Escaped(name).to_string()).collect();
         if names.is_empty() { Err(error!(SlurmFailed, "job {job} has no nodes")) } else { Ok(names) }
     }
 
@@ -71,7 +67,7 @@ impl Slurm {
 
     /// The command that removes a copy which could not run, and so could not remove itself.
     pub fn removal(&self, node: &str) -> Option<Vec<Vec<u8>>> {
-        Some([self.srun(node), split("/bin/rm -f --"), alloc::vec![self.copy_on(node)?]].concat())
+        Some([self.srun(node), split("/bin/rm -f --"), vec![self.copy_on(node)?]].concat())
     }
 
     /// Nodes may share the directory, and each removes its own.
@@ -100,7 +96,7 @@ impl Slurm {
         let status = waitpid(Some(child.pid), WaitOptions::empty()).ok().flatten();
         if status.map_or(answer.is_empty(), |(_, status)| status.exit_status() != Some(0)) {
             let complaint = pieces(&complaint, b"\n").collect::<Vec<_>>().join(&b"; "[..]);
-            bail!(SlurmFailed, "cannot ask Slurm about job {}: {}", self.job, Shown(&complaint));
+            bail!(SlurmFailed, "cannot ask Slurm about job {}: {}", self.job, Escaped(&complaint));
         }
         Ok(answer)
     }
@@ -115,7 +111,7 @@ pub fn typed(words: &[Vec<u8>]) -> String {
     let quote = |word: &Vec<u8>| {
         let is_bare =
             !word.is_empty() && word.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_=./,:+".contains(byte));
-        let shown = Shown(word).to_string();
+        let shown = Escaped(word).to_string();
         if is_bare { shown } else { format!("'{}'", shown.replace('\'', r"'\''")) }
     };
     words.iter().map(quote).collect::<Vec<_>>().join(" ")

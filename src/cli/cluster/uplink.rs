@@ -1,11 +1,8 @@
 //! On a node: how the command hands its results to the head, instead of showing them.
 
-use alloc::string::String;
-use alloc::vec;
-use alloc::vec::Vec;
-use core::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell};
 
-use rocinject_core::buffer::text::{Shown, split_last};
+use rocinject_core::buffer::text::{Escaped, split_last};
 use rocinject_core::error::{Attempt, Reason, Result};
 use rocinject_core::sys::clock::Time;
 use rocinject_core::sys::file::{self, Metadata};
@@ -24,9 +21,9 @@ use crate::args::Arguments;
 use crate::args::commands::Command;
 use crate::record::span::{Span, Who};
 use crate::record::totals::Summary;
-use crate::report::console::Console;
-use crate::report::meter::Meter;
-use crate::report::outcome::{Capture, File, Outcome};
+use crate::ui::console::Console;
+use crate::ui::meter::Meter;
+use crate::ui::outcome::{Capture, File, Outcome};
 
 const BLOCK: usize = 64 << 10;
 
@@ -127,7 +124,7 @@ impl Uplink {
         for File { path, .. } in capture.files.iter().flatten() {
             let below = capture.directory.as_deref().and_then(|directory| path.strip_prefix(directory));
             self.file(path, below.unwrap_or(split_last(path, b'/').1), meter)
-                .map_err(|errno| error!(CollectFailed, "cannot send {}: {}", Shown(path), Reason(errno)))?;
+                .map_err(|errno| error!(CollectFailed, "cannot send {}: {}", Escaped(path), Reason(errno)))?;
         }
         Ok(())
     }

@@ -2,8 +2,6 @@
 //!
 //! Both ends are the same program, so the format is no promise. [`GREETING`] tells if they are not.
 
-use alloc::vec::Vec;
-
 use rocinject_core::error;
 use rocinject_core::error::{Error, Result};
 

@@ -1,7 +1,5 @@
 //! `rocinject attach`, and the run with no command, which also waits and detaches.
 
-use alloc::vec::Vec;
-
 use rocinject_core::error::{Attempt, Result};
 use rocinject_core::frontend::Frontend;
 use rocinject_core::process::environment::Environment;
@@ -9,22 +7,22 @@ use rocinject_core::rocm::attach::targets::Target;
 use rocinject_core::sys::clock::{self, Age, Time};
 
 use crate::args::Arguments;
-use crate::capture::check::Checked;
-use crate::capture::files::Gatherer;
-use crate::capture::request::Wish;
-use crate::capture::rounds::{self, LEAD};
-use crate::capture::{check, reserve, run};
-use crate::report::console::Console;
-use crate::report::exit::Exit;
-use crate::report::outcome::{Outcome, Row};
+use crate::stock::check::Checked;
+use crate::stock::files::Gatherer;
+use crate::stock::request::AttachRequest;
+use crate::stock::rounds::{self, LEAD};
+use crate::stock::{check, reserve, run};
 use crate::time::Utc;
-use crate::{report, select};
+use crate::ui::console::Console;
+use crate::ui::exit::Exit;
+use crate::ui::outcome::{Outcome, Row};
+use crate::{select, ui};
 
 pub fn attach(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
     let mut gatherer = Gatherer::new(arguments, console)?;
     let exit = rounds::repeat(arguments, &mut gatherer, console, |start, gatherer| {
         let mut selected = select::rows(&arguments.selectors, ours, console)?;
-        let wish = Wish::of(arguments, start, ours, selected.len())?;
+        let wish = AttachRequest::of(arguments, start, ours, selected.len())?;
         console.catch_signals()?;
         if let Some(start) = start {
             selected = approach(start, selected, &wish, console)?;
@@ -32,13 +30,18 @@ pub fn attach(arguments: &Arguments, ours: &Environment, console: &Console) -> R
         let reserved = reserve::all(check::attaches(selected, &wish, console)?, console);
         gatherer.introduce(&reserved);
         let ended = run::run(reserved, arguments, start, console)?;
-        Ok(report::finish(gatherer.gather(ended), console))
+        Ok(ui::finish(gatherer.gather(ended), console))
     })?;
     gatherer.close(exit)
 }
 
 /// Waits until shortly before `start`, after a first round of checks that fails early.
-fn approach(start: Time, selected: Vec<Row<Target>>, wish: &Wish, console: &Console) -> Result<Vec<Row<Target>>> {
+fn approach(
+    start: Time,
+    selected: Vec<Row<Target>>,
+    wish: &AttachRequest,
+    console: &Console,
+) -> Result<Vec<Row<Target>>> {
     let now = clock::wall();
     if now >= start {
         console.err(format_args!("warning: the start time passed {} ago; attaching now", Age(now - start)));

@@ -5,12 +5,12 @@ use rocinject_core::process::Process;
 use rocinject_core::process::environment::Environment;
 
 use crate::args::Arguments;
-use crate::capture::files::Gatherer;
-use crate::capture::{check, run};
-use crate::report::console::Console;
-use crate::report::exit::Exit;
-use crate::report::json::Object;
-use crate::{record, report, select};
+use crate::stock::files::Gatherer;
+use crate::stock::{check, run};
+use crate::ui::console::Console;
+use crate::ui::exit::Exit;
+use crate::ui::json::Object;
+use crate::{record, select, ui};
 
 pub fn detach(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
     let mut selected = select::rows(&arguments.selectors, ours, console)?;
@@ -27,8 +27,8 @@ pub fn detach(arguments: &Arguments, ours: &Environment, console: &Console) -> R
     gatherer.introduce(&reserved);
     let rows = stopped.into_iter().chain(gatherer.gather(run::run(reserved, arguments, None, console)?));
     let exit = match arguments.if_attached {
-        true => report::tally(rows, console, |_| Object::default()).unwrap_or(Exit::Success),
-        false => report::finish(rows, console),
+        true => ui::tally(rows, console, |_| Object::default()).unwrap_or(Exit::Success),
+        false => ui::finish(rows, console),
     };
     gatherer.close(exit)
 }

@@ -1,12 +1,10 @@
 //! `rocinject idle`.
 
-use alloc::vec::Vec;
-
 use rocinject_core::error::{Attempt, Result};
 use rocinject_core::sys::signal::SignalName;
 
-use crate::report::console::Console;
-use crate::report::exit::Exit;
+use crate::ui::console::Console;
+use crate::ui::exit::Exit;
 
 pub fn idle(console: &Console) -> Result<Exit> {
     console.catch_signals()?;

@@ -1,10 +1,9 @@
 //! `rocinject launch`: becoming a program, with a way in for it and for all its children.
 
-use alloc::ffi::CString;
-use alloc::vec::Vec;
-use core::ffi::CStr;
+use std::ffi::CStr;
+use std::ffi::CString;
 
-use rocinject_core::buffer::text::{Shown, contains, pieces, split_last};
+use rocinject_core::buffer::text::{Escaped, contains, pieces, split_last};
 use rocinject_core::error;
 use rocinject_core::error::{Error, Reason, Result};
 use rocinject_core::process::environment::Environment;
@@ -13,9 +12,9 @@ use rocinject_core::sys::exec::exec;
 use rustix::io::Errno;
 
 use crate::args::Arguments;
-use crate::record::library::{GATE, RECORDER};
-use crate::report::console::Console;
-use crate::report::exit::Exit;
+use crate::record::library::{PRELOAD, RECORDER};
+use crate::ui::console::Console;
+use crate::ui::exit::Exit;
 
 #[derive(Default)]
 pub struct Launch {
@@ -27,11 +26,11 @@ pub struct Launch {
 
 pub fn launch(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
     let Launch { words, stock_tool, directory } = &arguments.launch;
-    let library = if *stock_tool { GATE } else { RECORDER };
+    let library = if *stock_tool { PRELOAD } else { RECORDER };
     let path = match directory.as_deref().map(|directory| library.install_in(directory)).transpose()? {
         Some((_, stable)) if words.is_empty() => {
             for (name, value) in settings(&stable, *stock_tool, &Environment::default()) {
-                console.out(format_args!("{name}={}", Shown(&value)));
+                console.out(format_args!("{name}={}", Escaped(&value)));
             }
             return Ok(Exit::Success);
         }
@@ -49,7 +48,7 @@ fn settings(library: &[u8], stock_tool: bool, ours: &Environment) -> Vec<(&'stat
     // An outer `launch` gives way to this one.
     let others = |name, separators| {
         let is_other = |path: &&[u8]| {
-            [RECORDER, GATE].iter().all(|own| !split_last(path, b'/').1.starts_with(own.stem.as_bytes()))
+            [RECORDER, PRELOAD].iter().all(|own| !split_last(path, b'/').1.starts_with(own.stem.as_bytes()))
         };
         pieces(ours.get(name).unwrap_or_default(), separators).filter(is_other).collect::<Vec<_>>()
     };
@@ -94,5 +93,5 @@ pub fn become_program(words: &[Vec<u8>], variables: &Environment) -> Error {
             }
         }
     }
-    error!(LaunchFailed, "cannot run \"{}\": {}", Shown(program), Reason(failure))
+    error!(LaunchFailed, "cannot run \"{}\": {}", Escaped(program), Reason(failure))
 }

@@ -1,17 +1,13 @@
 //! `rocinject list`.
 
-use alloc::format;
-use alloc::string::{String, ToString};
-use alloc::vec::Vec;
-
-use rocinject_core::buffer::text::{Shown, decimal, pieces};
+use rocinject_core::buffer::text::{Escaped, decimal, pieces};
 use rocinject_core::error::Cause;
 use rocinject_core::error::{Error, Result};
 use rocinject_core::process::Process;
 use rocinject_core::process::environment::Environment;
 use rocinject_core::process::status::Status;
 use rocinject_core::rocm::target::attachment::{Purpose, attached_by_stranger};
-use rocinject_core::rocm::target::{Inspection, Stranger, detect};
+use rocinject_core::rocm::target::{ForeignAttach, Inspection, detect};
 use rocinject_core::rocm::tool::Context;
 use rocinject_core::sys::clock::Time;
 use rocinject_core::sys::file;
@@ -19,16 +15,16 @@ use rustix::fs::CWD;
 use rustix::process::Pid;
 
 use crate::args::Arguments;
-use crate::capture::found::Found;
-use crate::capture::location::Location;
+use crate::record::load::{self, LoadPlan};
 use crate::record::objects::way_name;
-use crate::record::reach::{self, Approach};
-use crate::report;
-use crate::report::console::Console;
-use crate::report::exit::Exit;
-use crate::report::outcome::File;
 use crate::select::description::Description;
+use crate::stock::found::Found;
+use crate::stock::location::Location;
 use crate::time::Utc;
+use crate::ui;
+use crate::ui::console::Console;
+use crate::ui::exit::Exit;
+use crate::ui::outcome::File;
 
 /// A row of the table.
 pub type Cells = [String; 9];
@@ -45,7 +41,7 @@ struct Entry {
     /// The files of a capture that has ended, and that no `detach` has reported.
     unreported: Option<Vec<File>>,
     obstacle: Option<Error>,
-    recorder: Result<Approach>,
+    recorder: Result<LoadPlan>,
 }
 
 pub fn list(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
@@ -60,7 +56,7 @@ pub fn list(arguments: &Arguments, ours: &Environment, console: &Console) -> Res
                 let error = detect::explain_number(target.pid, error);
                 console.err(format_args!("error: PID {}: {error}", target.pid));
                 if console.json {
-                    console.object(report::object(Some(target.pid), None, "failed").error(Some(&error)).finish());
+                    console.object(ui::object(Some(target.pid), None, "failed").error(Some(&error)).finish());
                 }
                 exit = Exit::Failure;
             }
@@ -89,12 +85,12 @@ impl Entry {
             board.filter(|board| board.is_unreported || attached_since.is_some()).and_then(|board| board.until);
         let unreported = target.as_ref().ok().filter(|target| target.state.unreported().is_some());
         let unreported = unreported.map(|target| files_of(target, console).unwrap_or_default());
-        let recorder = Approach::seen(&target);
+        let recorder = LoadPlan::seen(&target);
         let obstacle = target
             .and_then(|target| {
                 target.ready_for(Purpose::Attach)?;
                 // An attach would ask the process itself, which a list does not.
-                if target.stranger == Stranger::Likely { Err(attached_by_stranger()) } else { Ok(()) }
+                if target.stranger == ForeignAttach::Likely { Err(attached_by_stranger()) } else { Ok(()) }
             })
             .err();
         Ok(Self {
@@ -121,7 +117,7 @@ impl Entry {
     }
 
     fn json(&self) -> String {
-        report::object(Some(self.pid), self.description.rank, self.outcome())
+        ui::object(Some(self.pid), self.description.rank, self.outcome())
             .error(self.obstacle.as_ref().filter(|error| error.cause() != Cause::AlreadyAttached))
             .number("inner_pid", Some(self.status.inner_pid))
             .number("uid", Some(self.status.uid.effective))
@@ -132,14 +128,14 @@ impl Entry {
             .text("rocm", self.location.as_ref())
             .seconds("attached_at", self.attached_since)
             .seconds("ends_at", self.ends_at)
-            .array("files", self.unreported.as_ref().map(|files| files.iter().map(report::file)))
-            .and(&reach::fields(&self.recorder))
+            .array("files", self.unreported.as_ref().map(|files| files.iter().map(ui::file)))
+            .and(&load::fields(&self.recorder))
             .finish()
     }
 
     fn cells(&self) -> Cells {
         let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
-        let shown = |text: &Option<Vec<u8>>| text.as_deref().map(|text| Shown(text).to_string());
+        let shown = |text: &Option<Vec<u8>>| text.as_deref().map(|text| Escaped(text).to_string());
         let step = shown(&self.description.step).map(|step| format!(".{step}")).unwrap_or_default();
         let state = match (&self.obstacle, self.attached_since) {
             (Some(error), Some(since)) if error.cause() == Cause::AlreadyAttached => {
@@ -158,12 +154,12 @@ impl Entry {
             or_dash(self.description.job.map(|job| format!("{job}{step}"))),
             state,
             match &self.recorder {
-                Ok(Approach { since: Some(_), .. }) => "recording".into(),
+                Ok(LoadPlan { since: Some(_), .. }) => "recording".into(),
                 Ok(approach) => way_name(approach.way).into(),
                 Err(error) => error.cause().code().into(),
             },
             or_dash(shown(&self.location)),
-            Shown(&self.description.title).to_string(),
+            Escaped(&self.description.title).to_string(),
         ]
     }
 }
@@ -199,10 +195,10 @@ fn print_table(rows: &[Entry], console: &Console) {
     for row in rows {
         if let (Some(files), Some(end)) = (&row.unreported, row.ends_at) {
             console.out(format_args!("\nPID {} ended a capture at {}", row.pid, Utc(end)));
-            files.iter().for_each(|file| console.out(format_args!("  {} ({} bytes)", Shown(&file.path), file.size)));
+            files.iter().for_each(|file| console.out(format_args!("  {} ({} bytes)", Escaped(&file.path), file.size)));
         }
     }
-    let mut explained = alloc::vec![Cause::AlreadyAttached];
+    let mut explained = vec![Cause::AlreadyAttached];
     let errors = rows
         .iter()
         .flat_map(|row| row.obstacle.iter().chain(row.recorder.as_ref().err()).map(move |error| (row, error)));

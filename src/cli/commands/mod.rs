@@ -20,8 +20,8 @@ pub use self::record::present;
 pub use self::top::{has_lost_reader, show, show_last};
 use crate::args::Arguments;
 use crate::args::commands::Command;
-use crate::report::console::Console;
-use crate::report::exit::Exit;
+use crate::ui::console::Console;
+use crate::ui::exit::Exit;
 
 pub fn execute(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
     let command = match arguments.command {
@@ -31,7 +31,7 @@ pub fn execute(arguments: &Arguments, ours: &Environment, console: &Console) -> 
         Command::Top => top::top,
         Command::List => list::list,
         Command::Detach => detach::detach,
-        _ if arguments.is_rehearsal() => doctor::doctor,
+        _ if arguments.is_dry_run() => doctor::doctor,
         Command::Run | Command::Attach | Command::Doctor => attach::attach,
         Command::Help => unreachable!("the parser answers it"),
     };

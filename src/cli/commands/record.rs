@@ -1,10 +1,6 @@
 //! `rocinject record`.
 
-use alloc::format;
-use alloc::string::String;
-use alloc::vec::Vec;
-
-use rocinject_core::buffer::text::Shown;
+use rocinject_core::buffer::text::Escaped;
 use rocinject_core::error::Result;
 use rocinject_core::frontend::{Frontend, Level};
 use rocinject_core::process::environment::Environment;
@@ -13,18 +9,18 @@ use rocinject_core::sys::clock::{self, Time};
 use crate::args::Arguments;
 use crate::cluster::uplink::Uplink;
 use crate::record::compare::Comparison;
-use crate::record::feed::{Feed, Role};
+use crate::record::load::{self, Need};
 use crate::record::output::Output;
-use crate::record::reach::{self, Need};
+use crate::record::ring_source::{RingSource, Role};
 use crate::record::run::{self, Run};
 use crate::record::totals::Summary;
 use crate::record::trace::Trace;
 use crate::record::{objects, tables};
-use crate::report::console::Console;
-use crate::report::exit::Exit;
-use crate::report::json::Object;
-use crate::report::outcome::{Outcome, Row};
-use crate::{report, select};
+use crate::ui::console::Console;
+use crate::ui::exit::Exit;
+use crate::ui::json::Object;
+use crate::ui::outcome::{Outcome, Row};
+use crate::{select, ui};
 
 /// The rows of each table. `--json` has them all.
 const ROWS: usize = 10;
@@ -32,7 +28,7 @@ const ROWS: usize = 10;
 pub fn record(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
     let (wish, selected) = (&arguments.recording, select::rows(&arguments.selectors, ours, console)?);
     if arguments.dry_run {
-        return Ok(report::finish(reach::rehearse(selected, console)?, console));
+        return Ok(ui::finish(load::dry_run(selected, console)?, console));
     }
     // Before any target is touched.
     let output =
@@ -40,17 +36,17 @@ pub fn record(arguments: &Arguments, ours: &Environment, console: &Console) -> R
     let open = || {
         console.catch_signals()?;
         if wish.reads_last {
-            let links = reach::links(selected, Need::Running, arguments, console)?;
-            let mut run = Run::new(links, console, |link| Feed::join(link, Role::Visitor, wish.demangles));
+            let links = load::links(selected, Need::Running, arguments, console)?;
+            let mut run = Run::new(links, console, |link| RingSource::join(link, Role::Visitor, wish.demangles));
             let origin = run.each_feed().map(|feed| feed.started()).min();
             if let (Some(uplink), Some(origin)) = (&console.uplink, origin) {
                 uplink.await_start(origin, console)?;
             }
             return Ok((run, origin.unwrap_or_default()));
         }
-        let links = reach::links(selected, Need::AtRest, arguments, console)?;
+        let links = load::links(selected, Need::AtRest, arguments, console)?;
         let (request, origin) = (run::request(arguments, console)?, clock::wall());
-        Ok((Run::new(links, console, |link| Feed::start(link, request, wish.demangles)), origin))
+        Ok((Run::new(links, console, |link| RingSource::start(link, request, wish.demangles)), origin))
     };
     match open() {
         Ok((run, _)) if wish.keeps => Ok(keep(run, wish.domains, console)),
@@ -69,7 +65,7 @@ fn keep(mut run: Run, domains: u64, console: &Console) -> Exit {
         run.turn(&mut |_, _, _| {});
     }
     run.announce(domains, "until `rocinject detach`; `rocinject record --last` reads the ring");
-    let kept = |row: Row<Feed>| {
+    let kept = |row: Row<RingSource>| {
         row.then(|pid, mut feed| match feed.take_error() {
             Some(error) => Err(run::refuse(pid, error, console)),
             None if feed.is_over() || console.caught().is_some() => {
@@ -80,7 +76,7 @@ fn keep(mut run: Run, domains: u64, console: &Console) -> Exit {
             }
         })
     };
-    report::finish(run.feeds.into_iter().map(kept), console)
+    ui::finish(run.feeds.into_iter().map(kept), console)
 }
 
 fn read(mut run: Run, mut trace: Option<Trace>, arguments: &Arguments, console: &Console) -> Exit {
@@ -129,14 +125,14 @@ fn read(mut run: Run, mut trace: Option<Trace>, arguments: &Arguments, console: 
         None => Object::default(),
     };
     let exit = run::report(ends, console, fields);
-    written.map_or_else(|error| report::fatal(console, &error), |_| exit)
+    written.map_or_else(|error| ui::fatal(console, &error), |_| exit)
 }
 
 /// Prints the tables, then `note`, then where the trace is.
 pub fn present(all: &[&Summary], note: Option<String>, trace: Option<&[u8]>, arguments: &Arguments, console: &Console) {
     let mut lines = tables::lines(all, &Comparison::of(all), ROWS);
     let file = trace.filter(|path| !matches!(*path, b"-" | b"/dev/null"));
-    let wrote = file.map(|path| format!("Wrote {}, which ui.perfetto.dev opens", Shown(path)));
+    let wrote = file.map(|path| format!("Wrote {}, which ui.perfetto.dev opens", Escaped(path)));
     lines.extend((note.is_some() || wrote.is_some()).then(String::new).into_iter().chain(note).chain(wrote));
     let text: String = lines.into_iter().map(|line| line + "\n").collect();
     if arguments.recording.file.as_deref() == Some(b"-") { console.aside(&text) } else { console.prompt(&text) }

@@ -2,13 +2,9 @@
 //!
 //! It changes no mode of the terminal, and so leaves nothing to restore, even when it is killed.
 
-use alloc::format;
-use alloc::string::String;
-use alloc::vec::Vec;
-
 use rocinject_core::error::Result;
 use rocinject_core::process::environment::Environment;
-use rocinject_core::recorder::Link;
+use rocinject_core::ring::RecorderHandle;
 use rocinject_core::sys::clock::{self, Time};
 use rocinject_core::sys::stdio::STDOUT;
 use rustix::event::{PollFd, PollFlags, poll};
@@ -16,15 +12,15 @@ use rustix::termios::tcgetwinsize;
 
 use crate::args::Arguments;
 use crate::record::compare::Comparison;
-use crate::record::feed::{Feed, Role};
-use crate::record::reach::{self, Need};
+use crate::record::load::{self, Need};
+use crate::record::ring_source::{RingSource, Role};
 use crate::record::run::{self, Run};
 use crate::record::totals::Summary;
 use crate::record::{objects, tables};
-use crate::report::console::Console;
-use crate::report::exit::Exit;
 use crate::time::Utc;
-use crate::{report, select};
+use crate::ui::console::Console;
+use crate::ui::exit::Exit;
+use crate::{select, ui};
 
 const PERIOD: Time = Time::from_secs(1);
 /// The rows of each table where there is no screen to fit.
@@ -33,11 +29,11 @@ const ROWS: usize = 10;
 pub fn top(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
     let (wish, selected) = (&arguments.recording, select::rows(&arguments.selectors, ours, console)?);
     console.catch_signals()?;
-    let links = reach::links(selected, Need::Any, arguments, console)?;
+    let links = load::links(selected, Need::Any, arguments, console)?;
     let request = run::request(arguments, console)?;
-    let open = |link: Link| match link.settled()?.1.is_running() {
-        true => Feed::join(link, Role::Follower, wish.demangles),
-        false => Feed::start(link, request, wish.demangles),
+    let open = |link: RecorderHandle| match link.settled()?.1.is_running() {
+        true => RingSource::join(link, Role::Follower, wish.demangles),
+        false => RingSource::start(link, request, wish.demangles),
     };
     let (mut run, mut began) = (Run::new(links, console, open), clock::monotonic());
     let mut shown = began;
@@ -54,9 +50,9 @@ pub fn top(arguments: &Arguments, ours: &Environment, console: &Console) -> Resu
             } else if clock::since(shown) >= PERIOD && console.is_drained() {
                 shown = clock::monotonic();
                 let summaries: Vec<_> =
-                    run.each_feed().filter(|feed| !feed.is_over()).filter_map(Feed::summary).collect();
+                    run.each_feed().filter(|feed| !feed.is_over()).filter_map(RingSource::summary).collect();
                 for summary in summaries.iter().filter(|_| console.json) {
-                    let object = report::object(Some(summary.who.pid), summary.who.rank, "recording").error(None);
+                    let object = ui::object(Some(summary.who.pid), summary.who.rank, "recording").error(None);
                     console.object(object.and(&objects::fields(summary)).finish());
                 }
                 show(&summaries.iter().collect::<Vec<_>>(), console);
@@ -95,7 +91,7 @@ pub fn show(summaries: &[&Summary], console: &Console) {
         return;
     }
     let (now, comparison) = (format!("{}", Utc(clock::wall())), Comparison::of(summaries));
-    let lines = |rows| [alloc::vec![now.clone()], tables::lines(summaries, &comparison, rows)].concat();
+    let lines = |rows| [vec![now.clone()], tables::lines(summaries, &comparison, rows)].concat();
     let Some((height, width)) = screen() else {
         return console.prompt(&(lines(ROWS).join("\n") + "\n\n"));
     };

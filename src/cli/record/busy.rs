@@ -1,7 +1,6 @@
 //! How long a GPU ran at least one kernel.
 
-use alloc::vec::Vec;
-use core::ops::Range;
+use std::ops::Range;
 
 /// Kernels are reported nearly in order, so only this many stretches of work are kept apart.
 const RECENT: usize = 512;

@@ -1,17 +1,14 @@
 //! Comparing the ranks of a job, to find the one that holds the others up.
 
-use alloc::collections::BTreeMap;
-use alloc::format;
-use alloc::string::{String, ToString};
-use alloc::vec::Vec;
+use std::collections::BTreeMap;
 
-use rocinject_core::buffer::text::{Shown, contains};
+use rocinject_core::buffer::text::{Escaped, contains};
 
 use super::hang::Hang;
 use super::span::Name;
 use super::tables::{align, percent, rest, time};
 use super::totals::{Summary, Table, Total};
-use crate::report::json::Object;
+use crate::ui::json::Object;
 
 /// Parts of the names of the kernels of RCCL, MSCCL and vLLM's own all-reduce.
 const COLLECTIVES: [&str; 5] = ["nccl", "rccl", "msccl", "cross_device_reduce", "quickreduce"];
@@ -91,7 +88,7 @@ impl<'s> Comparison<'s> {
             let middle = median(means);
             let spread = median(&mut means.iter().map(|mean| mean.abs_diff(middle)).collect::<Vec<_>>());
             let margin = part(middle, SLOWER).max(spread.saturating_mul(DEVIATIONS));
-            *means = alloc::vec![middle, middle.saturating_add(margin)];
+            *means = vec![middle, middle.saturating_add(margin)];
         }
         let (mut slow, mut worst) = (Vec::new(), None);
         for &summary in summaries {
@@ -122,13 +119,13 @@ impl<'s> Comparison<'s> {
     }
 
     fn slow_in(&self, summary: &Summary) -> impl Iterator<Item = &Slow<'s>> {
-        self.slow.iter().filter(move |slow| core::ptr::eq(slow.summary, summary))
+        self.slow.iter().filter(move |slow| std::ptr::eq(slow.summary, summary))
     }
 
     /// A table with at most `limit` rows, and a line that sums it up.
     pub fn lines(&self, limit: usize) -> Vec<String> {
         let row = |Slow { summary, row, median, lost }: &Slow| {
-            let (mean, name) = (time(row.time / row.count), Shown(&row.name.text).to_string());
+            let (mean, name) = (time(row.time / row.count), Escaped(&row.name.text).to_string());
             [summary.who.label(), time(*lost), mean, time(*median), name].into()
         };
         let heading = ["WHO", "LOST", "MEAN", "MEDIAN", "KERNEL THAT STANDS OUT"];
@@ -141,7 +138,7 @@ impl<'s> Comparison<'s> {
             Verdict::Slow(summary, lost) => {
                 let kernel = self.slow_in(summary).next().map_or(&[][..], |slow| &slow.row.name.text);
                 let (who, lost, share) = (summary.who.in_full(), time(*lost), percent(*lost, compute(summary)));
-                format!("Straggler: {who} lost {lost}, {share} of its compute time, most of it in {}", Shown(kernel))
+                format!("Straggler: {who} lost {lost}, {share} of its compute time, most of it in {}", Escaped(kernel))
             }
             Verdict::Awaited(summary, usual) => format!(
                 "Straggler: {} spent {} in collectives and most ranks {}, so they wait for it. No kernel of it is slow",
@@ -161,7 +158,7 @@ impl<'s> Comparison<'s> {
         Object::default()
             .number("compute_ns", Some(compute(summary)))
             .number("collective_ns", Some(collectives(summary)))
-            .number("straggler", Some(self.straggler().is_some_and(|found| core::ptr::eq(found, summary))))
+            .number("straggler", Some(self.straggler().is_some_and(|found| std::ptr::eq(found, summary))))
             .array("slow_kernels", Some(self.slow_in(summary).map(kernel)))
     }
 }

@@ -1,11 +1,7 @@
 //! A job that has stopped: its ranks, grouped by what they were last doing.
 
-use alloc::format;
-use alloc::string::{String, ToString};
-use alloc::vec::Vec;
-
-use rocinject_core::buffer::text::Shown;
-use rocinject_core::recorder::format::Domain;
+use rocinject_abi::ring::Domain;
+use rocinject_core::buffer::text::Escaped;
 use rocinject_core::sys::clock::Time;
 
 use super::span::{Span, kind};
@@ -45,7 +41,7 @@ impl<'s> Hang<'s> {
             let doing = if is_still(&summary) || summary.has_exited { doing(summary) } else { "still running".into() };
             match groups.iter_mut().find(|group| group.doing == doing) {
                 Some(group) => group.members.push(summary),
-                None => groups.push(Group { doing, members: alloc::vec![summary] }),
+                None => groups.push(Group { doing, members: vec![summary] }),
             }
         }
         let sort = |group: Group<'s>| Group { members: super::by_rank(&group.members), ..group };
@@ -90,7 +86,7 @@ fn under_way(summary: &Summary) -> Option<&Span> {
 }
 
 fn doing(summary: &Summary) -> String {
-    let what = |span: &Span| format!("{} {}", kind(span.event.domain), Shown(&span.name.text));
+    let what = |span: &Span| format!("{} {}", kind(span.event.domain), Escaped(&span.name.text));
     match (under_way(summary), &summary.totals.last) {
         _ if summary.has_exited => "exited".into(),
         (Some(span), _) => format!("in {}", what(span)),

@@ -3,14 +3,11 @@
 //! ROCm aborts a process whose tool it cannot load. So the file must outlast every child of the job,
 //! which a memfd does not: Python closes inherited descriptors.
 
-use alloc::format;
-use alloc::vec::Vec;
-
-use rocinject_core::buffer::text::{Shown, contains, split_last};
+use rocinject_abi::ring::digest;
+use rocinject_core::buffer::text::{Escaped, contains, split_last};
 use rocinject_core::error::{Attempt, Reason, Result};
 use rocinject_core::process::environment::Environment;
 use rocinject_core::process::path::from_our_directory;
-use rocinject_core::recorder::format::digest;
 use rocinject_core::sys::clock;
 use rocinject_core::sys::file::{self, Metadata};
 use rocinject_core::{bail, error};
@@ -27,8 +24,8 @@ pub struct Library {
 
 pub const RECORDER: Library =
     Library { stem: "librocinject-recorder", contents: include_bytes!(concat!(env!("OUT_DIR"), "/recorder.so")) };
-pub const GATE: Library =
-    Library { stem: "librocinject-gate", contents: include_bytes!(concat!(env!("OUT_DIR"), "/gate.so")) };
+pub const PRELOAD: Library =
+    Library { stem: "librocinject-gate", contents: include_bytes!(concat!(env!("OUT_DIR"), "/preload.so")) };
 
 impl Library {
     /// Puts it in the first of the usual directories that will do, and returns its path.
@@ -64,14 +61,15 @@ impl Library {
         };
         let (path, name) = (self.store(&directory, false)?, format!("{}.so", self.stem));
         let written = enter(&directory).and_then(|opened| self.write(&opened, name.as_bytes()));
-        written.map_err(|errno| error!(NoLibraryPlace, "cannot write in {}: {}", Shown(&directory), Reason(errno)))?;
+        written
+            .map_err(|errno| error!(NoLibraryPlace, "cannot write in {}: {}", Escaped(&directory), Reason(errno)))?;
         Ok((path, join(&directory, name.as_bytes())))
     }
 
     fn store(&self, directory: &[u8], must_be_own: bool) -> Result<Vec<u8>> {
-        let shown = Shown(directory);
+        let shown = Escaped(directory);
         let failed = |errno| error!(NoLibraryPlace, "cannot write in {shown}: {}", Reason(errno));
-        if contains(directory, b":") || (self.stem == GATE.stem && contains(directory, b" ")) {
+        if contains(directory, b":") || (self.stem == PRELOAD.stem && contains(directory, b" ")) {
             bail!(NoLibraryPlace, "{shown} holds a character at which a list of libraries is split");
         }
         let opened = enter(directory).map_err(failed)?;

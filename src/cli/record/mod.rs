@@ -15,13 +15,13 @@
 
 mod busy;
 pub mod compare;
-pub mod feed;
 mod hang;
 pub mod library;
+pub mod load;
 mod names;
 pub mod objects;
 pub mod output;
-pub mod reach;
+pub mod ring_source;
 pub mod run;
 pub mod span;
 pub mod stop;
@@ -29,8 +29,6 @@ pub mod tables;
 pub mod totals;
 pub mod trace;
 pub mod wish;
-
-use alloc::vec::Vec;
 
 use self::totals::Summary;
 

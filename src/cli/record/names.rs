@@ -1,16 +1,15 @@
 //! Fetching each name from the target once, and making it readable.
 
-use alloc::collections::BTreeMap;
-use alloc::rc::Rc;
-use alloc::vec::Vec;
-use core::fmt;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::rc::Rc;
 
 use cpp_demangle::{DemangleOptions, Symbol};
-use rocinject_core::recorder::Store;
-use rocinject_core::recorder::format::{self, Domain, Event, LONGEST_NAME};
+use rocinject_abi::ring::{self as format, Domain, Event, LONGEST_NAME};
+use rocinject_core::ring::Store;
 
 use super::span::Name;
-use crate::report::json::quote;
+use crate::ui::json::quote;
 
 /// How many bytes of names are remembered. Markers can have a new one each time.
 const MEMORY: usize = 8 << 20;

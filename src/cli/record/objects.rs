@@ -1,21 +1,18 @@
 //! A summary as the fields of a JSON object.
 
-use alloc::format;
-use alloc::string::String;
-
-use rocinject_core::recorder::format::Way;
+use rocinject_abi::ring::LoadMethod;
 use rocinject_core::sys::clock::Time;
 
 use super::span::{Span, kind};
 use super::totals::{Summary, Table, Total};
-use crate::report::json::Object;
+use crate::ui::json::Object;
 
 /// What a way into a process is called in every output.
-pub fn way_name(way: Way) -> &'static str {
+pub fn way_name(way: LoadMethod) -> &'static str {
     match way {
-        Way::Launch => "launch",
-        Way::Attach => "attach",
-        Way::Late => "late",
+        LoadMethod::Launch => "launch",
+        LoadMethod::Attach => "attach",
+        LoadMethod::Late => "late",
     }
 }
 

@@ -1,9 +1,6 @@
 //! Where the trace goes: a new file, a device or pipe, or standard output.
 
-use alloc::format;
-use alloc::vec::Vec;
-
-use rocinject_core::buffer::text::Shown;
+use rocinject_core::buffer::text::Escaped;
 use rocinject_core::error;
 use rocinject_core::error::{Error, Reason, Result};
 use rocinject_core::sys::clock;
@@ -14,9 +11,9 @@ use rustix::fs::{AtFlags, CWD, Mode, OFlags, unlinkat};
 use rustix::io::{self, Errno};
 use rustix::process::getpid;
 
-use crate::report::console::Console;
-use crate::report::{hostname, stream};
 use crate::time::Utc;
+use crate::ui::console::Console;
+use crate::ui::{hostname, stream};
 
 pub struct Output {
     pub path: Vec<u8>,
@@ -79,7 +76,7 @@ impl Output {
 
 fn failure(path: &[u8], errno: Errno) -> Error {
     let failed =
-        |reason: &dyn core::fmt::Display| error!(TraceFailed, "cannot write the trace to {}: {reason}", Shown(path));
+        |reason: &dyn std::fmt::Display| error!(TraceFailed, "cannot write the trace to {}: {reason}", Escaped(path));
     match errno {
         Errno::PIPE => failed(&"its reader has gone"),
         Errno::INTR => failed(&"its reader does not read"),

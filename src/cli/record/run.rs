@@ -1,25 +1,22 @@
 //! Serving every feed from one loop, and accounting for each process at the end.
 
-use alloc::boxed::Box;
-use alloc::vec::Vec;
-
+use rocinject_abi::ring::{Domain, Request};
 use rocinject_core::error::{Attempt, Error, Result};
 use rocinject_core::frontend::{Frontend, Level};
-use rocinject_core::recorder::Link;
-use rocinject_core::recorder::format::{Domain, Request};
+use rocinject_core::ring::RecorderHandle;
 use rocinject_core::sys::clock::{self, Time};
 use rocinject_core::{bail, error};
 use rustix::process::Pid;
 
-use super::feed::Feed;
+use super::ring_source::RingSource;
 use super::span::{Span, Who, kind};
 use super::totals::Summary;
 use crate::args::Arguments;
-use crate::report::console::Console;
-use crate::report::exit::Exit;
-use crate::report::json::Object;
-use crate::report::outcome::{Outcome, Row};
 use crate::time::Utc;
+use crate::ui::console::Console;
+use crate::ui::exit::Exit;
+use crate::ui::json::Object;
+use crate::ui::outcome::{Outcome, Row};
 
 /// At a million events a second, the default ring lasts fifty times as long.
 const POLL_EVERY: Time = Time::from_millis(5);
@@ -27,7 +24,7 @@ const POLL_EVERY: Time = Time::from_millis(5);
 const LEAD: Time = Time::from_millis(500);
 
 pub struct Run<'a> {
-    pub feeds: Vec<Row<Feed>>,
+    pub feeds: Vec<Row<RingSource>>,
     console: &'a Console,
     has_announced: bool,
     is_stopping: bool,
@@ -67,12 +64,17 @@ pub fn refuse(pid: Pid, error: Error, console: &Console) -> Box<Outcome> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(links: Vec<Row<Link>>, console: &'a Console, open: impl Fn(Link) -> Result<Feed>) -> Self {
-        let feed = |row: Row<Link>| row.then(|pid, link| open(link).map_err(|error| refuse(pid, error, console)));
+    pub fn new(
+        links: Vec<Row<RecorderHandle>>,
+        console: &'a Console,
+        open: impl Fn(RecorderHandle) -> Result<RingSource>,
+    ) -> Self {
+        let feed =
+            |row: Row<RecorderHandle>| row.then(|pid, link| open(link).map_err(|error| refuse(pid, error, console)));
         Self { feeds: links.into_iter().map(feed).collect(), console, has_announced: false, is_stopping: false }
     }
 
-    pub fn each_feed(&mut self) -> impl Iterator<Item = &mut Feed> {
+    pub fn each_feed(&mut self) -> impl Iterator<Item = &mut RingSource> {
         self.feeds.iter_mut().filter_map(|row| row.state.as_mut().ok())
     }
 
@@ -81,8 +83,8 @@ impl<'a> Run<'a> {
     }
 
     pub fn stop(&mut self) {
-        if !core::mem::replace(&mut self.is_stopping, true) {
-            self.each_feed().for_each(Feed::stop);
+        if !std::mem::replace(&mut self.is_stopping, true) {
+            self.each_feed().for_each(RingSource::stop);
         }
     }
 
@@ -125,7 +127,7 @@ impl<'a> Run<'a> {
 
     /// Takes the last summary of each process, and lets its recorder go.
     pub fn finish(self) -> Vec<Row<End>> {
-        let end = |_, mut feed: Feed| {
+        let end = |_, mut feed: RingSource| {
             let summary = feed.summary();
             feed.release();
             Ok((summary, feed.take_error()))
@@ -154,5 +156,5 @@ pub fn report(ends: Vec<Row<End>>, console: &Console, fields: impl Fn(&Summary) 
         };
         Ok(Outcome::Recorder(name, fields, error))
     };
-    crate::report::finish(ends.into_iter().map(|row| row.then(outcome)), console)
+    crate::ui::finish(ends.into_iter().map(|row| row.then(outcome)), console)
 }

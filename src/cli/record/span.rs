@@ -1,11 +1,8 @@
 //! An event once it has left its process.
 
-use alloc::format;
-use alloc::rc::Rc;
-use alloc::string::String;
-use alloc::vec::Vec;
+use std::rc::Rc;
 
-use rocinject_core::recorder::format::{Domain, Event};
+use rocinject_abi::ring::{Domain, Event};
 use rustix::process::Pid;
 
 pub struct Name {

@@ -1,20 +1,18 @@
 //! `rocinject detach`, for the processes that have our recorder.
 
-use alloc::vec::Vec;
-
+use rocinject_abi::ring::{Field, Phase};
 use rocinject_core::error::Result;
-use rocinject_core::frontend::Patience;
+use rocinject_core::frontend::Backoff;
 use rocinject_core::process::Process;
-use rocinject_core::recorder::Link;
-use rocinject_core::recorder::format::{Field, Phase};
+use rocinject_core::ring::RecorderHandle;
 use rocinject_core::rocm::attach::targets::Target;
 use rocinject_core::rocm::target::Inspection;
 use rocinject_core::sys::clock::Time;
 use rustix::process::Pid;
 
-use super::feed;
-use crate::report::console::Console;
-use crate::report::outcome::{Capture, Outcome, Row};
+use super::ring_source;
+use crate::ui::console::Console;
+use crate::ui::outcome::{Capture, Outcome, Row};
 
 const LIMIT: Time = Time::from_secs(3);
 
@@ -32,9 +30,9 @@ pub fn recordings(rows: Vec<Row<Target>>, console: &Console) -> (Vec<Row<Outcome
         target.is_named &=
             !asked.iter().any(|(row, _)| row.state.as_ref().is_ok_and(|worker| worker.root == target.root));
     }
-    let patience = Patience::new(console, LIMIT);
-    let end = |(row, (link, ticket)): (Row<Target>, (Link, u64))| {
-        row.then(|pid, _| match wait(&link, ticket, &patience) {
+    let backoff = Backoff::new(console, LIMIT);
+    let end = |(row, (link, ticket)): (Row<Target>, (RecorderHandle, u64))| {
+        row.then(|pid, _| match wait(&link, ticket, &backoff) {
             Ok(()) => {
                 console.out(format_args!("PID {pid} has stopped recording"));
                 Ok(Outcome::Detached(Capture::default()))
@@ -49,22 +47,22 @@ pub fn recordings(rows: Vec<Row<Target>>, console: &Console) -> (Vec<Row<Outcome
 }
 
 /// `None` unless a recording is running.
-fn ask(pid: Pid) -> Option<(Link, u64)> {
-    let link = Link::of(&Inspection::of(Process::open(pid).ok()?).ok()?).ok()??;
+fn ask(pid: Pid) -> Option<(RecorderHandle, u64)> {
+    let link = RecorderHandle::of(&Inspection::of(Process::open(pid).ok()?).ok()?).ok()??;
     let status = link.settled().ok().filter(|(_, status)| status.is_running())?.1;
     // A recording that is not kept has a reader, which is not done with the ring.
     let words = [status.ticket, if status.is_kept { status.ticket } else { 0 }];
     link.write(Field::Stop, &words).ok().map(|()| (link, status.ticket))
 }
 
-fn wait(link: &Link, ticket: u64, patience: &Patience) -> Result<()> {
+fn wait(link: &RecorderHandle, ticket: u64, backoff: &Backoff) -> Result<()> {
     loop {
         let status = link.settled()?.1;
         if status.ticket != ticket || matches!(status.phase, Phase::Ended | Phase::Idle) {
             return Ok(());
         }
-        if !patience.wait() {
-            return Err(feed::silent());
+        if !backoff.wait() {
+            return Err(ring_source::silent());
         }
     }
 }

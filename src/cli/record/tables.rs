@@ -1,11 +1,7 @@
 //! Summaries as tables for people.
 
-use alloc::format;
-use alloc::string::{String, ToString};
-use alloc::vec::Vec;
-
-use rocinject_core::buffer::text::Shown;
-use rocinject_core::recorder::format::Domain;
+use rocinject_abi::ring::Domain;
+use rocinject_core::buffer::text::Escaped;
 
 use super::compare::{self, Comparison};
 use super::span::{Span, Who, kind};
@@ -56,7 +52,7 @@ fn totals(summaries: &[&Summary], table: Table, limit: usize) -> Vec<String> {
     summaries.iter().flat_map(|summary| summary.totals.table(table).iter()).for_each(|row| all.add(row));
     let (rows, whole) = (all.sorted(), all.time());
     let row = |row: &&Total| {
-        let mut name = Shown(&row.name.text).to_string();
+        let mut name = Escaped(&row.name.text).to_string();
         if table == Table::Copies {
             name += &format!(", {}", bytes(row.bytes));
         }
@@ -94,7 +90,7 @@ fn unfinished(summaries: &[&Summary], limit: usize) -> Vec<String> {
             } else {
                 format!("thread {}", event.thread)
             };
-            let what = format!("{} {}", kind(event.domain), Shown(&span.name.text));
+            let what = format!("{} {}", kind(event.domain), Escaped(&span.name.text));
             [who(&summary.who), [time(summary.age(span)), place, what].into()].concat()
         }));
         if summaries.len() > MANY && rows.len() > limit {

@@ -1,12 +1,11 @@
 //! Adding spans up, in memory that does not grow with their number.
 
-use alloc::collections::BTreeMap;
-use alloc::rc::Rc;
-use alloc::vec::Vec;
-use core::cmp::Reverse;
-use core::ops::Range;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
 
-use rocinject_core::recorder::format::Domain;
+use rocinject_abi::ring::Domain;
 
 use super::busy::Busy;
 use super::span::{Name, Span, Who};

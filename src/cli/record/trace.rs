@@ -1,20 +1,17 @@
 //! Writing spans as Trace Event JSON, as they come. Viewers sort them.
 
-use alloc::collections::{BTreeMap, BTreeSet};
-use alloc::format;
-use alloc::string::String;
-use alloc::vec::Vec;
+use std::collections::{BTreeMap, BTreeSet};
 
+use rocinject_abi::ring::{Domain, Event, Grid, Shape};
 use rocinject_core::error::Result;
-use rocinject_core::recorder::format::{Domain, Event, Grid, Shape};
 use rocinject_core::sys::clock::Time;
 
 use super::output::Output;
 use super::span::{Span, Who, kind};
 use super::totals::Summary;
-use crate::report::console::Console;
-use crate::report::hostname;
-use crate::report::json::{Object, quote};
+use crate::ui::console::Console;
+use crate::ui::hostname;
+use crate::ui::json::{Object, quote};
 
 const FLUSH_AT: usize = 256 << 10;
 /// Tracks that are no thread are numbered from here, above any thread id.
@@ -242,7 +239,7 @@ impl<'a> Trace<'a> {
         self
     }
 
-    /// `core::fmt` takes several times as long, and there are millions.
+    /// `std::fmt` takes several times as long, and there are millions.
     fn number(&mut self, value: u64) -> &mut Self {
         self.text(itoa::Buffer::new().format(value))
     }

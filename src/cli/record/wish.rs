@@ -1,8 +1,6 @@
 //! What the user asks the recorder for.
 
-use alloc::vec::Vec;
-
-use rocinject_core::recorder::format::{Domain, RING_ORDERS, Slot};
+use rocinject_abi::ring::{Domain, RING_ORDERS, Slot};
 
 use crate::args::values::{Usage, bad};
 
@@ -25,7 +23,7 @@ const SWITCHES: [(&str, Domain); 12] = [
 /// 16 MiB.
 const DEFAULT_RING_ORDER: u64 = 18;
 
-pub struct Wish {
+pub struct RecordOptions {
     pub domains: u64,
     pub ring_order: u64,
     pub demangles: bool,
@@ -35,7 +33,7 @@ pub struct Wish {
     pub file: Option<Vec<u8>>,
 }
 
-impl Default for Wish {
+impl Default for RecordOptions {
     fn default() -> Self {
         Self {
             domains: 0,

@@ -1,9 +1,8 @@
 //! How a user knows a process: by its title, its rank and its Slurm job.
 
-use alloc::vec::Vec;
-use core::fmt;
+use std::fmt;
 
-use rocinject_core::buffer::text::{Shown, decimal, pieces, split_once};
+use rocinject_core::buffer::text::{Escaped, decimal, pieces, split_once};
 use rocinject_core::process::Process;
 use rocinject_core::process::environment::Environment;
 use rocinject_core::process::tree::for_each_process;
@@ -59,9 +58,9 @@ impl Description {
 /// The title in quotes, with the job and the rank if there are any.
 impl fmt::Display for Description {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "\"{}\"", Shown(&self.title))?;
+        write!(out, "\"{}\"", Escaped(&self.title))?;
         self.job.iter().try_for_each(|job| write!(out, " job {job}"))?;
-        self.step.iter().try_for_each(|step| write!(out, ".{}", Shown(step)))?;
+        self.step.iter().try_for_each(|step| write!(out, ".{}", Escaped(step)))?;
         self.rank.iter().try_for_each(|rank| write!(out, " rank {rank}"))
     }
 }
@@ -106,7 +105,7 @@ fn from_cgroup(process: &Process) -> Option<Place> {
 /// Each task descends from a process with the title `slurmstepd: [JOB.STEP]`.
 fn from_step_daemon(process: &Process) -> Option<Place> {
     let parent = |process: &Process| Process::open(process.stat.parent?).ok();
-    let mut ancestors = core::iter::successors(parent(process), |ancestor| parent(ancestor)).take(MAX_ANCESTORS);
+    let mut ancestors = std::iter::successors(parent(process), |ancestor| parent(ancestor)).take(MAX_ANCESTORS);
     ancestors.find_map(|ancestor| of_step_daemon(&ancestor))
 }
 

@@ -1,9 +1,8 @@
 //! What was asked for, by a text or a rank, and is not there.
 
-use alloc::vec::Vec;
-use core::ops::RangeInclusive;
+use std::ops::RangeInclusive;
 
-use rocinject_core::buffer::text::Shown;
+use rocinject_core::buffer::text::Escaped;
 use rocinject_core::error;
 use rocinject_core::error::Error;
 use rustix::process::Pid;
@@ -19,7 +18,7 @@ pub fn find(selectors: &Selectors, here: &[&(Pid, Description)], titled: &[Vec<P
     let mut missing = Vec::new();
     for (text, pids) in selectors.texts.iter().zip(titled) {
         if !has_other_nodes && !here.iter().any(|(pid, _)| pids.contains(pid)) {
-            missing.push((None, error!(NoMatch, "nothing matches \"{}\"", Shown(text))));
+            missing.push((None, error!(NoMatch, "nothing matches \"{}\"", Escaped(text))));
         }
     }
     let ranked =

@@ -5,14 +5,13 @@ mod missing;
 mod newborn;
 mod titles;
 
-use alloc::vec::Vec;
-use core::ops::RangeInclusive;
+use std::ops::RangeInclusive;
 
 use rocinject_core::buffer::pages::PageVec;
 use rocinject_core::buffer::text::decimal;
 use rocinject_core::error;
 use rocinject_core::error::{Cause, Error, Result};
-use rocinject_core::frontend::{GRACE, Patience};
+use rocinject_core::frontend::{Backoff, GRACE};
 use rocinject_core::process::environment::Environment;
 use rocinject_core::process::tree::for_each_process;
 use rocinject_core::rocm::attach::targets::{Target, add_tree};
@@ -22,10 +21,10 @@ use rustix::process::Pid;
 use self::description::Description;
 use self::titles::Titles;
 use crate::args::values::SlurmJob;
-use crate::report;
-use crate::report::console::Console;
-use crate::report::exit::Exit;
-use crate::report::outcome::Row;
+use crate::ui;
+use crate::ui::console::Console;
+use crate::ui::exit::Exit;
+use crate::ui::outcome::Row;
 
 /// How many processes an error names before it only counts the rest.
 const MAX_NAMED: usize = 16;
@@ -56,13 +55,13 @@ pub fn rows(selectors: &Selectors, ours: &Environment, console: &Console) -> Res
         Row { pid: target.pid, rank, state: Ok(target) }
     };
     newborn::await_named(selectors, console);
-    let patience = Patience::new(console, GRACE);
+    let backoff = Backoff::new(console, GRACE);
     loop {
         match selectors.select(ours, console) {
-            Err(error) if error.cause() == Cause::NoMatch && newborn::is_expected(selectors) && patience.wait() => {}
+            Err(error) if error.cause() == Cause::NoMatch && newborn::is_expected(selectors) && backoff.wait() => {}
             Err(error) => return Err(error),
             Ok(Selection { targets, missing }) => {
-                missing.iter().for_each(|(rank, error)| report::missing(console, *rank, error));
+                missing.iter().for_each(|(rank, error)| ui::missing(console, *rank, error));
                 if !missing.is_empty() {
                     console.note_shortfall(if targets.is_empty() { Exit::Failure } else { Exit::Partial });
                 }

@@ -1,6 +1,6 @@
 //! Waiting for a process that has only just been started, and has yet to load ROCm.
 
-use rocinject_core::frontend::{GRACE, Patience};
+use rocinject_core::frontend::{Backoff, GRACE};
 use rocinject_core::process::Process;
 use rocinject_core::process::tree::{family, for_each_process};
 use rocinject_core::rocm::target::detect::{has_loaded_rocm, is_rocm};
@@ -10,16 +10,16 @@ use rustix::process::Pid;
 use super::Selectors;
 use super::description::title;
 use super::titles::{Titles, matches};
-use crate::report::console::Console;
+use crate::ui::console::Console;
 
 /// An older process that has no ROCm is refused at once.
 const YOUNG: Time = Time::from_secs(5);
 
 /// Waits a little while a tree that is given by PID is young and has no ROCm in it.
 pub fn await_named(selectors: &Selectors, console: &Console) {
-    let patience = Patience::new(console, GRACE);
+    let backoff = Backoff::new(console, GRACE);
     for &pid in &selectors.pids {
-        while Process::open(pid).is_ok_and(|process| is_newborn(&process, selectors)) && patience.wait() {}
+        while Process::open(pid).is_ok_and(|process| is_newborn(&process, selectors)) && backoff.wait() {}
     }
 }
 

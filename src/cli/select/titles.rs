@@ -1,8 +1,6 @@
 //! `--match`: which processes a text selects, by their own titles or by those of their launchers.
 
-use alloc::collections::BTreeMap;
-use alloc::string::String;
-use alloc::vec::Vec;
+use std::collections::BTreeMap;
 
 use rocinject_core::buffer::text::{contains, words};
 use rocinject_core::process::Process;

@@ -5,9 +5,9 @@ use core::fmt::{self, Write};
 use rustix::process::Pid;
 
 /// Shows untrusted bytes as plain text: whatever a terminal would act on is escaped.
-pub struct Shown<'a>(pub &'a [u8]);
+pub struct Escaped<'a>(pub &'a [u8]);
 
-impl fmt::Display for Shown<'_> {
+impl fmt::Display for Escaped<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let escape =
             |bytes: &[u8], out: &mut fmt::Formatter| bytes.iter().try_for_each(|byte| write!(out, r"\x{byte:02x}"));
@@ -106,7 +106,7 @@ mod tests {
 
     #[test]
     fn nothing_shown_can_steer_a_terminal() {
-        let shown = Shown(b"caf\xc3\xa9 \x1b[2J\n\xff\xc2\x9b\xe2\x80\xae").to_string();
+        let shown = Escaped(b"caf\xc3\xa9 \x1b[2J\n\xff\xc2\x9b\xe2\x80\xae").to_string();
         assert_eq!(shown, r"café \x1b[2J\x0a\xff\xc2\x9b\xe2\x80\xae");
     }
 

@@ -8,7 +8,7 @@ use core::fmt::{self, Write};
 use rustix::io::Errno;
 
 use crate::buffer::pages::{Bytes, OutOfMemory};
-use crate::buffer::text::Shown;
+use crate::buffer::text::Escaped;
 pub use cause::Cause;
 pub use reason::Reason;
 
@@ -71,8 +71,8 @@ impl Error {
     }
 
     /// What happened, without the remedy.
-    pub fn detail(&self) -> Shown<'_> {
-        Shown(if self.detail.is_empty() { b"out of memory" } else { &self.detail })
+    pub fn detail(&self) -> Escaped<'_> {
+        Escaped(if self.detail.is_empty() { b"out of memory" } else { &self.detail })
     }
 }
 

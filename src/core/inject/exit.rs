@@ -6,7 +6,7 @@ use super::Site;
 use super::tracee::{End, release_after_exec};
 use crate::error;
 use crate::error::Error;
-use crate::frontend::{Frontend, GRACE, Patience};
+use crate::frontend::{Backoff, Frontend, GRACE};
 use crate::memory::Address;
 use crate::process::{Identity, Process};
 use crate::sys::signal::SignalName;
@@ -35,13 +35,13 @@ pub fn explain(frontend: &dyn Frontend, identity: Identity, site: &Site, end: En
         End::Exited(status @ 1..) => error!(TargetExited, "the process exited during the call, with status {}", status),
         // An exec ends every other thread in just this way, so see what the process does next.
         End::Exited(_) | End::Vanished => {
-            let patience = Patience::new(frontend, GRACE);
+            let backoff = Backoff::new(frontend, GRACE);
             loop {
                 release_after_exec(identity.pid);
                 match Process::reopen(identity) {
                     Err(_) => return error!(TargetExited, "the process exited during the call"),
                     Ok(process) if has_new_program(&process, site) && !is_held(&process) => return execed(),
-                    Ok(_) if patience.wait() => {}
+                    Ok(_) if backoff.wait() => {}
                     Ok(_) => return error!(TargetExited, "the thread that ran the call exited"),
                 }
             }

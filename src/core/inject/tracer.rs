@@ -11,7 +11,7 @@ use rustix::process::Pid;
 
 use super::tracee::Tracee;
 use crate::buffer::pages::PageVec;
-use crate::frontend::{Frontend, Patience};
+use crate::frontend::{Backoff, Frontend};
 use crate::process::Process;
 use crate::sys::clock::Time;
 
@@ -47,8 +47,8 @@ impl<'f> Tracer<'f> {
 
 impl Drop for Tracer<'_> {
     fn drop(&mut self) {
-        let patience = Patience::new(self.frontend, Time::MAX);
-        while !self.set_aside.get_mut().iter().all(Tracee::is_stuck) && patience.wait() {
+        let backoff = Backoff::new(self.frontend, Time::MAX);
+        while !self.set_aside.get_mut().iter().all(Tracee::is_stuck) && backoff.wait() {
             self.release_stopped();
         }
     }
@@ -59,8 +59,8 @@ impl Drop for Seized<'_> {
         if self.tracee.try_release() {
             return;
         }
-        let patience = Patience::new(self.tracer.frontend, PROMPT);
-        while patience.wait() {
+        let backoff = Backoff::new(self.tracer.frontend, PROMPT);
+        while backoff.wait() {
             if self.tracee.try_release() {
                 return;
             }

@@ -2,7 +2,7 @@
 
 use super::status::Status;
 use super::{Process, denial};
-use crate::buffer::text::Shown;
+use crate::buffer::text::Escaped;
 use crate::error::{Error, Result};
 use crate::sys::ptrace;
 use crate::{bail, error};
@@ -24,7 +24,7 @@ pub fn check_untraced(status: &Status) -> Result<()> {
         Some(tracer) => {
             let comm = Process::open(tracer).ok().and_then(|tracer| tracer.file("comm").ok());
             let name = comm.as_deref().unwrap_or(b"name unknown").trim_ascii_end();
-            bail!(AlreadyTraced, "it is already traced by PID {} ({})", tracer, Shown(name))
+            bail!(AlreadyTraced, "it is already traced by PID {} ({})", tracer, Escaped(name))
         }
         None if status.state == b't' => Err(traced_from_outside()),
         None => Ok(()),

@@ -1,8 +1,8 @@
 //! What the recorder keeps in a target, which a stray write of the job can turn into anything.
 
+use rocinject_abi::ring::{self as format, Domain, Event, Field, HEADER_WORDS, MAGIC, OPEN_SLOTS, Phase, Status};
 use rocinject_core::memory::Address;
-use rocinject_core::recorder::format::{self, Domain, Event, Field, HEADER_WORDS, MAGIC, OPEN_SLOTS, Phase, Status};
-use rocinject_core::recorder::{Cursor, Store};
+use rocinject_core::ring::{Cursor, Store};
 
 use super::{BASE, Draw, Memory, bytes_of};
 

@@ -3,7 +3,7 @@
 use std::fs::{self, File, OpenOptions};
 use std::os::unix::fs::FileExt;
 
-use rocinject_core::recorder::format::{self, Field, Status};
+use rocinject_abi::ring::{self as format, Field, Status};
 use serde_json::json;
 
 use super::trace::{events, named};

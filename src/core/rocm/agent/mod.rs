@@ -1,7 +1,7 @@
-//! Our side of the agent in `src/agent`: finding it in a target, reading its board, and giving it orders.
+//! Our side of the agent in `src/guest/agent`: finding it in a target, reading its board, and giving it orders.
 
 mod board;
-#[path = "../../../agent/interface.rs"]
+#[path = "../../../guest/agent/interface.rs"]
 pub mod interface;
 mod order;
 

@@ -4,7 +4,7 @@
 use super::job::{Done, Job, Progress, Work};
 use crate::buffer::pages::PageVec;
 use crate::error::Result;
-use crate::frontend::{GRACE, Patience};
+use crate::frontend::{Backoff, GRACE};
 use crate::inject::Tracer;
 use crate::rocm::target::attachment::Purpose;
 use crate::sys::clock::{self, Time};
@@ -22,7 +22,7 @@ pub struct Batch<'t, 'p> {
     timeout: Time,
     /// When the oldest of the present jobs was added.
     began: Time,
-    patience: Patience<'t>,
+    backoff: Backoff<'t>,
     /// While this is set, no attach takes a step, so that its target is still untouched.
     holds_attaches: bool,
 }
@@ -30,8 +30,8 @@ pub struct Batch<'t, 'p> {
 impl<'t, 'p> Batch<'t, 'p> {
     /// `timeout` bounds each call.
     pub fn new(tracer: &'t Tracer, timeout: Time) -> Self {
-        let patience = Patience::new(tracer.frontend, Time::MAX);
-        Self { tracer, jobs: PageVec::new(), timeout, began: Time::ZERO, patience, holds_attaches: false }
+        let backoff = Backoff::new(tracer.frontend, Time::MAX);
+        Self { tracer, jobs: PageVec::new(), timeout, began: Time::ZERO, backoff, holds_attaches: false }
     }
 
     pub fn add(&mut self, key: usize, work: Work<'p>) -> Result<()> {
@@ -98,9 +98,9 @@ impl<'t, 'p> Batch<'t, 'p> {
         tracer.release_stopped();
         tracer.frontend.progress(running, clock::since(self.began));
         if has_moved {
-            self.patience = Patience::new(tracer.frontend, Time::MAX);
+            self.backoff = Backoff::new(tracer.frontend, Time::MAX);
         } else {
-            self.patience.wait();
+            self.backoff.wait();
         }
     }
 
@@ -123,10 +123,10 @@ fn advance<'t>(job: &mut Job<'t, '_>, tracer: &'t Tracer, timeout: Time, interru
     let was_borrowing = job.is_borrowing();
     let mut progress = job.advance(tracer, timeout, interrupts);
     if !was_borrowing && job.is_borrowing() {
-        let (patience, began) = (Patience::new(tracer.frontend, BORROWED_FIRST), clock::monotonic());
+        let (backoff, began) = (Backoff::new(tracer.frontend, BORROWED_FIRST), clock::monotonic());
         while job.is_borrowing() && clock::since(began) < BORROWED_FIRST {
             if !matches!(progress, Progress::Moved) {
-                patience.wait();
+                backoff.wait();
             }
             progress = job.advance(tracer, timeout, interrupts);
         }

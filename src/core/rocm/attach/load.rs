@@ -5,26 +5,30 @@ use super::step::Step;
 use crate::buffer::pages::PageBox;
 use crate::error::Result;
 use crate::frontend::Frontend;
-use crate::recorder::format::{SDK_FUNCTIONS, WAY_VARIABLE, Way};
 use crate::rocm::agent::Order;
 use crate::rocm::agent::interface::Operation;
 use crate::rocm::settings::SDK_PATH;
 use crate::rocm::target::Inspection;
 use crate::rocm::target::attachment::Purpose;
 use crate::rocm::tool::{self, Context, delivery};
+use rocinject_abi::ring::{LoadMethod, SDK_FUNCTIONS, WAY_VARIABLE};
 
 const LOG_LEVEL: &str = "ROCPROFILER_LOG_LEVEL";
 
 impl<'p> Plan<'p> {
     /// Checks that the target can take `recorder`, the bytes of that library.
-    pub fn load(target: &Inspection, recorder: &'p [u8], frontend: &dyn Frontend) -> Result<(Way, PageBox<Self>)> {
+    pub fn load(
+        target: &Inspection,
+        recorder: &'p [u8],
+        frontend: &dyn Frontend,
+    ) -> Result<(LoadMethod, PageBox<Self>)> {
         let (way, helper) = target.way_in()?;
         let context = Context::of(target, frontend)?;
         // A process that never asked to be profiled gets no benefit of the doubt.
-        let sdk = tool::check_sdk_for(&context, &SDK_FUNCTIONS, way == Way::Late)?;
+        let sdk = tool::check_sdk_for(&context, &SDK_FUNCTIONS, way == LoadMethod::Late)?;
         delivery::check_proc(target, &context.root)?;
 
-        let function = target.register.propagate.filter(|_| way == Way::Late).unwrap_or(target.register.attach);
+        let function = target.register.propagate.filter(|_| way == LoadMethod::Late).unwrap_or(target.register.attach);
         let mut plan = Self::new(target, helper, Purpose::Load)?;
         plan.route(&context, Order::new(target, Operation::Call, function), true)?;
         plan.steps.push(Step::SendTool { path: b"rocinject-recorder", contents: recorder })?;
@@ -41,6 +45,6 @@ impl<'p> Plan<'p> {
     }
 
     pub(super) fn is_late(&self) -> bool {
-        self.settings.value_of(WAY_VARIABLE.to_bytes()) == Some(&[b'0' + Way::Late as u8])
+        self.settings.value_of(WAY_VARIABLE.to_bytes()) == Some(&[b'0' + LoadMethod::Late as u8])
     }
 }

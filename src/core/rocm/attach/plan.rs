@@ -5,7 +5,7 @@ use super::route::Route;
 use super::step::Step;
 use crate::bail;
 use crate::buffer::pages::{Bytes, PageBox, PageVec};
-use crate::buffer::text::Shown;
+use crate::buffer::text::Escaped;
 use crate::error::Result;
 use crate::frontend::{Frontend, Level};
 use crate::inject::Site;
@@ -16,7 +16,7 @@ use crate::rocm::agent::{Care, Order};
 use crate::rocm::settings::places::Places;
 use crate::rocm::settings::{self, ATTACH_TOOL, Effective, TOOL_LIBRARIES, output, reattach, values};
 use crate::rocm::target::attachment::{Purpose, State};
-use crate::rocm::target::{Helper, Inspection, Stranger};
+use crate::rocm::target::{ForeignAttach, Helper, Inspection};
 use crate::rocm::tool::delivery::Parcel;
 use crate::rocm::tool::{Context, Tool};
 
@@ -36,7 +36,7 @@ pub struct Plan<'p> {
     pub(super) helper: Helper,
     /// How many attaches there had been when the checks were made.
     pub(super) attaches: u64,
-    pub(super) stranger: Stranger,
+    pub(super) stranger: ForeignAttach,
     /// What the whole plan is for.
     pub(super) goal: Purpose,
     pub(super) steps: PageVec<Step<'p>>,
@@ -130,7 +130,7 @@ impl<'p> Plan<'p> {
         site: Site,
         helper: Helper,
         state: &State,
-        stranger: Stranger,
+        stranger: ForeignAttach,
         goal: Purpose,
     ) -> Result<PageBox<Self>> {
         let mut steps = PageVec::new();
@@ -209,6 +209,8 @@ impl<'p> Plan<'p> {
             }
             _ => say(format_args!("it has no helper thread (ROCm 7.1 or 7.2), and will get one")),
         }
-        self.settings.iter().for_each(|(name, value)| say(format_args!("sending {}={}", Shown(name), Shown(value))));
+        self.settings
+            .iter()
+            .for_each(|(name, value)| say(format_args!("sending {}={}", Escaped(name), Escaped(value))));
     }
 }

@@ -8,7 +8,7 @@ use super::carrier::Unnamed;
 use super::step::Step;
 use super::{Done, Plan};
 use crate::buffer::pages::Bytes;
-use crate::buffer::text::Shown;
+use crate::buffer::text::Escaped;
 use crate::error::{Error, Reason, Result};
 use crate::frontend::{Frontend, Level};
 use crate::memory::{Address, Source};
@@ -16,7 +16,7 @@ use crate::process::Process;
 use crate::rocm::agent::interface::{Field, Obstacle};
 use crate::rocm::agent::{self, Agent, Board, Order};
 use crate::rocm::target::attachment::{Purpose, attached_by_stranger};
-use crate::rocm::target::{Inspection, Stranger};
+use crate::rocm::target::{ForeignAttach, Inspection};
 use crate::rocm::tool::Context;
 use crate::rocm::tool::delivery::check_proc;
 use crate::symbols::LinkMap;
@@ -130,7 +130,7 @@ impl Plan<'_> {
     pub(super) fn forgo_agent(&mut self, reason: fmt::Arguments, frontend: &dyn Frontend) -> Result<()> {
         let is_needed = self.route.take().is_some_and(|route| route.is_needed);
         match self.goal {
-            Purpose::Detach if self.stranger == Stranger::Capturing => {}
+            Purpose::Detach if self.stranger == ForeignAttach::Capturing => {}
             Purpose::Detach => {
                 bail!(NotAttached, "it is not attached by rocinject, and shows no sign of another attacher")
             }
@@ -184,7 +184,7 @@ impl Plan<'_> {
             }
             (_, Some(refuge)) => {
                 let message =
-                    format_args!("its output directory failed ({reason}), so it wrote to {}/", Shown(&refuge));
+                    format_args!("its output directory failed ({reason}), so it wrote to {}/", Escaped(&refuge));
                 frontend.say(Level::Warning, self.identity.pid, message);
                 Ok(Done::Detached { took, ended_at, is_diverted: true })
             }

@@ -5,7 +5,7 @@ use rustix::io::Errno;
 use super::Plan;
 use super::route::{self, Route};
 use crate::bail;
-use crate::buffer::text::{Shown, split_last};
+use crate::buffer::text::{Escaped, split_last};
 use crate::error::{Error, Result};
 use crate::frontend::{Frontend, Level};
 use crate::inject::record::Notes;
@@ -154,7 +154,7 @@ impl Plan<'_> {
             (Step::SendTool { path, .. }, descriptor) => {
                 // Not /proc/self: children inherit the string, and abort if it means nothing to them.
                 let inner_path = file::name(format_args!("/proc/{}/fd/{descriptor}", self.site.owner));
-                say(format_args!("sent {} as {inner_path}", Shown(path)));
+                say(format_args!("sent {} as {inner_path}", Escaped(path)));
                 add_element(&mut self.tool.string, inner_path.as_bytes())?;
                 self.advance();
                 Ok(false)

@@ -11,7 +11,7 @@ use crate::memory::Address;
 use crate::process::{Identity, Process, freezer};
 use crate::rocm::agent::{Agent, Order};
 use crate::rocm::target::attachment::{Purpose, State};
-use crate::rocm::target::{Helper, Inspection, Stranger};
+use crate::rocm::target::{ForeignAttach, Helper, Inspection};
 use crate::sys::clock::Time;
 use crate::{bail, error};
 
@@ -73,7 +73,7 @@ impl Plan<'_> {
         if state.attached_since != Some(ticket.since) || freezer::is_frozen(process) {
             return None;
         }
-        let mut plan = Self::at(ticket.identity, site, helper, &state, Stranger::None, Purpose::Detach).ok()?;
+        let mut plan = Self::at(ticket.identity, site, helper, &state, ForeignAttach::None, Purpose::Detach).ok()?;
         let agent = Some(Agent { entry, board, path: Bytes::new() });
         plan.route = Some(Route { order: Order::detach(), agent, paths: Bytes::new(), is_needed: true });
         plan.steps.push(Step::Detach(entry)).ok()?;

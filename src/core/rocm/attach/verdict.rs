@@ -5,7 +5,7 @@ use rustix::process::Pid;
 use super::targets::Target;
 use crate::buffer::pages::PageVec;
 use crate::error::{Cause, Error, Result};
-use crate::frontend::{Frontend, GRACE, Patience};
+use crate::frontend::{Backoff, Frontend, GRACE};
 use crate::process::Process;
 use crate::rocm::target::{Inspection, detect};
 use crate::{bail, error};
@@ -24,7 +24,7 @@ pub fn check_all<T>(
     frontend: &dyn Frontend,
     mut check: impl FnMut(&Inspection) -> Result<T>,
 ) -> Result<PageVec<Verdict<T>>> {
-    let patience = Patience::new(frontend, GRACE);
+    let backoff = Backoff::new(frontend, GRACE);
     let mut check = |target: &Target| {
         if frontend.interrupts() > 0 {
             bail!(Interrupted, "interrupted before the call, which was not made");
@@ -50,7 +50,7 @@ pub fn check_all<T>(
         if !results.iter().any(may_pass) {
             break;
         }
-        is_last_try = !patience.wait();
+        is_last_try = !backoff.wait();
         for (target, result) in targets.iter().zip(results.iter_mut()).filter(|(_, result)| may_pass(result)) {
             *result = check(target);
         }

@@ -4,7 +4,7 @@ use rustix::fs::{Access, FileType, StatVfsMountFlags};
 
 use super::{Effective, is_one_of};
 use crate::buffer::pages::{Bytes, PageBox};
-use crate::buffer::text::{Shown, contains, pieces, split_last, words};
+use crate::buffer::text::{Escaped, contains, pieces, split_last, words};
 use crate::error::Result;
 use crate::process::environment::Environment;
 use crate::process::path::{join, replace};
@@ -48,10 +48,10 @@ pub fn prefix_of(root: &Root, directory: &[u8], name: &[u8]) -> Result<Bytes> {
 fn check_length(root: &Root, prefix: &[u8]) -> Result<()> {
     let (directory, name) = split_last(prefix, b'/');
     if length(root, name) + ENDING > NAME_MAX || pieces(directory, b"/").any(|name| length(root, name) > NAME_MAX) {
-        bail!(BadOutput, "a name in {} is too long", Shown(prefix));
+        bail!(BadOutput, "a name in {} is too long", Escaped(prefix));
     }
     if length(root, prefix) + ENDING >= PATH_MAX {
-        bail!(BadOutput, "the path {} is too long", Shown(prefix));
+        bail!(BadOutput, "the path {} is too long", Escaped(prefix));
     }
     Ok(())
 }
@@ -90,7 +90,7 @@ pub fn writable(root: &Root, directory: &[u8]) -> Result<PageBox<Node>> {
         _ if !node.allows(root, Access::WRITE_OK | Access::EXEC_OK) => "is not writable by that user",
         _ => return Ok(node),
     };
-    let shown = |path| Shown(if <[u8]>::is_empty(path) { b"/" } else { path });
+    let shown = |path| Escaped(if <[u8]>::is_empty(path) { b"/" } else { path });
     bail!(
         BadOutput,
         "the target (uid {}) cannot write to {}: {} {}",
@@ -116,7 +116,7 @@ fn check_database(root: &Root, prefix: &[u8]) -> Result<()> {
     let node = root.walk(prefix)?;
     let length = node.path.len() + 1 + length(root, &node.rest);
     if length > MAX_DATABASE_PREFIX {
-        let error = error!(BadOutput, "the path {} is too long for a database, at {length} bytes", Shown(prefix));
+        let error = error!(BadOutput, "the path {} is too long for a database, at {length} bytes", Escaped(prefix));
         return Err(
             error.with_remedy("Give a shorter one, or another format, such as -f csv; the tool would abort the target")
         );

@@ -1,7 +1,7 @@
 //! What may make the stock tool end the target or disappoint, and can be judged only on its GPU or afterwards.
 
 use super::{Effective, THREAD_TRACE, values};
-use crate::buffer::text::{Shown, decimal, look_up, words};
+use crate::buffer::text::{Escaped, decimal, look_up, words};
 use crate::rocm::tool::Context;
 
 /// With a few thousand kernels, a range of this many launches takes gigabytes.
@@ -38,7 +38,7 @@ fn warn_of_settings(context: &Context, settings: Effective) {
         context.warn(format_args!(
             "ROCm ends it if no GPU supports {} sampling with that unit and interval; `rocprofv3-avail info \
             --pc-sampling` tells. Before ROCm 7.13 an attach gets no samples",
-            Shown(method)
+            Escaped(method)
         ));
     }
     if settings.is_on(THREAD_TRACE) {

@@ -3,7 +3,7 @@
 use core::ops::RangeInclusive;
 
 use super::{Effective, THREAD_TRACE, is_one_of, is_true};
-use crate::buffer::text::{Shown, decimal, look_up, number, pieces, split_last, split_once};
+use crate::buffer::text::{Escaped, decimal, look_up, number, pieces, split_last, split_once};
 use crate::error::Result;
 use crate::rocm::target::Inspection;
 use crate::{bail, error};
@@ -62,7 +62,9 @@ fn ends_in(name: &[u8], words: &str) -> bool {
 /// Checks one variable.
 pub fn variable(name: &[u8], value: &[u8]) -> Result<()> {
     match expected(name, value) {
-        Some(expected) => bail!(BadSetting, "{} is \"{}\", but must be {}", Shown(name), Shown(value), Shown(expected)),
+        Some(expected) => {
+            bail!(BadSetting, "{} is \"{}\", but must be {}", Escaped(name), Escaped(value), Escaped(expected))
+        }
         None => Ok(()),
     }
 }
@@ -81,14 +83,14 @@ pub(in crate::rocm) fn all(settings: Effective) -> Result<()> {
         if let Some(named) = settings.get_filled(name)
             && settings.sent.value_of(named).or(settings.present.value_of(named)).is_none()
         {
-            bail!(BadSetting, "{name} names {}, which is not set in it", Shown(named));
+            bail!(BadSetting, "{name} names {}, which is not set in it", Escaped(named));
         }
     }
     let operations = settings.get("ROCPROF_OMPT_TRACE_OPERATIONS").filter(|_| settings.is_on("ROCPROF_OMPT_TRACE"));
     if let Some(bad) =
         pieces(operations.unwrap_or_default(), b", ").find(|word| !is_among(word, OMPT_OPERATIONS.as_bytes()))
     {
-        bail!(BadSetting, "ROCPROF_OMPT_TRACE_OPERATIONS has \"{}\", but takes {OMPT_OPERATIONS}", Shown(bad));
+        bail!(BadSetting, "ROCPROF_OMPT_TRACE_OPERATIONS has \"{}\", but takes {OMPT_OPERATIONS}", Escaped(bad));
     }
     let has_rate = settings.get("ROCPROF_ATT_PARAM_PERFCOUNTER_CTRL").and_then(decimal) > Some(0);
     if settings.is_on(THREAD_TRACE) && has_rate != settings.get_filled("ROCPROF_ATT_PARAM_PERFCOUNTERS").is_some() {

@@ -1,7 +1,7 @@
 //! Whether a process is attached. ROCm does not keep track, so we do: in the target's record,
 //! and on its agent's board.
 
-use super::Stranger;
+use super::ForeignAttach;
 use crate::bail;
 use crate::error;
 use crate::error::{Cause, Error, Result};
@@ -130,10 +130,10 @@ impl State {
     }
 
     /// As [`Self::permits`], but a capture that is not ours may be ended, and stands in the way of an attach.
-    pub fn permits_beside(&self, stranger: Stranger, purpose: Purpose) -> Result<()> {
+    pub fn permits_beside(&self, stranger: ForeignAttach, purpose: Purpose) -> Result<()> {
         match self.permits(purpose) {
             Err(error) if error.cause() == Cause::NotAttached && stranger.has_been_here() => Ok(()),
-            Ok(()) if purpose == Purpose::Attach && stranger == Stranger::Capturing => Err(attached_by_stranger()),
+            Ok(()) if purpose == Purpose::Attach && stranger == ForeignAttach::Capturing => Err(attached_by_stranger()),
             permitted => permitted,
         }
     }

@@ -4,7 +4,7 @@ use core::cell::OnceCell;
 
 use rustix::process::getpid;
 
-use super::Stranger;
+use super::ForeignAttach;
 use super::attachment::{Purpose, State};
 use super::readiness::{self, Helper};
 use super::register::Register;
@@ -15,7 +15,7 @@ use crate::process::environment::Environment;
 use crate::process::root::Root;
 use crate::process::status::Status;
 use crate::process::{Process, access, freezer};
-use crate::recorder::Link;
+use crate::ring::RecorderHandle;
 use crate::rocm::HELPER_LIBRARY;
 use crate::symbols::LinkMap;
 use crate::{bail, error};
@@ -25,7 +25,7 @@ pub struct Inspection {
     pub status: PageBox<Status>,
     pub libraries: LinkMap,
     pub state: State,
-    pub stranger: Stranger,
+    pub stranger: ForeignAttach,
     environment: OnceCell<Environment>,
     is_secure: bool,
     pub(in crate::rocm) site: Site,
@@ -50,9 +50,9 @@ impl Inspection {
         let register = Register::find(process.memory(), &libraries)?;
         let site = Site::find(&process, &status, &auxv, &libraries)?;
         let state = State::read(&process, &site)?;
-        let (stranger, environment, is_secure) = (Stranger::None, OnceCell::new(), auxv.is_secure);
+        let (stranger, environment, is_secure) = (ForeignAttach::None, OnceCell::new(), auxv.is_secure);
         let target = Self { process, status, libraries, state, stranger, environment, is_secure, site, register };
-        Ok(Self { stranger: Stranger::find(&target), ..target })
+        Ok(Self { stranger: ForeignAttach::find(&target), ..target })
     }
 
     /// The job's own variables.
@@ -66,7 +66,7 @@ impl Inspection {
 
     /// Checks that a call could be made now, and returns the thread for it.
     pub fn ready_for(&self, purpose: Purpose) -> Result<Helper> {
-        if Link::locate(self.process.memory(), &self.libraries).is_some() {
+        if RecorderHandle::locate(self.process.memory(), &self.libraries).is_some() {
             match purpose {
                 Purpose::Detach => bail!(NotAttached, "its recorder is not running"),
                 _ => bail!(RecorderLoaded, "it has rocinject's recorder, and ROCm takes no tool after its first"),

@@ -2,12 +2,12 @@
 
 pub mod attachment;
 pub mod detect;
+mod foreign;
 mod inspection;
 pub(super) mod readiness;
 pub(super) mod register;
-mod stranger;
 mod way;
 
+pub use foreign::ForeignAttach;
 pub use inspection::Inspection;
 pub use readiness::Helper;
-pub use stranger::Stranger;

@@ -5,7 +5,7 @@ use rustix::process::Pid;
 
 use super::detect::holds_gpu;
 use crate::buffer::pages::PageBox;
-use crate::buffer::text::{Shown, contains};
+use crate::buffer::text::{Escaped, contains};
 use crate::error::{Error, Result};
 use crate::inject::Site;
 use crate::memory::{Address, Source};
@@ -144,7 +144,7 @@ fn without_library(process: &Process, libraries: &LinkMap) -> Result<Error> {
             error!(
                 AttachSuppressed,
                 "attach support is suppressed by {}, which exports rocprofiler_configure",
-                Shown(name)
+                Escaped(name)
             )
         }
         None => error!(RuntimeNotStarted, "it has not started the GPU runtime yet"),

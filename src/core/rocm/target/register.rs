@@ -3,7 +3,7 @@
 use elf::abi::PF_W;
 use rustix::io::Errno;
 
-use crate::buffer::text::Shown;
+use crate::buffer::text::Escaped;
 use crate::error::Cause;
 use crate::error::{Error, Result};
 use crate::memory::{Address, Source};
@@ -43,7 +43,7 @@ impl Register {
         for copy in copies() {
             let image = copy
                 .image(memory)
-                .ok_or_else(|| error!(MalformedTarget, "the headers of {} cannot be read", Shown(copy.path())))?;
+                .ok_or_else(|| error!(MalformedTarget, "the headers of {} cannot be read", Escaped(copy.path())))?;
             let Some(register) = Self::of(&image, copy) else { continue };
             let is_its_own =
                 |helper: Module| helper.image(memory).is_some_and(|helper| is_registered_with(memory, &image, &helper));
@@ -58,7 +58,7 @@ impl Register {
             Some((register, _, false)) => Ok(register),
             Some(_) => {
                 let mut error = error!(AmbiguousRocm, "it has several register libraries, and none stands out:");
-                copies().for_each(|copy| error.add(format_args!(" {}", Shown(copy.path()))));
+                copies().for_each(|copy| error.add(format_args!(" {}", Escaped(copy.path()))));
                 Err(error)
             }
         }
@@ -97,7 +97,7 @@ impl Register {
 }
 
 fn too_old(copy: Module) -> Error {
-    error!(RocmTooOld, "its ROCm is older than 7.1: {} has no attach function", Shown(copy.path()))
+    error!(RocmTooOld, "its ROCm is older than 7.1: {} has no attach function", Escaped(copy.path()))
 }
 
 /// The helper library registers under a name, and the copy keeps the very pointer it was given.

@@ -5,20 +5,20 @@ use super::attachment::Purpose;
 use super::readiness::{self, Helper};
 use crate::bail;
 use crate::error::Result;
-use crate::recorder::format::Way;
 use crate::rocm::{HELPER_LIBRARY, SDK_LIBRARY};
+use rocinject_abi::ring::LoadMethod;
 
 impl Inspection {
     /// Checks that the recorder could be loaded now, and returns the way and the thread for that.
-    pub fn way_in(&self) -> Result<(Way, Helper)> {
+    pub fn way_in(&self) -> Result<(LoadMethod, Helper)> {
         let (process, libraries) = (&*self.process, &self.libraries);
         let has = |stem| libraries.modules().any(|module| module.is_named(stem));
         self.state.permits_beside(self.stranger, Purpose::Load)?;
         if has(SDK_LIBRARY) && (self.state.attaches > 0 || self.stranger.has_been_here()) {
             bail!(SdkInUse, "it has been attached with another tool, which ROCm keeps for the life of the process");
         }
-        let way = if has(HELPER_LIBRARY) { Way::Attach } else { Way::Late };
-        if way == Way::Late {
+        let way = if has(HELPER_LIBRARY) { LoadMethod::Attach } else { LoadMethod::Late };
+        if way == LoadMethod::Late {
             if self.register.propagate.is_none() {
                 bail!(RocmTooOld, "its ROCm is older than 7.0, and cannot take a tool once it runs");
             }
@@ -31,7 +31,7 @@ impl Inspection {
             bail!(SdkInUse, "it has loaded rocprofiler-sdk itself, as PyTorch does, and that takes no tool later");
         }
         let helper = self.thread_for(Purpose::Load, &|| match way {
-            Way::Late => readiness::to_be_started(process, libraries),
+            LoadMethod::Late => readiness::to_be_started(process, libraries),
             _ => readiness::without_helper(process, libraries, &self.site),
         })?;
         Ok((way, helper))

@@ -9,7 +9,7 @@ use rustix::fs::StatVfsMountFlags;
 use super::Context;
 use super::search::{Library, RunPath, Search};
 use crate::buffer::pages::{Bytes, PageBox, PageVec};
-use crate::buffer::text::{Shown, contains, split_last};
+use crate::buffer::text::{Escaped, contains, split_last};
 use crate::error::{Attempt, Cause, Error, Result};
 use crate::memory::Source;
 use crate::rocm::SDK_LIBRARY;
@@ -53,8 +53,8 @@ struct Subject<'a> {
 impl fmt::Display for Subject<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(if self.is_sdk { "its SDK " } else { "the tool " })?;
-        Shown(self.path).fmt(out)?;
-        self.through.iter().try_for_each(|library| write!(out, ", through {},", Shown(library)))
+        Escaped(self.path).fmt(out)?;
+        self.through.iter().try_for_each(|library| write!(out, ", through {},", Escaped(library)))
     }
 }
 
@@ -70,7 +70,7 @@ pub(in crate::rocm) fn check_sdk_for(
     // The SDK is the first that is brought, unless it could not be read.
     let Some(Brought { path, .. }) = brought.first() else {
         return if must_be_found {
-            Err(error!(NoSdk, "we cannot read a {} in its ROCm", Shown(SDK_NAME)))
+            Err(error!(NoSdk, "we cannot read a {} in its ROCm", Escaped(SDK_NAME)))
         } else {
             Ok(told)
         };
@@ -79,7 +79,7 @@ pub(in crate::rocm) fn check_sdk_for(
     let image = Image::of_file(&file);
     let is_missing = |name: &&str| image.as_ref().is_none_or(|image| image.function(name).is_none());
     match functions.iter().filter_map(|name| name.to_str().ok()).find(is_missing) {
-        Some(name) => bail!(SdkUnsupported, "its SDK {} has no {name}", Shown(path)),
+        Some(name) => bail!(SdkUnsupported, "its SDK {} has no {name}", Escaped(path)),
         None => Ok(told),
     }
 }
@@ -136,9 +136,9 @@ impl<'a> Loader<'a> {
         let _ = is_known || versioned.in_rocm() || versioned.in_system();
         let Some(Library { node, spelt }) = search.found.or(versioned.found) else {
             if !search.is_unsure && !versioned.is_unsure && told.is_none_or(|path| contains(path, b"/")) {
-                bail!(NoSdk, "its ROCm has no {}", Shown(SDK_NAME));
+                bail!(NoSdk, "its ROCm has no {}", Escaped(SDK_NAME));
             }
-            context.warn(format_args!("we cannot find its {}; ROCm aborts without one", Shown(SDK_NAME)));
+            context.warn(format_args!("we cannot find its {}; ROCm aborts without one", Escaped(SDK_NAME)));
             return Ok(None);
         };
         if let Ok(file) = node.open() {
@@ -193,7 +193,7 @@ impl<'a> Loader<'a> {
     }
 
     fn load_dependency(&mut self, subject: Subject, image: &Image, index: usize, name: &[u8]) -> Result<()> {
-        let (context, shown) = (self.context, Shown(name));
+        let (context, shown) = (self.context, Escaped(name));
         let mut search = Search::new(context, name);
         let is_musl = search.is_musl;
         let for_musl = is_one_of(name, "libc.so libc.musl-x86_64.so.1");
@@ -207,7 +207,7 @@ impl<'a> Loader<'a> {
         // musl ignores versions.
         let check_versions = |provider: &Image| match image.missing_version(name, provider).filter(|_| !is_musl) {
             Some(version) => {
-                bail!(ToolDependency, "{subject} needs {} from {shown}, and the target's is older", Shown(&version))
+                bail!(ToolDependency, "{subject} needs {} from {shown}, and the target's is older", Escaped(&version))
             }
             None => Ok(()),
         };
@@ -228,7 +228,7 @@ impl<'a> Loader<'a> {
         match search.found {
             Some(Library { node, spelt }) => {
                 let unfit =
-                    |flaw: &str| error!(ToolDependency, "{subject} needs {}, which {}", Shown(&node.path), flaw);
+                    |flaw: &str| error!(ToolDependency, "{subject} needs {}, which {}", Escaped(&node.path), flaw);
                 if node.is_mounted(StatVfsMountFlags::NOEXEC) {
                     return Err(unfit(NOEXEC));
                 }

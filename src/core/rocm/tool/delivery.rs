@@ -6,7 +6,7 @@ use rustix::fs::{CWD, OFlags};
 use super::check::Loader;
 use super::{Context, Tool, elements};
 use crate::buffer::pages::{Bytes, PageVec};
-use crate::buffer::text::Shown;
+use crate::buffer::text::Escaped;
 use crate::error::{Reason, Result};
 use crate::process::root::Root;
 use crate::process::stat::Stat;
@@ -29,10 +29,10 @@ impl<'a> Parcel<'a> {
         let (mut files, mut hash) = (PageVec::new(), 0xcbf2_9ce4_8422_2325u64);
         for path in elements(list) {
             let unreadable =
-                |errno| error!(ToolMissing, "cannot read the tool {} to send it: {}", Shown(path), Reason(errno));
+                |errno| error!(ToolMissing, "cannot read the tool {} to send it: {}", Escaped(path), Reason(errno));
             let file = file::open(CWD, path, OFlags::RDONLY | OFlags::NONBLOCK).map_err(unreadable)?;
             if !Metadata::of(&file).map_err(unreadable)?.is_file() {
-                bail!(ToolInvalid, "the tool path {} does not refer to a regular file", Shown(path));
+                bail!(ToolInvalid, "the tool path {} does not refer to a regular file", Escaped(path));
             }
             let contents = file::read_all(file.as_fd()).map_err(unreadable)?;
             // FNV-1a: this only has to notice that the user has rebuilt the tool.

@@ -8,7 +8,7 @@ use super::search::{Library, Search};
 use super::stock::{self, STOCK_TOOL};
 use crate::bail;
 use crate::buffer::pages::{Bytes, PageBox};
-use crate::buffer::text::{Shown, contains};
+use crate::buffer::text::{Escaped, contains};
 use crate::error::Cause;
 use crate::error::{Error, Result};
 use crate::process::path::from_our_directory;
@@ -28,7 +28,7 @@ pub(super) fn stock(context: &Context, loader: &mut Loader) -> Result<Bytes> {
 pub(super) fn checked(context: &Context, loader: &mut Loader, path: &[u8]) -> Result<Bytes> {
     let (path, library) = find(context, path)?;
     if contains(&path, b":") {
-        bail!(ToolMissing, "the tool path {} holds a colon, at which ROCm would split it", Shown(&path));
+        bail!(ToolMissing, "the tool path {} holds a colon, at which ROCm would split it", Escaped(&path));
     }
     let root = &context.root;
     if let Some(Library { node, spelt }) = &library {
@@ -36,20 +36,22 @@ pub(super) fn checked(context: &Context, loader: &mut Loader, path: &[u8]) -> Re
             bail!(
                 ToolUnreadable,
                 "the tool {} is not readable by the target's user, uid {}",
-                Shown(&path),
+                Escaped(&path),
                 root.user.uid()
             );
         }
         if node.is_mounted(StatVfsMountFlags::NOEXEC) {
-            bail!(ToolUnreadable, "the tool {} {}", Shown(&path), NOEXEC);
+            bail!(ToolUnreadable, "the tool {} {}", Escaped(&path), NOEXEC);
         }
         if let Ok(file) = node.open() {
             loader.load_tool(&path, &file, node.metadata.size, Some(spelt))?;
             return Ok(path);
         }
     }
-    context
-        .warn(format_args!("we may not read the tool {}, so it is unchecked; ROCm aborts on a bad one", Shown(&path)));
+    context.warn(format_args!(
+        "we may not read the tool {}, so it is unchecked; ROCm aborts on a bad one",
+        Escaped(&path)
+    ));
     Ok(path)
 }
 
@@ -87,7 +89,7 @@ pub(super) fn find(context: &Context, path: &[u8]) -> Result<(Bytes, Option<Libr
         None => bail!(
             ToolMissing,
             "the tool {} is not in our directory, in the target's, or on its library path",
-            Shown(path)
+            Escaped(path)
         ),
     }
 }
@@ -101,7 +103,7 @@ fn own_path(path: &[u8]) -> Option<Bytes> {
 /// Checks that the absolute `path` is a regular file to the target. `None` if we cannot tell.
 pub fn check_exists(root: &Root, path: &[u8]) -> Result<Option<PageBox<Node>>> {
     let node = root.walk(path)?;
-    let shown = Shown(path);
+    let shown = Escaped(path);
     // AMD's tests look for the first and last of these phrases.
     match node.obstacle {
         None if node.is_file() => Ok(Some(node)),
@@ -120,7 +122,7 @@ pub fn check_exists(root: &Root, path: &[u8]) -> Result<Option<PageBox<Node>>> {
             bail!(
                 ToolUnreadable,
                 "the tool {shown} is in {}, which the target's user, uid {}, may not enter",
-                Shown(&node.path),
+                Escaped(&node.path),
                 root.user.uid()
             )
         }

@@ -12,7 +12,7 @@ mod version;
 
 use crate::bail;
 use crate::buffer::pages::Bytes;
-use crate::buffer::text::{Shown, pieces};
+use crate::buffer::text::{Escaped, pieces};
 use crate::error::Result;
 use crate::process::environment::Environment;
 use crate::rocm::agent;
@@ -145,8 +145,8 @@ impl Tool {
         crate::error!(
             ToolChanged,
             "the tool {} differs from {}, which it was first attached with",
-            Shown(wanted),
-            Shown(loaded)
+            Escaped(wanted),
+            Escaped(loaded)
         )
     }
 }

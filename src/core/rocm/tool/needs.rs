@@ -5,7 +5,7 @@ use rustix::fs::FileType;
 use super::Context;
 use super::search::Search;
 use crate::buffer::pages::Bytes;
-use crate::buffer::text::{Shown, split_last};
+use crate::buffer::text::{Escaped, split_last};
 use crate::error;
 use crate::error::Result;
 use crate::process::path::join;
@@ -40,11 +40,11 @@ fn check_decoder(context: &Context, directory: Option<&[u8]>) -> Result<()> {
         Some(directory) => search.at(&join(directory, DECODER)?),
         None => search.in_rocm() || search.in_system(),
     };
-    let place = Shown(directory.unwrap_or(b"its library path"));
+    let place = Escaped(directory.unwrap_or(b"its library path"));
     if !is_found && search.is_unsure {
-        context.warn(format_args!("we cannot find {} in {place}; ROCm aborts it without one", Shown(DECODER)));
+        context.warn(format_args!("we cannot find {} in {place}; ROCm aborts it without one", Escaped(DECODER)));
     } else if !is_found {
-        return Err(error!(ToolDependency, "thread trace needs {}, which is not in {place}", Shown(DECODER))
+        return Err(error!(ToolDependency, "thread trace needs {}, which is not in {place}", Escaped(DECODER))
             .with_remedy(
                 "Install the decoder, and name its directory in ROCPROF_ATT_LIBRARY_PATH; ROCm aborts without it",
             ));

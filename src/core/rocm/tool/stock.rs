@@ -4,7 +4,7 @@ use rustix::fd::AsFd;
 
 use super::Context;
 use crate::buffer::pages::Bytes;
-use crate::buffer::text::{Shown, decimal, pieces, split_last, split_once};
+use crate::buffer::text::{Escaped, decimal, pieces, split_last, split_once};
 use crate::error;
 use crate::error::Result;
 use crate::process::root::Obstacle;
@@ -39,7 +39,7 @@ fn beside(context: &Context, library: &[u8]) -> Result<Bytes> {
             return Ok(path);
         }
     }
-    Err(error!(NoStockTool, "its ROCm has no stock tool: tried {0}, {0}.1 and {0}.*", Shown(&stem)))
+    Err(error!(NoStockTool, "its ROCm has no stock tool: tried {0}, {0}.1 and {0}.*", Escaped(&stem)))
 }
 
 /// The highest version that follows `stem` in a file's name.

@@ -6,7 +6,7 @@ use rustix::fd::AsFd;
 
 use super::Context;
 use crate::buffer::pages::Bytes;
-use crate::buffer::text::{Shown, split_last, words};
+use crate::buffer::text::{Escaped, split_last, words};
 use crate::rocm::HELPER_LIBRARY;
 use crate::sys::file;
 
@@ -39,9 +39,11 @@ impl fmt::Display for Version {
         let name = self.library.as_ref().map(|library| split_last(library, b'/').1);
         let sdk = name.and_then(|name| name.strip_prefix(HELPER_LIBRARY.as_bytes())?.strip_prefix(b".so."));
         match (&self.release, sdk) {
-            (Some(release), Some(sdk)) => write!(out, "ROCm {} with rocprofiler-sdk {}", Shown(release), Shown(sdk)),
-            (Some(release), None) => write!(out, "ROCm {}", Shown(release)),
-            (None, Some(sdk)) => write!(out, "a ROCm with rocprofiler-sdk {}", Shown(sdk)),
+            (Some(release), Some(sdk)) => {
+                write!(out, "ROCm {} with rocprofiler-sdk {}", Escaped(release), Escaped(sdk))
+            }
+            (Some(release), None) => write!(out, "ROCm {}", Escaped(release)),
+            (None, Some(sdk)) => write!(out, "a ROCm with rocprofiler-sdk {}", Escaped(sdk)),
             (None, None) => out.write_str("a ROCm of unknown version"),
         }
     }

@@ -1,0 +1,5 @@
+//! What rocinject leaves in a target. Both the code inside the target and the code that reads it compile this.
+
+#![no_std]
+
+pub mod ring;

@@ -1,0 +1,128 @@
+//! What the command asks of each process: which tool, and with which variables.
+
+use rocinject_core::bail;
+use rocinject_core::error::Result;
+use rocinject_core::process::environment::Environment;
+use rocinject_core::rocm::agent::{Care, Window};
+use rocinject_core::rocm::attach::Request;
+use rocinject_core::rocm::settings::output::{FILE_NAME, PATH};
+use rocinject_core::rocm::settings::reattach::{follow_older_rocprofv3, traces_something, warn_of_late_changes};
+use rocinject_core::rocm::settings::{Effective, is_true, values};
+use rocinject_core::rocm::tool::delivery::Parcel;
+use rocinject_core::rocm::tool::{Context, Tool};
+use rocinject_core::sys::clock::{self, Time};
+
+use super::definitions;
+use super::naming::{Naming, Policy};
+use crate::args::Arguments;
+use crate::args::commands::Command;
+use crate::args::variables::{FORMAT, Variables};
+use crate::time::Utc;
+
+/// While we stay, the target's timer is a little late: only a detach of our own can tell how it went wrong.
+const MARGIN: Time = Time::from_millis(50);
+
+/// The part of the request that is the same for every process.
+pub struct AttachRequest<'a> {
+    tool: Option<&'a [u8]>,
+    parcel: Option<Parcel<'a>>,
+    settings: Environment,
+    variables: &'a Variables,
+    /// A bare `doctor` asks about the process, not about some particular capture.
+    is_bare: bool,
+    policy: Policy,
+    care: Care,
+}
+
+impl<'a> AttachRequest<'a> {
+    /// `start` is when the windows are to open, if not at once.
+    pub fn of(arguments: &'a Arguments, start: Option<Time>, ours: &Environment, processes: usize) -> Result<Self> {
+        let tool = arguments.tool.as_deref();
+        let parcel = tool.filter(|_| arguments.send_tool).map(Parcel::read).transpose()?;
+        if let (Some(start), Some(duration)) = (start, arguments.duration)
+            && clock::wall() > start + duration
+        {
+            bail!(TooLate, "the window that began at {} is already over", Utc(start));
+        }
+        let is_bare = arguments.command == Command::Doctor && arguments.variables.is_empty();
+        let may_move = is_bare || arguments.collect.is_some();
+        let is_alone = processes == 1 && arguments.rounds.every.is_none();
+        let policy = Policy { is_alone, may_move, is_dry_run: arguments.is_dry_run() };
+        Ok(Self {
+            tool,
+            parcel,
+            settings: arguments.variables.over(ours)?,
+            variables: &arguments.variables,
+            is_bare,
+            policy,
+            care: care(arguments, start, ours)?,
+        })
+    }
+
+    /// The request for one process, and the name of its files if it will write any that we know of.
+    pub fn request(&self, context: &Context) -> Result<(Request<'_>, Option<Naming>)> {
+        let tool = match &self.parcel {
+            Some(parcel) => parcel.choose(context)?,
+            None => Tool::choose(context, self.tool)?,
+        };
+        let mut settings = self.settings.try_clone()?;
+        // Leaving a switch out is not enough where the target has it on.
+        for name in self.variables.turned_off().filter(|name| context.environment.get(name).is_some_and(is_true)) {
+            settings.set(name, b"0")?;
+        }
+        if tool.is_stock && context.was_attached() {
+            follow_older_rocprofv3(context, &mut settings)?;
+            warn_of_late_changes(context, &settings);
+        }
+        if tool.is_stock {
+            complete_for_stock(context, &mut settings, self.is_bare)?;
+        }
+        let writes_files = tool.is_stock || settings.get(PATH).or(settings.get(FILE_NAME)).is_some();
+        let naming = writes_files.then(|| Naming::choose(context, &mut settings, self.policy)).transpose()?;
+        Ok((Request { tool, settings, parcel: self.parcel.as_ref(), care: self.care }, naming))
+    }
+}
+
+fn care(arguments: &Arguments, start: Option<Time>, ours: &Environment) -> Result<Care> {
+    let is_left_alone = arguments.command == Command::Attach;
+    let margin = if is_left_alone { Time::ZERO } else { MARGIN };
+    let window = arguments.duration.map(|duration| match start {
+        Some(start) => Window::Until(start + duration + margin),
+        None => Window::For(duration + margin),
+    });
+    let inherited = Care::of(ours);
+    let care = Care {
+        window,
+        needs_timer: is_left_alone && window.is_some(),
+        keeps_handlers: arguments.keep_handlers || inherited.keeps_handlers,
+        has_new_name: true,
+        forbids_agent: arguments.no_agent || inherited.forbids_agent,
+        is_forced: arguments.force || inherited.is_forced,
+    };
+    if care.needs_timer && care.forbids_agent {
+        bail!(NoAgent, "`attach -d` needs the agent, which has been turned off");
+    }
+    Ok(care)
+}
+
+/// Adds what rocprofv3 always sends.
+fn complete_for_stock(context: &Context, settings: &mut Environment, is_bare: bool) -> Result<()> {
+    // An empty switch is a bad value, not one that is off.
+    settings.iter().try_for_each(|(name, value)| values::variable(name, value))?;
+    if !is_bare && !traces_something(Effective { sent: settings, present: &context.environment }) {
+        bail!(NothingToTrace, "the stock tool was given nothing to trace, and would capture nothing");
+    }
+    match settings.get_filled("ROCPROF_EXTRA_COUNTERS_CONTENTS").map(definitions::check) {
+        Some(Err(problem)) => bail!(BadSetting, "the extra counters are malformed, at {problem}"),
+        Some(Ok(false)) => {
+            context.warn(format_args!("the extra counters define none under `rocprofiler-sdk: counters:`"))
+        }
+        Some(Ok(true)) | None => {}
+    }
+    for (name, default) in [(FORMAT, &b"rocpd"[..]), ("ROCPROFILER_LIBRARY_CTOR", b"1")] {
+        if settings.get(name).is_none() {
+            settings.set(name, default)?;
+        }
+    }
+    Ok(())
+}
