@@ -3,6 +3,7 @@
 pub mod access;
 pub mod auxv;
 mod cache;
+mod cgroup;
 mod denial;
 pub mod ending;
 pub mod environment;
@@ -11,6 +12,7 @@ mod handle;
 pub mod maps;
 mod memory;
 pub mod path;
+pub mod room;
 pub mod root;
 pub mod stat;
 pub mod status;
