@@ -119,14 +119,14 @@ impl Control {
                 self.heard = now;
             }
             Phase::Ended if names_it(Field::Release) || silence > FORGET => self.release(),
-            Phase::Idle | Phase::Draining | Phase::Ended => {}
+            _ => {}
         }
         self.answer(silence);
         match self.status.phase {
             Phase::Recording if self.status.is_kept && self.collector.is_none() => AT_REST,
             Phase::Recording => self.deadline.saturating_sub(self.sdk.now()).min(AT_WORK),
             Phase::Draining => AT_WORK,
-            Phase::Idle | Phase::Ended => AT_REST,
+            _ => AT_REST,
         }
     }
 
@@ -140,7 +140,7 @@ impl Control {
             Phase::Recording => field(Field::Refused).store(request.ticket, Relaxed),
             Phase::Draining => return,
             Phase::Ended if silence < YIELD && !self.status.is_kept => return,
-            Phase::Ended | Phase::Idle => self.begin(request),
+            _ => self.begin(request),
         }
         self.answered = request.ticket;
     }

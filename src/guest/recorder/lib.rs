@@ -13,8 +13,8 @@
 mod callbacks;
 mod contexts;
 mod control;
-#[allow(dead_code, reason = "the reader uses the other half")]
-#[path = "../../abi/ring.rs"]
+#[allow(dead_code, unused_imports, reason = "the reader uses the other half")]
+#[path = "../../abi/ring/mod.rs"]
 mod format;
 mod hip;
 mod lanes;
