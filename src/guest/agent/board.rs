@@ -5,7 +5,7 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::SeqCst;
 
-use crate::interface::{Phase, Post};
+use rocinject_abi::agent::{Phase, Post};
 
 // SAFETY: nothing else has a name with this prefix.
 #[unsafe(export_name = "rocinject_agent_board")]

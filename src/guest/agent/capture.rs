@@ -2,16 +2,18 @@
 
 use alloc::ffi::CString;
 
+use rocinject_abi::agent::{Field, Obstacle, Operation, Phase, Post, flag};
+use rocinject_runtime::libc;
+use rocinject_runtime::sys::time::Clock;
+
 use crate::disk::Counter;
 use crate::entry::{Request, with_agent, with_inherited_agent};
-use crate::interface::{Field, Obstacle, Operation, Phase, Post, flag};
 use crate::loader::Loader;
 use crate::rocm::{self, Functions, StockTool};
 use crate::spill::Spill;
 use crate::stock::Places;
-use crate::sys::Clock;
 use crate::timer::{self, Deadline};
-use crate::{board, environment, libc};
+use crate::{board, environment};
 
 /// How often the timer tries again to end a capture that it could not.
 const RETRY: u64 = 1_000_000_000;

@@ -5,7 +5,9 @@ use alloc::format;
 use alloc::vec::Vec;
 use core::ffi::CStr;
 
-use crate::sys::{self, Clock, File, Result};
+use rocinject_runtime::sys::file::{self, File};
+use rocinject_runtime::sys::time::Clock;
+use rocinject_runtime::sys::{self, Result, process};
 
 /// What a capture takes of a directory.
 #[derive(Clone, Copy, Default)]
@@ -28,7 +30,7 @@ pub fn parent(file: &CStr) -> CString {
 /// Makes `directory` and those on the way to it, as the tool would.
 fn make_all(directory: &CStr) -> Result<()> {
     // On a read-only or closed file system, the error need not say that it exists.
-    let make = || sys::make_directory(directory).or_else(|errno| sys::file_size(directory).map(drop).or(Err(errno)));
+    let make = || file::make_directory(directory).or_else(|errno| file::size(directory).map(drop).or(Err(errno)));
     match make() {
         _ if directory.is_empty() => Ok(()),
         Err(sys::ENOENT) => make_all(&parent(directory)).and_then(|()| make()),
@@ -38,21 +40,21 @@ fn make_all(directory: &CStr) -> Result<()> {
 
 /// Does in `directory` what the tool will do, and takes it back but for the directories.
 pub fn try_writing(directory: &CStr, needs: Needs) -> Result<()> {
-    if needs.bytes > sys::file_size_limit() {
+    if needs.bytes > process::file_size_limit() {
         return Err(sys::EFBIG);
     }
     make_all(directory)?;
     // Other ranks may be trying the same directory, from other nodes.
-    let (thread, now) = (sys::thread_id(), Clock::Monotonic.now());
+    let (thread, now) = (process::thread_id(), Clock::Monotonic.now());
     let name = |index: u64| path(&[directory.to_bytes(), format!("/.trial-{thread}-{now}-{index}").as_bytes()]);
     let mut files = Vec::new();
     let made =
-        (0..needs.files).try_for_each(|index| File::open(&name(index), sys::CREATE_NEW).map(|file| files.push(file)));
+        (0..needs.files).try_for_each(|index| File::open(&name(index), file::CREATE_NEW).map(|file| files.push(file)));
     let count = files.len() as u64;
     let filled = made.and_then(|()| files.pop().map_or(Ok(()), |file| fill(file, needs.bytes)));
     drop(files);
     for index in 0..count {
-        let _ = sys::remove_file(&name(index));
+        let _ = file::remove(&name(index));
     }
     filled
 }
@@ -68,13 +70,13 @@ fn fill(file: File, bytes: u64) -> Result<()> {
 
 /// A marker that rocinject has made already will do.
 pub fn mark(marker: &CStr) {
-    let _ = File::open(marker, sys::CREATE_NEW);
+    let _ = File::open(marker, file::CREATE_NEW);
 }
 
 /// The paths of what is in `directory`.
 pub fn entries(directory: &CStr) -> Vec<CString> {
     let (mut paths, mut buffer) = (Vec::new(), [0; 4096]);
-    let Ok(file) = File::open(directory, sys::READ) else { return paths };
+    let Ok(file) = File::open(directory, file::READ) else { return paths };
     while let Ok(length @ 1..) = file.read_entries(&mut buffer) {
         let mut rest = buffer.get(..length).unwrap_or_default();
         while let Some(&[low, high, _, ref name @ ..]) = rest.get(16..) {
@@ -96,19 +98,19 @@ impl Counter {
     }
 
     fn path() -> CString {
-        path(&[format!("/tmp/rocprofv3_attach_{}.session", sys::process_id()).as_bytes()])
+        path(&[format!("/tmp/rocprofv3_attach_{}.session", process::id()).as_bytes()])
     }
 
     pub fn put_back(&self) {
         if !self.0.is_empty() {
-            let _ = File::open(&Self::path(), sys::CREATE_NEW).and_then(|file| file.write(&self.0));
+            let _ = File::open(&Self::path(), file::CREATE_NEW).and_then(|file| file.write(&self.0));
         }
     }
 
     pub fn take() -> Self {
         let (path, mut text) = (Self::path(), [0; 32]);
-        let length = File::open(&path, sys::READ).and_then(|file| file.read(&mut text));
-        let _ = sys::remove_file(&path);
+        let length = File::open(&path, file::READ).and_then(|file| file.read(&mut text));
+        let _ = file::remove(&path);
         Self(length.ok().and_then(|length| text.get(..length)).unwrap_or_default().to_vec())
     }
 

@@ -5,11 +5,14 @@
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_void};
 
+use rocinject_abi::agent::{Field, Obstacle, Operation, Order, Path, Post};
+use rocinject_runtime::lock::Lock;
+use rocinject_runtime::sys::process;
+use rocinject_runtime::{libc, library};
+
 use crate::capture::Agent;
-use crate::interface::{Field, Obstacle, Operation, Order, Path, Post};
-use crate::lock::Lock;
 use crate::rocm::Functions;
-use crate::{board, environment, libc, links, signals, sys, timer};
+use crate::{board, environment, signals, timer};
 
 static AGENT: Lock<Agent> = Lock::new(Agent::new());
 
@@ -57,7 +60,7 @@ extern "C" fn undo_call() {
 }
 
 fn is_owner() -> bool {
-    board::read(Post::Owner) == sys::process_id().into()
+    board::read(Post::Owner) == process::id().into()
 }
 
 /// # Safety
@@ -88,17 +91,17 @@ unsafe extern "C" fn rocinject_agent_call(
         paths: core::array::from_fn(|_| next(&mut paths)),
     };
     // SAFETY: and for these.
-    unsafe { links::set_loader(order[Field::Dlopen as usize], order[Field::Dlsym as usize]) };
+    unsafe { library::set_loader(order[Field::Dlopen as usize], order[Field::Dlsym as usize]) };
     if !is_owner() {
         // A child inherits the hook, with the rest of its parent's agent.
         if board::read(Post::Owner) == 0 {
-            libc::in_forked_child(undo_call);
+            libc::at_fork(None, None, Some(undo_call));
         }
         board::clear();
         timer::THREAD.forget();
         // SAFETY: until it has an owner, no other thread gets as far as the lock.
         unsafe { AGENT.reset(Agent::new()) };
-        board::post(Post::Owner, sys::process_id().into());
+        board::post(Post::Owner, process::id().into());
     }
     if order[Field::Operation as usize] != Operation::Detach as u64 {
         timer::reap();

@@ -14,7 +14,7 @@ use core::ptr::null_mut;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Release, SeqCst};
 
-use crate::lock::Lent;
+use rocinject_runtime::lock::ForkVisible;
 
 type Slot = AtomicPtr<c_char>;
 
@@ -26,7 +26,7 @@ unsafe extern "C" {
 }
 
 /// The swap of the call that is running, for a child that is forked meanwhile.
-static ACTIVE: Lent<Swap> = Lent::new();
+static ACTIVE: ForkVisible<Swap> = ForkVisible::new();
 
 /// A `NAME=value` string that lasts at least as long as it is in the environment.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -127,7 +127,7 @@ impl Variables {
             let original = environ.load(SeqCst);
             let theirs = entries(original);
             let swap = self.prepare(additions, &kept, original, &theirs, &mut places);
-            let outcome = ACTIVE.lend(&swap, || {
+            let outcome = ACTIVE.expose(&swap, || {
                 // The job may have changed its environment meanwhile, and freed the array that we copied.
                 let is_current = environ.load(SeqCst) == original && entries(original) == theirs;
                 let is_shown = is_current && environ.compare_exchange(original, swap.shown, SeqCst, SeqCst).is_ok();

@@ -9,9 +9,10 @@ use alloc::vec::Vec;
 use core::ffi::c_int;
 use core::ops::Range;
 
-use crate::links::Library;
+use rocinject_runtime::library::Library;
+use rocinject_runtime::sys::memory::{self, PAGE, ZeroPage};
+
 use crate::rocm::RUNTIME;
-use crate::sys::{self, PAGE, ZeroPage};
 
 type GetExtension = extern "C" fn(u16, u16, usize, &mut Extension) -> c_int;
 type Visit = extern "C" fn(u64, &mut Search) -> c_int;
@@ -45,7 +46,7 @@ impl Patches {
     pub fn apply() -> Self {
         let mut patches = Self { pages: Vec::new(), is_complete: true };
         let pages = images().into_iter().flat_map(|image| (image.start / PAGE * PAGE..image.end).step_by(PAGE));
-        for page in pages.filter(|&page| !sys::is_readable(page)) {
+        for page in pages.filter(|&page| !memory::is_readable(page)) {
             match ZeroPage::at(page) {
                 Some(zeros) => patches.pages.push(zeros),
                 None => patches.is_complete = false,

@@ -3,11 +3,13 @@
 use alloc::vec::Vec;
 use core::ffi::CStr;
 
+use rocinject_abi::agent::{Obstacle, Path, Post, flag};
+use rocinject_runtime::library::Library;
+
 use crate::entry::Request;
 use crate::environment::{Additions, Entry, Variables};
 use crate::images::Patches;
-use crate::interface::{Obstacle, Path, Post, flag};
-use crate::{board, links, signals};
+use crate::{board, signals};
 
 /// What ROCm sets by itself.
 const ROCM_SETS: [&[u8]; 3] =
@@ -75,7 +77,7 @@ impl Loader {
     }
 
     fn show_symbol_if(&mut self, is_wanted: bool, agent: &CStr) {
-        self.is_global = self.is_global || (is_wanted && links::make_global(agent));
+        self.is_global = self.is_global || (is_wanted && Library::make_global(agent).is_some());
     }
 
     fn inert(&self) -> &'static [Entry] {

@@ -5,7 +5,7 @@
 use core::ffi::{CStr, c_char, c_int};
 use core::mem::transmute;
 
-use crate::links::Library;
+use rocinject_runtime::library::Library;
 
 pub const RUNTIME: &str = "libhsa-runtime64";
 

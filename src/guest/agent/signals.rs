@@ -2,20 +2,21 @@
 
 use core::ffi::CStr;
 
-use crate::lock::Lent;
+use rocinject_runtime::lock::ForkVisible;
+use rocinject_runtime::sys::signal::Disposition;
+
 use crate::modules;
-use crate::sys::Disposition;
 
 type Dispositions = [Disposition; 64];
 
 /// Those from before the call that is running, for a child that is forked meanwhile.
-static SAVED: Lent<Dispositions> = Lent::new();
+static SAVED: ForkVisible<Dispositions> = ForkVisible::new();
 
 /// Runs `call`, which may load the colon-separated `tools`. The job may make changes of its own
 /// meanwhile, so only handlers in the profiler's code go afterwards.
 pub fn keeping_handlers<R>(tools: &CStr, call: impl FnOnce() -> R) -> R {
     let saved = core::array::from_fn(|index| Disposition::of(index + 1));
-    SAVED.lend(&saved, || {
+    SAVED.expose(&saved, || {
         let result = call();
         restore(&saved, |handler| modules::is_profiler(handler, tools));
         result

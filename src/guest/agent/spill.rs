@@ -5,9 +5,11 @@ use alloc::format;
 use alloc::vec::Vec;
 use core::ffi::CStr;
 
+use rocinject_runtime::module::file_name;
+use rocinject_runtime::sys::file::{self, File};
+use rocinject_runtime::sys::{Result, process};
+
 use crate::disk::{Needs, entries, path, try_writing};
-use crate::modules::file_name;
-use crate::sys::{self, File, Result};
 
 struct OpenFile {
     descriptor: usize,
@@ -24,7 +26,7 @@ pub struct Mended {
 
 impl Drop for Mended {
     fn drop(&mut self) {
-        let _ = sys::remove_file(&self.name);
+        let _ = file::remove(&self.name);
     }
 }
 
@@ -43,19 +45,19 @@ impl Spill<'_> {
     /// The size of the records so far.
     pub fn bytes(&self) -> u64 {
         let files = entries(&self.inner()).into_iter().filter(|file| file.to_bytes().ends_with(b".dat"));
-        files.map(|file| sys::file_size(&file).unwrap_or(0)).sum()
+        files.map(|file| file::size(&file).unwrap_or(0)).sum()
     }
 
     /// The tool writes a file through a descriptor, but reads it back by name, and aborts if that has gone. So
     /// each name that has been removed, by a user or by a forked child's exit, becomes a link to the open file.
     pub fn mend(&self) -> Result<Vec<Mended>> {
-        let lost = self.open_files().into_iter().filter(|file| sys::file_id(&file.name) != sys::file_id(&file.link));
+        let lost = self.open_files().into_iter().filter(|file| file::id(&file.name) != file::id(&file.link));
         let mend = |OpenFile { descriptor, name, .. }| {
             let copy = File::copy_of(descriptor)?;
-            let link = format!("/proc/self/task/{}/fd/{}", sys::thread_id(), copy.number());
+            let link = format!("/proc/self/task/{}/fd/{}", process::thread_id(), copy.number());
             // The tool may make an empty file of that name at any time, so the link takes its place in one step.
             let draft = path(&[name.to_bytes(), b".link"]);
-            sys::make_link(&path(&[link.as_bytes()]), &draft).and_then(|()| sys::rename(&draft, &name))?;
+            file::make_link(&path(&[link.as_bytes()]), &draft).and_then(|()| file::rename(&draft, &name))?;
             Ok(Mended { name, _copy: copy })
         };
         lost.map(mend).collect()
@@ -63,7 +65,7 @@ impl Spill<'_> {
 
     /// For a forked child, whose descriptors lead to its parent's files.
     pub fn disown(&self) {
-        let Ok(nothing) = File::open(c"/dev/null", sys::READ_AND_WRITE) else { return };
+        let Ok(nothing) = File::open(c"/dev/null", file::READ_AND_WRITE) else { return };
         self.open_files().iter().for_each(|file| nothing.put_in_place_of(file.descriptor));
     }
 
@@ -72,7 +74,7 @@ impl Spill<'_> {
         let (inner, ours) = (self.inner(), file_name(self.0.to_bytes()));
         let recognise = |link: CString| {
             let mut buffer = [0; 4096];
-            let target = sys::read_link(&link, &mut buffer).ok()?;
+            let target = file::read_link(&link, &mut buffer).ok()?;
             let mut parts = target.strip_suffix(b" (deleted)").unwrap_or(target).rsplit(|&byte| byte == b'/');
             let name = parts.next().filter(|name| name.ends_with(b".dat") && parts.nth(1) == Some(ours))?;
             let descriptor = str::from_utf8(file_name(link.to_bytes())).ok()?.parse().ok()?;
@@ -88,11 +90,11 @@ impl Spill<'_> {
     /// The tool makes the directories again when it needs them.
     pub fn remove(&self) {
         for directory in [&self.inner(), self.0].into_iter().filter(|_| !self.0.is_empty()) {
-            if sys::remove_directory(directory).is_err() {
+            if file::remove_directory(directory).is_err() {
                 for file in entries(directory) {
-                    let _ = sys::remove_file(&file);
+                    let _ = file::remove(&file);
                 }
-                let _ = sys::remove_directory(directory);
+                let _ = file::remove_directory(directory);
             }
         }
     }

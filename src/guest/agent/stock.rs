@@ -5,14 +5,16 @@ use core::ffi::CStr;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
+use rocinject_abi::agent::{Field, Obstacle, Path, Post, REFUGE_NAME};
+use rocinject_runtime::sys::{self, file, process};
+
+use crate::board;
 use crate::disk::{self, Counter, Needs};
 use crate::entry::Request;
 use crate::environment::Entry;
-use crate::interface::{Field, Obstacle, Path, Post, REFUGE_NAME};
 use crate::loader::Loader;
 use crate::rocm::{Functions, StockTool};
 use crate::spill::Spill;
-use crate::{board, sys};
 
 /// With these the tool writes nothing. It keeps them until the next attach, or the job's exit.
 const QUIET: [Entry; 7] = [
@@ -66,7 +68,7 @@ impl Places {
     /// Tries both directories, and leaves the marker. The error is an obstacle's code.
     pub fn prepare(&self) -> Result<(), i32> {
         if HAS_MOVED.load(Relaxed) {
-            let _ = sys::move_thread_to(c"/proc/self/cwd");
+            let _ = file::move_thread_to(c"/proc/self/cwd");
         }
         self.try_spill()?;
         self.try_output(self.needs)?;
@@ -76,7 +78,7 @@ impl Places {
 
     /// Removes all that is not the capture.
     pub fn clear(&self) {
-        let _ = sys::remove_file(&self.marker);
+        let _ = file::remove(&self.marker);
         Spill(&self.spill).remove();
     }
 
@@ -133,7 +135,7 @@ impl Places {
     pub fn disown(&self, loader: &mut Loader) {
         self.silence(loader);
         Spill(&self.spill).disown();
-        self.tool.inspect(|tool| sys::without_new_files(|| tool.flush()));
+        self.tool.inspect(|tool| process::without_new_files(|| tool.flush()));
     }
 
     /// Has the tool write nothing from now on.
@@ -149,7 +151,7 @@ impl Places {
     /// The settings that send the files to the refuge, if they fit there.
     fn divert(&self, needs: Needs) -> Option<[Entry; 2]> {
         if self.refuge.is_empty() || disk::try_writing(&self.refuge, needs).is_err() {
-            let _ = sys::remove_directory(&self.refuge);
+            let _ = file::remove_directory(&self.refuge);
             return None;
         }
         board::post(Post::Refuge, self.refuge.clone().into_raw().expose_provenance() as u64);
@@ -169,9 +171,9 @@ fn is_read_late(name: &[u8]) -> bool {
 
 /// The tool asks for it with every path that it makes, and aborts if there is none.
 fn find_working_directory() -> Result<(), i32> {
-    if sys::check_working_directory() != Err(sys::ENOENT) {
+    if file::check_working_directory() != Err(sys::ENOENT) {
         return Ok(());
     }
     HAS_MOVED.store(true, Relaxed);
-    sys::move_thread_to(c"/").map_err(|errno| Obstacle::Homeless.code(errno))
+    file::move_thread_to(c"/").map_err(|errno| Obstacle::Homeless.code(errno))
 }

@@ -7,18 +7,15 @@
 #![no_std]
 #![allow(unsafe_code)]
 
-#[path = "../recorder/libc.rs"]
-#[allow(dead_code, reason = "the recorder uses the rest")]
-mod libc;
-
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::libc::Library;
+use rocinject_runtime::library::{Library, RTLD_GLOBAL};
+use rocinject_runtime::{libc, module};
 
 const NO_TOOLS: c_int = 1;
-const RTLD_GLOBAL: c_int = 0x100;
+const REGISTER: &str = "librocprofiler-register";
 
 type Tables = *mut *mut c_void;
 type Register = unsafe extern "C" fn(*const c_char, usize, u32, Tables, u64, *mut u64) -> c_int;
@@ -28,16 +25,16 @@ type StartHelper = unsafe extern "C" fn(*const c_char, u64, u64, Tables, u64, Re
 static HAS_HELPER: AtomicBool = AtomicBool::new(false);
 static IS_OPEN: AtomicBool = AtomicBool::new(false);
 
-fn register_path() -> Option<&'static CStr> {
-    libc::path_of(b"librocprofiler-register")
-}
-
 /// A library of the same ROCm as the register library.
 fn sibling(name: &CStr) -> Option<Library> {
     let beside = || {
-        let (path, mut joined) = (register_path()?.to_bytes(), [0; 4096]);
-        let directory = path.iter().take(path.iter().rposition(|&byte| byte == b'/')? + 1);
-        joined.iter_mut().zip(directory.chain(name.to_bytes())).for_each(|(to, from)| *to = *from);
+        let mut joined = [0; 4096];
+        module::find_map(|module| {
+            let path = module.is_named(REGISTER).then(|| module.path().to_bytes())?;
+            let directory = path.iter().take(path.iter().rposition(|&byte| byte == b'/')? + 1);
+            joined.iter_mut().zip(directory.chain(name.to_bytes())).for_each(|(to, from)| *to = *from);
+            Some(())
+        })?;
         Library::open(CStr::from_bytes_until_nul(&joined).ok()?, RTLD_GLOBAL)
     };
     Library::loaded(name).or_else(beside).or_else(|| Library::open(name, RTLD_GLOBAL))
@@ -58,7 +55,7 @@ unsafe extern "C" fn pass_on(
 ) -> c_int {
     // SAFETY: that is its type, and the caller vouches for the arguments.
     unsafe {
-        let register = register_path().and_then(Library::loaded);
+        let register = Library::named(REGISTER);
         let function =
             register.and_then(|register| register.function::<Register>(c"rocprofiler_register_library_api_table"));
         function.map_or(NO_TOOLS, |function| function(name, import, version, tables, count, id))
@@ -164,8 +161,5 @@ extern "C" fn rocprofiler_detach() -> c_int {
 #[cfg(not(test))]
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {
-    unsafe extern "C" {
-        safe fn abort() -> !;
-    }
-    abort()
+    rocinject_runtime::panic::abort()
 }

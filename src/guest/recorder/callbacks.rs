@@ -2,8 +2,9 @@
 
 #![allow(unsafe_code)]
 
-use crate::format::{Domain, Event, Field, Grid, Shape, mix};
-use crate::os::ThreadFlag;
+use rocinject_abi::ring::{Domain, Event, Field, Grid, Shape, mix};
+use rocinject_runtime::thread::ThreadFlag;
+
 use crate::sdk::{self, ENTER, EXIT, Record, SDK, Sdk};
 use crate::store::{self, Place, Ring};
 use crate::{control, lanes, names};

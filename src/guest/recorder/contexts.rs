@@ -4,7 +4,8 @@
 //! The SDK looks at each running context in each call of the job, which costs more than recording the
 //! call does. So the usual domains also have one context between them.
 
-use crate::format::{Domain, LoadMethod};
+use rocinject_abi::ring::{Domain, LoadMethod};
+
 use crate::sdk::{self, Context, Sdk, Service};
 use crate::{callbacks, hip, timers};
 

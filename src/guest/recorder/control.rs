@@ -4,13 +4,17 @@
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
-use crate::format::{Domain, Ending, Field, Flaw, LEASE, LoadMethod, Phase, Request, Status};
+use rocinject_abi::ring::{Domain, Ending, Field, Flaw, LEASE, LoadMethod, Phase, Request, Status};
+use rocinject_runtime::sys::process;
+use rocinject_runtime::sys::time::{self, Clock, MILLISECOND};
+use rocinject_runtime::thread::{self, Thread};
+
 use crate::sdk::{SDK, Sdk};
 use crate::store::{self, Ring, field};
 use crate::timers::Collector;
-use crate::{SETUP, Setup, lanes, libc, os};
+use crate::{SETUP, Setup, lanes};
 
-const MILLISECOND: u64 = 1_000_000;
+const STACK_SIZE: usize = 8 << 20;
 /// Another process cannot wake a thread without stopping it, so the header is looked at this often.
 const AT_REST: u64 = 50 * MILLISECOND;
 const AT_WORK: u64 = 2 * MILLISECOND;
@@ -26,14 +30,15 @@ static IS_FINISHED: AtomicBool = AtomicBool::new(false);
 
 /// Starts the thread, once in each process.
 pub fn start() {
-    let (Some(setup), pid) = (SETUP.get(), libc::pid()) else { return };
+    let (Some(setup), pid) = (SETUP.get(), u64::from(process::id())) else { return };
     if field(Field::Owner).load(Relaxed) == pid {
         return;
     }
     Ring::close();
     store::put(store::slot(Field::Status), Status::BLANK.encode());
     store::put(store::slot(Field::Request), [0; 8]);
-    crate::announce(setup.way, os::spawn(run).is_none().then_some(Flaw::NoThread));
+    let spawned = thread::with_signals_blocked(|| Thread::none().spawn(run, 0, STACK_SIZE));
+    crate::announce(setup.way, spawned.is_err().then_some(Flaw::NoThread));
     field(Field::Owner).store(pid, Release);
 }
 
@@ -41,12 +46,12 @@ pub fn start() {
 pub fn finish() {
     IS_FINISHED.store(true, SeqCst);
     // A forked child has the flag, but not the thread.
-    let has_thread = field(Field::Owner).load(Relaxed) == libc::pid();
-    (0..2000).take_while(|_| has_thread && IS_CALLING.load(SeqCst)).for_each(|_| os::sleep(MILLISECOND));
+    let has_thread = field(Field::Owner).load(Relaxed) == u64::from(process::id());
+    (0..2000).take_while(|_| has_thread && IS_CALLING.load(SeqCst)).for_each(|_| time::sleep(MILLISECOND));
 }
 
 extern "C" fn run(_: usize) -> usize {
-    os::name_thread(c"rocinject-rec");
+    process::name_thread(c"rocinject-rec");
     crate::callbacks::IS_OURS.set(true);
     let Some((sdk, setup)) = SDK.get().zip(SETUP.get()) else { return 0 };
     let mut control = Control::new(sdk, setup);
@@ -55,7 +60,7 @@ extern "C" fn run(_: usize) -> usize {
         let pause = (!IS_FINISHED.load(SeqCst)).then(|| control.turn());
         IS_CALLING.store(false, SeqCst);
         match pause {
-            Some(pause) => os::sleep(pause),
+            Some(pause) => time::sleep(pause),
             None => break,
         }
     }
@@ -159,7 +164,7 @@ impl Control {
             self.collector = Collector::new();
             domains &= if self.collector.is_some() { !0 } else { !Domain::Kernel.bit() };
         }
-        os::sleep(request.start_at.saturating_sub(os::unix_time()).min(1000 * MILLISECOND));
+        time::sleep(request.start_at.saturating_sub(Clock::Wall.now_fast()).min(1000 * MILLISECOND));
         self.note_epoch();
         let (first, started) = (field(Field::Head).load(Relaxed), sdk.now());
         ring.open();
@@ -192,7 +197,7 @@ impl Control {
     fn note_epoch(&self) {
         // Of a few tries, the quickest is the one that was not interrupted.
         let sample = |_| {
-            let (before, unix, after) = (self.sdk.now(), os::unix_time(), self.sdk.now());
+            let (before, unix, after) = (self.sdk.now(), Clock::Wall.now_fast(), self.sdk.now());
             (after - before, unix.wrapping_sub(before.midpoint(after)))
         };
         (0..3).map(sample).min().into_iter().for_each(|(_, epoch)| field(Field::Epoch).store(epoch, Relaxed));

@@ -6,10 +6,11 @@
 
 use core::ffi::c_int;
 
+use rocinject_abi::ring::{Domain, Grid};
+use rocinject_runtime::library::Library;
+use rocinject_runtime::once::Once;
+
 use crate::callbacks::ARGUMENTS;
-use crate::format::{Domain, Grid};
-use crate::libc::{self, Library};
-use crate::once::Once;
 use crate::sdk::{self, Record, Sdk};
 
 const NOT_READY: c_int = 600;
@@ -108,7 +109,7 @@ impl<'r> Launch<'r> {
     /// A number for the stream that fits an event.
     pub fn queue(&self) -> u32 {
         let owner = if self.stream == THREAD_STREAM { self.record.thread } else { 0 };
-        (crate::format::mix(self.stream, owner) >> 40) as u32
+        (rocinject_abi::ring::mix(self.stream, owner) >> 40) as u32
     }
 
     /// Known once the call has returned.
@@ -143,7 +144,7 @@ pub enum Elapsed {
 
 impl Hip {
     pub fn find() -> Option<Self> {
-        let library = Library::loaded(libc::path_of(b"libamdhip64")?)?;
+        let library = Library::named("libamdhip64")?;
         // SAFETY: the fields have the types of these functions.
         unsafe {
             Some(Self {

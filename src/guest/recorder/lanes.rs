@@ -7,7 +7,8 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::format::{BLANK, Event, Field, LANES, LONGEST_RUN};
+use rocinject_abi::ring::{BLANK, Event, Field, LANES, LONGEST_RUN};
+
 use crate::store::{Ring, field};
 
 /// A run is at most this fraction of the events since the last turn, and so are the blanks.

@@ -3,7 +3,7 @@
 //! ```text
 //! job's threads     SDK -> callbacks -> store      one sealed slot for each event
 //! its own thread    control                        starts, stops, keeps the deadline
-//! rocinject         reads and writes `format`      with no thread stopped
+//! rocinject         reads and writes the ring      with no thread stopped
 //! ```
 //!
 //! It has no dependency, allocator or thread-local variable, so one build loads under any C library.
@@ -13,15 +13,9 @@
 mod callbacks;
 mod contexts;
 mod control;
-#[allow(dead_code, unused_imports, reason = "the reader uses the other half")]
-#[path = "../../abi/ring/mod.rs"]
-mod format;
 mod hip;
 mod lanes;
-mod libc;
 mod names;
-mod once;
-mod os;
 mod sdk;
 mod store;
 mod timers;
@@ -29,9 +23,10 @@ mod tool;
 
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
+use rocinject_abi::ring::{Field, Flaw, LoadMethod, MAGIC};
+use rocinject_runtime::once::Once;
+
 use crate::contexts::Contexts;
-use crate::format::{Field, Flaw, LoadMethod, MAGIC};
-use crate::once::Once;
 use crate::sdk::Sdk;
 
 /// What is settled while the SDK starts. A forked child keeps it.

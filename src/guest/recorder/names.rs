@@ -5,8 +5,9 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::format::{Domain, Event};
-use crate::os::Blankable;
+use rocinject_abi::ring::{Domain, Event};
+use rocinject_runtime::sys::memory::Zeroable;
+
 use crate::sdk::{self, Sdk};
 use crate::store;
 
@@ -22,7 +23,7 @@ pub struct Names {
 }
 
 // SAFETY: it holds only atomic integers.
-unsafe impl Blankable for Names {}
+unsafe impl Zeroable for Names {}
 
 // SAFETY: zero is a valid atomic integer.
 pub static NAMES: Names = unsafe { core::mem::zeroed() };

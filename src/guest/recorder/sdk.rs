@@ -7,9 +7,9 @@
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::{ptr, slice};
 
-use crate::format::{Domain, Flaw, SDK_FUNCTIONS};
-use crate::libc::{self, Library};
-use crate::once::Once;
+use rocinject_abi::ring::{Domain, Flaw, SDK_FUNCTIONS};
+use rocinject_runtime::library::Library;
+use rocinject_runtime::once::Once;
 
 pub const CODE_OBJECTS: u32 = 10;
 pub const RUNTIMES: u32 = 17;
@@ -133,7 +133,7 @@ impl Sdk {
         }
         let [create, configure, start, stop, timestamp, operation_name, agents] = SDK_FUNCTIONS;
         let find = || {
-            let library = Library::loaded(libc::path_at(inside)?)?;
+            let library = Library::at(inside.addr())?;
             // SAFETY: the fields have the types of these functions.
             unsafe {
                 Some(Self {

@@ -5,9 +5,9 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::format::{self, Event, Field, HEADER_WORDS, NOWHERE, OPEN_ON_GPU, OPEN_ON_HOST, OPEN_SLOTS, Slot};
-use crate::format::{LONGEST_NAME, RING_ORDERS, TEXT_WORDS, Words};
-use crate::os::{self, Blankable};
+use rocinject_abi::ring::{self, Event, Field, HEADER_WORDS, NOWHERE, OPEN_ON_GPU, OPEN_ON_HOST, OPEN_SLOTS, Slot};
+use rocinject_abi::ring::{LONGEST_NAME, RING_ORDERS, TEXT_WORDS, Words};
+use rocinject_runtime::sys::memory::{self, Zeroable};
 
 /// How many slots of the table of open events one key may take.
 const PROBES: usize = 16;
@@ -29,7 +29,7 @@ pub struct Store {
 }
 
 // SAFETY: it holds only atomic integers.
-unsafe impl Blankable for Store {}
+unsafe impl Zeroable for Store {}
 
 #[unsafe(export_name = "rocinject_recorder")]
 // SAFETY: zero is a valid atomic integer.
@@ -78,10 +78,10 @@ impl Ring {
     pub fn prepare(order: u64) -> Option<Self> {
         let known = STORE.rings.get(order as usize)?;
         if known.load(Relaxed) == 0 {
-            known.store(os::map(8 << order)? | order, Relaxed);
+            known.store(memory::map(8 << order)? | order, Relaxed);
         }
         let ring = Self(known.load(Relaxed));
-        os::blank_in_children(ring.slots());
+        memory::wipe_on_fork(ring.slots());
         ring.slots().iter().step_by(64).for_each(|cells| cells[0].store(0, Relaxed));
         Some(ring)
     }
@@ -105,7 +105,7 @@ impl Ring {
     }
 
     pub fn discard(self) {
-        os::discard(self.slots());
+        memory::discard(self.slots());
     }
 
     #[inline(always)]
@@ -124,7 +124,7 @@ impl Ring {
 
     #[inline(always)]
     pub fn fill(self, position: u64, words: Words) {
-        self.slot(position).into_iter().for_each(|cells| put(cells, format::seal(position, words)));
+        self.slot(position).into_iter().for_each(|cells| put(cells, ring::seal(position, words)));
     }
 
     #[inline(always)]
@@ -134,9 +134,9 @@ impl Ring {
 
     #[inline(always)]
     fn slots(self) -> &'static [Cells] {
-        let (address, order) = format::split_ring(self.0);
+        let (address, order) = ring::split_ring(self.0);
         // SAFETY: only `prepare` makes such a word, and no reader writes where it is kept.
-        unsafe { os::slots(address, 1 << order) }
+        unsafe { memory::slots(address, 1 << order) }
     }
 }
 
@@ -153,7 +153,7 @@ impl Place {
     /// With the same `hint` each time, a thread keeps to one cache line.
     #[inline(always)]
     pub fn on_host(hint: u64, key: u64) -> Self {
-        Self { table: &STORE.open[..OPEN_ON_HOST], hint: format::mix(hint, 0), key: key | 1 << 63 }
+        Self { table: &STORE.open[..OPEN_ON_HOST], hint: ring::mix(hint, 0), key: key | 1 << 63 }
     }
 
     #[inline(always)]
@@ -166,7 +166,7 @@ impl Place {
     pub fn begin(self, event: &Event, if_full: Field) {
         let claims = |cells: &&Cells| cells[Event::KEY].compare_exchange(0, self.key, Acquire, Relaxed).is_ok();
         match self.candidates().find(claims) {
-            Some(cells) => put(cells, format::seal(NOWHERE, Event { end: self.key, ..*event }.encode())),
+            Some(cells) => put(cells, ring::seal(NOWHERE, Event { end: self.key, ..*event }.encode())),
             None => count(if_full),
         }
     }
@@ -202,14 +202,14 @@ pub fn is_fresh(position: u64) -> bool {
 pub fn intern(name: &[u8]) -> u64 {
     let word = |position: u64| &STORE.text[position as usize % TEXT_WORDS];
     let kept = name.get(..LONGEST_NAME).unwrap_or(name);
-    let digest = format::digest(name.len() as u64, kept);
+    let digest = ring::digest(name.len() as u64, kept);
     let recent = &STORE.recent[digest as usize % STORE.recent.len()];
     let position = recent.load(Acquire);
-    if is_fresh(position) && word(position).load(Relaxed) == format::mix(position, digest) {
+    if is_fresh(position) && word(position).load(Relaxed) == ring::mix(position, digest) {
         return position;
     }
     let position = field(Field::TextHead).fetch_add(2 + kept.len().div_ceil(8) as u64, Relaxed) + 1;
-    let words = [format::mix(position, digest), name.len() as u64].into_iter().chain(format::text_words(kept));
+    let words = [ring::mix(position, digest), name.len() as u64].into_iter().chain(ring::text_words(kept));
     words.zip(position..).for_each(|(value, at)| word(at).store(value, Relaxed));
     recent.store(position, Release);
     position

@@ -4,8 +4,9 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use rocinject_abi::ring::{Domain, Event, Field};
+
 use crate::callbacks::{IS_OURS, recording};
-use crate::format::{Domain, Event, Field};
 use crate::hip::{Elapsed, HIP, Hip, Launch, Timer};
 use crate::sdk::{ENTER, Record, Sdk};
 use crate::store::{self, Cells, Place, Ring};

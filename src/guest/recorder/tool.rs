@@ -4,9 +4,12 @@
 
 use core::ffi::{c_char, c_int, c_void};
 
-use crate::format::{Flaw, LoadMethod, WAY_VARIABLE};
+use rocinject_abi::ring::{Flaw, LoadMethod, WAY_VARIABLE};
+use rocinject_runtime::libc;
+use rocinject_runtime::sys::memory;
+
 use crate::sdk::{SDK, Sdk};
-use crate::{SETUP, Setup, announce, control, libc, names, os, store};
+use crate::{SETUP, Setup, announce, control, names, store};
 
 /// Both functions return this, each with callbacks of its own type.
 #[repr(C)]
@@ -49,8 +52,8 @@ extern "C" fn rocprofiler_configure(
     extern "C" fn finalize(_data: usize) {
         control::finish();
     }
-    os::blank_in_children(&store::STORE);
-    os::blank_in_children(&names::NAMES);
+    memory::wipe_on_fork(&store::STORE);
+    memory::wipe_on_fork(&names::NAMES);
     let found = Sdk::find(version, version_text);
     announce(way(), found.as_ref().err().copied());
     SDK.set(found.ok()?);
@@ -74,7 +77,5 @@ extern "C" fn rocprofiler_configure_attach(_: u32, _: usize, _: u32, _: usize) -
 #[cfg(not(test))]
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {
-    loop {
-        os::sleep(u64::MAX);
-    }
+    rocinject_runtime::panic::park()
 }

@@ -1,12 +1,11 @@
 //! Our side of the agent in `src/guest/agent`: finding it in a target, reading its board, and giving it orders.
 
 mod board;
-#[path = "../../../guest/agent/interface.rs"]
-pub mod interface;
 mod order;
 
 pub use board::{Board, obstacle};
 pub use order::{Care, Order, Window};
+pub use rocinject_abi::agent as interface;
 
 use crate::buffer::pages::Bytes;
 use crate::error::Result;

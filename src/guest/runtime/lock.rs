@@ -7,16 +7,16 @@ use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicPtr, AtomicU32};
 
-use crate::sys;
+use crate::sys::{futex, process};
 
-/// It makes one of a timer, a `detach` and the process's exit end a capture.
+/// A mutex that knows its holder.
 pub struct Lock<T> {
     /// A thread id, or 0.
     holder: AtomicU32,
     value: UnsafeCell<T>,
 }
 
-// SAFETY: only the holder reaches the value, and the agent's values belong to no thread.
+// SAFETY: only the holder reaches the value, and our values belong to no thread.
 unsafe impl<T> Sync for Lock<T> {}
 
 impl<T> Lock<T> {
@@ -26,17 +26,17 @@ impl<T> Lock<T> {
 
     /// `None` if this thread holds the lock already, as when a tool calls `exit`.
     pub fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> Option<R> {
-        let us = sys::thread_id();
+        let us = process::thread_id();
         while let Err(holder) = self.holder.compare_exchange(0, us, Acquire, Relaxed) {
             if holder == us {
                 return None;
             }
-            let _ = sys::wait(&self.holder, holder, None);
+            let _ = futex::wait(&self.holder, holder, None);
         }
         // SAFETY: we are the holder.
         let result = work(unsafe { &mut *self.value.get() });
         self.holder.store(0, Release);
-        sys::wake_all(&self.holder);
+        futex::wake_all(&self.holder);
         Some(result)
     }
 
@@ -56,14 +56,15 @@ impl<T> Lock<T> {
 }
 
 /// A value on the stack of a running call, where the hook in a forked child can find its copy.
-pub struct Lent<T>(AtomicPtr<T>);
+#[derive(Default)]
+pub struct ForkVisible<T>(AtomicPtr<T>);
 
-impl<T> Lent<T> {
+impl<T> ForkVisible<T> {
     pub const fn new() -> Self {
         Self(AtomicPtr::new(null_mut()))
     }
 
-    pub fn lend<R>(&self, value: &T, during: impl FnOnce() -> R) -> R {
+    pub fn expose<R>(&self, value: &T, during: impl FnOnce() -> R) -> R {
         self.0.store(core::ptr::from_ref(value).cast_mut(), SeqCst);
         let result = during();
         self.0.store(null_mut(), SeqCst);

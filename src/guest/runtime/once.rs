@@ -16,6 +16,12 @@ pub struct Once<T> {
 // SAFETY: one thread writes the value, before any can read it.
 unsafe impl<T: Send + Sync> Sync for Once<T> {}
 
+impl<T> Default for Once<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl<T> Once<T> {
     pub const fn new() -> Self {
         let value = UnsafeCell::new(MaybeUninit::uninit());

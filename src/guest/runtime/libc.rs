@@ -1,0 +1,36 @@
+//! The target's C library, whichever that is.
+//!
+//! Our libraries name no dependency, so these functions come from what the process has loaded.
+
+#![allow(unsafe_code)]
+
+use core::ffi::{CStr, c_char, c_int};
+
+use crate::library::of_libc;
+
+// SAFETY: these are the standard declarations, and every libc has them in its main library.
+unsafe extern "C" {
+    fn getenv(name: *const c_char) -> *const c_char;
+    safe fn __cxa_atexit(handler: extern "C" fn(usize), argument: usize, library: usize) -> c_int;
+}
+
+/// The first byte of a variable that is set and not empty.
+pub fn variable(name: &CStr) -> Option<u8> {
+    // SAFETY: the result is null or a C string.
+    unsafe { getenv(name.as_ptr()).cast::<u8>().as_ref() }.copied().filter(|&byte| byte != 0)
+}
+
+/// Handlers run in reverse order, among the destructors of C++ statics.
+pub fn at_exit(handler: extern "C" fn(usize)) {
+    __cxa_atexit(handler, 0, 0);
+}
+
+pub type ForkHook = Option<extern "C" fn()>;
+
+/// As `pthread_atfork`.
+pub fn at_fork(before: ForkHook, in_parent: ForkHook, in_child: ForkHook) {
+    type AtFork = extern "C" fn(ForkHook, ForkHook, ForkHook, usize) -> c_int;
+    // SAFETY: that is its type under glibc's name. Under musl's it ignores the last argument.
+    let at_fork = unsafe { of_libc::<AtFork>(c"__register_atfork").or_else(|| of_libc(c"pthread_atfork")) };
+    at_fork.map(|at_fork| at_fork(before, in_parent, in_child, 0));
+}
