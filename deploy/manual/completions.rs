@@ -1,7 +1,7 @@
 //! Completions for bash, zsh and fish.
 
-use crate::commands::COMMANDS;
-use crate::options::{self, Opt};
+use crate::commands::{About, COMMANDS};
+use crate::table::{self, Opt};
 
 /// What to offer after an option.
 #[derive(Clone, Copy)]
@@ -53,7 +53,7 @@ pub fn bash() -> Vec<String> {
     case $option in"#
             .to_owned(),
     ];
-    for option in options::all() {
+    for option in table::all() {
         let action = match offer(option) {
             Offer::NoValue => continue,
             Offer::Nothing => "offer=(-W '')".into(),
@@ -64,8 +64,8 @@ pub fn bash() -> Vec<String> {
         };
         lines.push(format!("    {}) {action} ;;", spellings(option).join(" | ")));
     }
-    let longs: Vec<_> = options::all().map(|option| format!("--{}", option.long)).collect();
-    let (longs, commands) = (longs.join(" "), COMMANDS.map(|(name, ..)| name).join(" "));
+    let longs: Vec<_> = table::all().map(|option| format!("--{}", option.long)).collect();
+    let (longs, commands) = (longs.join(" "), COMMANDS.iter().map(|about| about.name).collect::<Vec<_>>().join(" "));
     lines.push(format!(
         r#"    *)
         case $word in
@@ -86,7 +86,7 @@ complete -F _rocinject rocinject"#
 pub fn zsh() -> Vec<String> {
     let escaped = |text: &str| text.replace('[', r"\[").replace(']', r"\]").replace(':', r"\:");
     let mut lines = vec!["#compdef rocinject\n\n_arguments -s \\".to_owned()];
-    for option in options::all() {
+    for option in table::all() {
         let action = match offer(option) {
             Offer::NoValue => None,
             Offer::Nothing => Some(" ".into()),
@@ -102,9 +102,13 @@ pub fn zsh() -> Vec<String> {
             lines.push(format!("  {} \\", quoted(&format!("*{spelling}{joint}[{}]{value}", escaped(option.help)))));
         }
     }
-    let commands = COMMANDS.map(|(name, _, help)| format!(r#"{name}\:"{}""#, escaped(help))).join(" ");
+    let commands = COMMANDS
+        .iter()
+        .map(|About { name, help, .. }| format!(r#"{name}\:"{}""#, escaped(help)))
+        .collect::<Vec<_>>()
+        .join(" ");
     lines.push(format!("  {} \\", quoted(&format!("1::command:(({commands}))"))));
-    let names = COMMANDS.map(|(name, ..)| name).join(" ");
+    let names = COMMANDS.iter().map(|about| about.name).collect::<Vec<_>>().join(" ");
     let operand = format!("*:operand:{{if [[ $words[2] == help ]]; then compadd {names}; else _pids; fi}}");
     lines.push(format!("  {}", quoted(&operand)));
     lines
@@ -113,15 +117,14 @@ pub fn zsh() -> Vec<String> {
 pub fn fish() -> Vec<String> {
     let mut lines = vec!["complete -c rocinject -f".to_owned()];
     // `help` is followed by another.
-    let others: Vec<_> = COMMANDS.iter().map(|(name, ..)| *name).filter(|name| *name != "help").collect();
+    let others: Vec<_> = COMMANDS.iter().map(|about| about.name).filter(|name| *name != "help").collect();
     let unless_given = format!("'not __fish_seen_subcommand_from {}'", others.join(" "));
     lines
         .push(r"complete -c rocinject -n 'commandline -ct | string match -qr ^\\d' -a '(__fish_complete_pids)'".into());
-    lines.extend(
-        COMMANDS
-            .map(|(name, _, help)| format!("complete -c rocinject -n {unless_given} -a {name} -d {}", quoted(help))),
-    );
-    lines.extend(options::all().map(|option| {
+    lines.extend(COMMANDS.iter().map(|About { name, help, .. }| {
+        format!("complete -c rocinject -n {unless_given} -a {name} -d {}", quoted(help))
+    }));
+    lines.extend(table::all().map(|option| {
         let short = option.short.map(|short| format!(" -s {short}")).unwrap_or_default();
         let value = match offer(option) {
             Offer::NoValue => String::new(),

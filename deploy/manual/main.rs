@@ -1,12 +1,11 @@
 //! Prints the manual or a shell's completions, from the command's own tables.
 
-extern crate alloc;
-
-#[path = "../../src/cli/args/commands.rs"]
+#[expect(dead_code, reason = "some of it serves only the parser")]
+#[path = "../../src/cli/options/commands.rs"]
 mod commands;
 #[expect(dead_code, reason = "some of it serves only the parser and the short help")]
-#[path = "../../src/cli/args/options.rs"]
-mod options;
+#[path = "../../src/cli/options/table.rs"]
+mod table;
 
 mod completions;
 mod pages;

@@ -6,12 +6,12 @@
 mod args;
 mod cluster;
 mod commands;
+mod options;
+mod os;
 mod record;
 mod select;
 mod stock;
-mod time;
 mod ui;
-mod yaml;
 
 use rocinject_core::bail;
 use rocinject_core::error::{Attempt, Result};
@@ -19,9 +19,13 @@ use rocinject_core::process::environment::Environment;
 use rocinject_core::sys::privilege;
 use rustix::process::{getegid, geteuid, getgid, getuid};
 
-use crate::args::{Arguments, Parsed};
-use crate::ui::console::{self, Console};
+use crate::args::Parsed;
+use crate::cluster::uplink::Uplink;
+use crate::commands::Context;
+use crate::options::{Action, OutputOptions};
+use crate::ui::console::Console;
 use crate::ui::exit::Exit;
+use crate::ui::results;
 
 /// What the kernel handed to the program.
 pub struct Startup {
@@ -33,40 +37,47 @@ pub struct Startup {
 
 /// Runs the command, and returns its exit status.
 pub fn main(startup: &Startup) -> u8 {
-    console::fill_standard_descriptors();
+    os::io::fill_standard_descriptors();
+    let early = |error| {
+        let json = startup.arguments.contains(&&b"--json"[..]);
+        results::fatal(&Console::new(OutputOptions { json, ..OutputOptions::default() }), &error)
+    };
+    run(startup).unwrap_or_else(early) as u8
+}
+
+/// Fails only before the command line has been parsed.
+fn run(startup: &Startup) -> Result<Exit> {
     // Before the arguments are parsed, since an option can name a file to read.
-    if startup.is_secure
-        && let Err(error) = lower_privilege()
-    {
-        return ui::fatal(&Console::new(false, startup.arguments.contains(&&b"--json"[..])), &error) as u8;
+    if startup.is_secure {
+        lower_privilege()?;
     }
     let ours = Environment::from_block(&startup.variables.join(&0)).unwrap_or_default();
     let mut typed = startup.arguments.clone();
-    let uplink = match cluster::relay::interpose(&mut typed) {
-        Ok(uplink) => uplink,
-        Err(error) => return ui::fatal(&Console::new(false, false), &error) as u8,
-    };
-    let exit = match args::parse(&typed, &ours) {
-        Ok(Parsed::Print(text)) => console::print_text(&text),
-        Ok(Parsed::Do(mut arguments)) => {
-            let mut console = Console::of(&arguments);
-            console.uplink = uplink;
-            let exit = execute(&typed, &mut arguments, &ours, &console);
-            let exit = exit.unwrap_or_else(|error| ui::fatal(&console, &error));
-            console.settle(exit, !arguments.only_reports_progress())
+    let uplink = cluster::relay::interpose(&mut typed)?;
+    Ok(match args::parse(&typed, &ours) {
+        Ok(Parsed::Print(text)) => Exit::after_printing(&text),
+        Ok(Parsed::Do(action, output)) => {
+            let console = Console::new(output);
+            let exit = execute(&typed, action, &ours, &console, uplink.as_ref());
+            exit.unwrap_or_else(|error| results::fatal(&console, &error)).unless_output_was_lost(&console)
         }
-        Err(usage) => console::print_usage_error(&usage),
-    };
-    exit as u8
+        Err(usage) => Exit::after_usage_error(&usage),
+    })
 }
 
-fn execute(typed: &[&[u8]], arguments: &mut Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
-    match &console.uplink {
-        Some(uplink) => uplink.adapt(arguments, console)?,
-        None if arguments.all_nodes => return cluster::head::run(&typed[1..], arguments, ours, console),
-        None => {}
+fn execute(
+    typed: &[&[u8]],
+    mut action: Action,
+    ours: &Environment,
+    console: &Console,
+    uplink: Option<&Uplink>,
+) -> Result<Exit> {
+    match (uplink, action.selectors().and_then(|selectors| selectors.all_nodes_of)) {
+        (Some(uplink), _) => uplink.adapt(&mut action, console)?,
+        (None, Some(job)) => return cluster::head::run(job, &typed[1..], &action, ours, console),
+        (None, None) => {}
     }
-    commands::execute(arguments, ours, console)
+    commands::execute(&action, &Context::new(ours, console, uplink))
 }
 
 fn lower_privilege() -> Result<()> {

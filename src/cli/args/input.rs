@@ -4,10 +4,10 @@ use std::{format, vec};
 
 use rocinject_core::buffer::text::Escaped;
 
-use super::options::{self, Effect};
-use super::spelling::word;
-use super::values::{self, Usage, strict_bool};
-use crate::yaml::{self, Node, Value};
+use crate::options::spelling::word;
+use crate::options::table::{self, Effect};
+use crate::options::values::{self, Usage, strict_bool};
+use crate::options::yaml::{self, Node, Value};
 
 /// The text of the usage error.
 pub fn advice(path: &[u8]) -> String {
@@ -58,7 +58,7 @@ fn jobs(text: &str) -> Usage<Vec<String>> {
 }
 
 fn flag(long: &str, values: &[&str]) -> Option<String> {
-    let option = options::all().find(|option| option.long == long)?;
+    let option = table::all().find(|option| option.long == long)?;
     let start = format!("--{long}");
     match (option.effect, values) {
         (Effect::Own(_), _) if option.value.is_empty() => Some(start),

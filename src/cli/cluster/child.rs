@@ -14,7 +14,7 @@ use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, setsid, waitpid};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
-use crate::commands::become_program;
+use crate::os::exec::exec_program;
 use crate::ui::console::Console;
 
 /// The most that one read takes, which is all that a pipe holds.
@@ -51,7 +51,7 @@ pub fn spawn(words: &[Vec<u8>], variables: &Environment) -> Result<Child> {
         Side::Parent(child) => Ok(child),
         Side::Child(errors) => {
             let _ = (dup2_stderr(errors), setsid(), SignalSet(u64::MAX).set_blocked(false));
-            let _ = file::write_all(STDERR, format!("{}\n", become_program(words, variables).detail()).as_bytes());
+            let _ = file::write_all(STDERR, format!("{}\n", exec_program(words, variables).detail()).as_bytes());
             exec::exit(127)
         }
     }

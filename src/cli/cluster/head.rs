@@ -12,13 +12,12 @@ use super::inbox::Inbox;
 use super::merge::Merge;
 use super::node::{Node, PING_EVERY};
 use super::slurm::{self, Slurm};
-use super::starts_together;
-use crate::args::Arguments;
-use crate::args::commands::Command;
-use crate::commands::{has_lost_reader, raise_file_limit};
+use crate::options::Action;
+use crate::os::io::has_lost_reader;
+use crate::os::raise_file_limit;
+use crate::os::time::Utc;
 use crate::record::output::Output;
 use crate::record::tables;
-use crate::time::Utc;
 use crate::ui::console::Console;
 use crate::ui::exit::Exit;
 
@@ -32,7 +31,7 @@ const STOCK_LEAD: Time = Time::from_secs(1);
 const REMOVAL_LIMIT: Time = Time::from_secs(3);
 
 struct Head<'a> {
-    arguments: &'a Arguments,
+    action: &'a Action,
     console: &'a Console,
     nodes: Vec<Node<'a>>,
     merge: Merge<'a>,
@@ -59,26 +58,25 @@ impl Progress {
 }
 
 /// `typed` are the arguments as they were given, which each node gets too.
-pub fn run(typed: &[&[u8]], arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
-    let slurm = Slurm::new(super::job(arguments, ours).unwrap_or_default(), ours)?;
+pub fn run(job: u64, typed: &[&[u8]], action: &Action, ours: &Environment, console: &Console) -> Result<Exit> {
+    let slurm = Slurm::new(job, ours)?;
     let names = slurm.nodes()?;
-    if arguments.dry_run {
+    if action.is_dry_run() {
         let typed: Vec<_> = typed.iter().copied().filter(|&word| word != b"--dry-run").collect();
         names.iter().for_each(|name| console.out(format_args!("{}", slurm::typed(&slurm.step(name, &typed)))));
         return Ok(Exit::Success);
     }
     // Before any node is touched.
-    let collects = arguments.collect.as_deref().filter(|_| !arguments.is_dry_run());
-    let (inbox, wish) = (collects.map(Inbox::new).transpose()?, &arguments.recording);
-    console.catch_signals()?;
-    let has_trace = arguments.command == Command::Record && !wish.keeps && wish.file.as_deref() != Some(b"/dev/null");
-    let output = if has_trace { Output::open(wish.file.as_deref(), console)? } else { None };
+    let inbox = action.files().and_then(|files| files.collect.as_deref()).map(Inbox::new).transpose()?;
+    console.io.signals.catch()?;
+    let traced = action.record().filter(|options| !options.keeps && options.file.as_deref() != Some(b"/dev/null"));
+    let output = traced.map(|options| Output::open(options.file.as_deref(), console)).transpose()?.flatten();
     raise_file_limit();
 
     let nodes = names.iter().map(|name| Node::new(name, slurm.start(&slurm.step(name, typed)))).collect();
     let [greeted, ready] = [(); 2].map(|()| Progress { count: 0, since: clock::monotonic() });
-    let merge = Merge::new(arguments, console, output, inbox.as_ref());
-    let mut head = Head { arguments, console, nodes, merge, greeted, ready, start: None, has_announced: false };
+    let merge = Merge::new(action, console, output, inbox.as_ref());
+    let mut head = Head { action, console, nodes, merge, greeted, ready, start: None, has_announced: false };
     let served = console.without_waiting(|| head.serve());
     remove_copies(&slurm, &head.nodes, console);
     let exit = head.merge.finish(head.nodes);
@@ -99,7 +97,7 @@ impl<'a> Head<'a> {
             }
             self.drop_the_absent();
             self.end_if_asked();
-            if starts_together(self.arguments) {
+            if starts_together(self.action) {
                 self.start();
                 self.announce();
             }
@@ -120,7 +118,7 @@ impl<'a> Head<'a> {
                 sources.push(PollFd::new(source, PollFlags::IN));
             }
         }
-        self.console.sleep(&mut sources, Some(limit)).to("wait")?;
+        self.console.io.sleep(&mut sources, Some(limit)).to("wait")?;
         let mut sources = sources.iter();
         owners.retain(|_| sources.next().is_some_and(|source| !source.revents().is_empty()));
         Ok(owners)
@@ -136,7 +134,7 @@ impl<'a> Head<'a> {
     }
 
     fn end_if_asked(&mut self) {
-        let is_unread = self.merge.has_lost_reader() || self.arguments.command == Command::Top && has_lost_reader();
+        let is_unread = self.merge.has_lost_reader() || matches!(self.action, Action::Top(_)) && has_lost_reader();
         match self.console.interrupts() {
             0 if !is_unread => {}
             0 | 1 => self.live().for_each(Node::stop),
@@ -149,9 +147,9 @@ impl<'a> Head<'a> {
         let (live, ready) = (self.live().count(), self.live().filter(|node| node.is_ready()).count());
         let has_waited = self.ready.idle(ready) > PATIENCE;
         if self.start.is_none() && ready > 0 && (ready == live || has_waited) {
-            let is_stock = matches!(self.arguments.command, Command::Run | Command::Attach);
+            let is_stock = matches!(self.action, Action::Capture(_));
             let soonest = clock::wall() + if is_stock { STOCK_LEAD } else { RECORDER_LEAD };
-            let start = self.arguments.start_at.unwrap_or(soonest);
+            let start = self.action.timing().start_at.unwrap_or(soonest);
             if start > soonest {
                 self.console.remark(format_args!("waiting until {}", Utc(start)));
             }
@@ -163,13 +161,13 @@ impl<'a> Head<'a> {
             }
             self.merge.begin(origin);
             // What a ring holds may lie before the zero of the trace, so a late one cannot join.
-            if self.arguments.recording.reads_last {
+            if self.action.record().is_some_and(|options| options.reads_last) {
                 self.live().filter(|node| !node.is_ready()).for_each(Node::stop);
             }
             self.start = Some(start);
         }
         let (Some(start), wants_spans) = (self.start, self.merge.trace.is_some()) else { return };
-        let is_over = self.arguments.duration.is_some_and(|length| clock::wall() > start + length + PATIENCE);
+        let is_over = self.action.timing().duration.is_some_and(|length| clock::wall() > start + length + PATIENCE);
         for node in self.live().filter(|node| !node.has_started && !node.is_stopping) {
             match node.is_ready() {
                 true => node.start(start, wants_spans),
@@ -187,15 +185,20 @@ impl<'a> Head<'a> {
         let (nodes, count) = counts.fold((0, 0u64), |(nodes, sum), count| (nodes + 1, sum.saturating_add(count)));
         self.has_announced = count > 0;
         if self.has_announced {
-            let how_long = match self.arguments.duration {
+            let how_long = match self.action.timing().duration {
                 Some(Time(length)) => format!("for {}", tables::time(length)),
-                None if self.arguments.recording.keeps => "until `rocinject detach`".into(),
+                None if self.action.record().is_some_and(|options| options.keeps) => "until `rocinject detach`".into(),
                 None => "until Ctrl-C".into(),
             };
             let (ending, all) = (if count == 1 { "" } else { "es" }, self.nodes.len());
             self.console.remark(format_args!("recording {count} process{ending} on {nodes} of {all} nodes {how_long}"));
         }
     }
+}
+
+/// Whether the nodes wait for one another before they begin.
+fn starts_together(action: &Action) -> bool {
+    matches!(action, Action::Capture(_) | Action::Record(_) | Action::Top(_)) && !action.is_doctor()
 }
 
 /// A copy removes itself as it starts. This is for those that never did, as under a `noexec` mount.

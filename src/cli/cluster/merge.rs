@@ -8,18 +8,17 @@ use super::codec::Shared;
 use super::inbox::Inbox;
 use super::node::Node;
 use super::wire::damaged;
-use crate::args::Arguments;
-use crate::args::commands::Command;
-use crate::commands::{self, print_rows};
+use crate::options::Action;
 use crate::record::compare::Comparison;
 use crate::record::output::Output;
 use crate::record::totals::Summary;
 use crate::record::trace::Trace;
-use crate::record::{objects, tables};
-use crate::ui;
+use crate::record::{display, objects, tables};
 use crate::ui::console::Console;
 use crate::ui::exit::Exit;
 use crate::ui::json::{Object, quote};
+use crate::ui::listing::print_rows;
+use crate::ui::results;
 
 /// How often `top` draws. The nodes report each second.
 const REDRAW: Time = Time::from_millis(900);
@@ -27,7 +26,7 @@ const REDRAW: Time = Time::from_millis(900);
 const NOTES: usize = 64;
 
 pub struct Merge<'a> {
-    arguments: &'a Arguments,
+    action: &'a Action,
     pub console: &'a Console,
     /// Until the trace's zero is known.
     output: Option<Output>,
@@ -39,14 +38,9 @@ pub struct Merge<'a> {
 }
 
 impl<'a> Merge<'a> {
-    pub fn new(
-        arguments: &'a Arguments,
-        console: &'a Console,
-        output: Option<Output>,
-        inbox: Option<&'a Inbox>,
-    ) -> Self {
+    pub fn new(action: &'a Action, console: &'a Console, output: Option<Output>, inbox: Option<&'a Inbox>) -> Self {
         let (shared, notes, drawn) = Default::default();
-        Self { arguments, console, output, trace: None, inbox, shared, notes, drawn }
+        Self { action, console, output, trace: None, inbox, shared, notes, drawn }
     }
 
     pub fn begin(&mut self, origin: Time) {
@@ -54,7 +48,8 @@ impl<'a> Merge<'a> {
     }
 
     pub fn has_lost_reader(&self) -> bool {
-        self.arguments.recording.file.as_deref() == Some(b"-") && self.trace.as_ref().is_some_and(Trace::has_failed)
+        self.action.record().and_then(|options| options.file.as_deref()) == Some(b"-")
+            && self.trace.as_ref().is_some_and(Trace::has_failed)
     }
 
     /// A line of a step's standard error, from the command or from `srun`.
@@ -71,10 +66,11 @@ impl<'a> Merge<'a> {
     pub fn line(&self, node: &str, line: Vec<u8>) -> Result<Option<Vec<u8>>> {
         let is_object =
             |text: &&str| text.starts_with(r#"{"pid":"#) && text.ends_with('}') && text.chars().all(is_plain);
-        match (self.arguments.json, self.arguments.command, str::from_utf8(&line).ok().filter(is_object)) {
+        match (self.console.options.json, self.action, str::from_utf8(&line).ok().filter(is_object)) {
             (true, _, None) => return Err(damaged()),
-            (true, Command::Top, Some(object)) => self.console.object(object.into()),
-            (true, ..) | (_, Command::List | Command::Doctor, _) => return Ok(Some(line)),
+            (true, Action::Top(_), Some(object)) => self.console.object(object.into()),
+            (true, ..) | (_, Action::List(_), _) => return Ok(Some(line)),
+            _ if self.action.is_doctor() => return Ok(Some(line)),
             (false, ..) => self.console.out(format_args!("{node}: {}", Escaped(&line))),
         }
         Ok(None)
@@ -82,15 +78,15 @@ impl<'a> Merge<'a> {
 
     /// Draws the tables of `top`, if it is time.
     pub fn refresh(&mut self, nodes: &[Node]) {
-        if self.arguments.command == Command::Top && clock::since(self.drawn) >= REDRAW && self.console.is_drained() {
+        if matches!(self.action, Action::Top(_)) && clock::since(self.drawn) >= REDRAW && self.console.io.is_drained() {
             self.drawn = clock::monotonic();
             let working = nodes.iter().filter(|node| node.step.is_some() && !node.is_stopping);
-            commands::show(&summaries(working), self.console);
+            display::show(&summaries(working), self.console);
         }
     }
 
     pub fn finish(mut self, mut nodes: Vec<Node>) -> Exit {
-        let (arguments, console) = (self.arguments, self.console);
+        let (action, console) = (self.action, self.console);
         self.output.take().into_iter().for_each(Output::discard);
         // What a node said before it failed may be only a part.
         nodes.iter_mut().filter(|node| node.error.is_some()).for_each(|node| node.decoder.summaries.clear());
@@ -100,9 +96,9 @@ impl<'a> Merge<'a> {
             trace.finish()
         });
         let path = written.as_ref().ok().and_then(Option::as_deref);
-        match arguments.command {
-            Command::Record => commands::present(&all, clocks(&nodes), path, arguments, console),
-            Command::Top => commands::show_last(&all, console),
+        match action {
+            Action::Record(options) => display::present(&all, clocks(&nodes), path, options, console),
+            Action::Top(_) => display::show_last(&all, console),
             _ => {}
         }
         let rows = nodes.iter().flat_map(|node| node.rows.iter().map(|row| (&*node.name, row)));
@@ -112,9 +108,9 @@ impl<'a> Merge<'a> {
         let mut explained: Vec<String> = Vec::new();
         for node in &nodes {
             for line in node.shown() {
-                let cause = line.split_once(" (PID ").filter(|_| arguments.command == Command::List);
+                let cause = line.split_once(" (PID ").filter(|_| matches!(action, Action::List(_)));
                 match cause.map(|(cause, _)| String::from(cause)) {
-                    _ if console.json => console.object(complete(line, node, &comparison, path)),
+                    _ if console.options.json => console.object(complete(line, node, &comparison, path)),
                     Some(cause) if explained.contains(&cause) => {}
                     cause => {
                         explained.extend(cause);
@@ -125,13 +121,13 @@ impl<'a> Merge<'a> {
         }
         for (name, error) in nodes.iter().filter_map(|node| Some((&node.name, node.error.as_ref()?))) {
             console.err(format_args!("error: node {name}: {error}"));
-            if console.json {
-                console.object(ui::object_on(name, None, None, "failed").error(Some(error)).finish());
+            if console.options.json {
+                console.object(results::object_on(name, None, None, "failed").error(Some(error)).finish());
             }
         }
-        let needs_summary = matches!(arguments.command, Command::Record | Command::Top) && !arguments.recording.keeps;
+        let needs_summary = matches!(action, Action::Record(options) | Action::Top(options) if !options.keeps);
         let exit = if needs_summary && all.is_empty() { Exit::Failure } else { exit_status(&nodes) };
-        written.map_or_else(|error| ui::fatal(console, &error), |_| exit)
+        written.map_or_else(|error| results::fatal(console, &error), |_| exit)
     }
 }
 

@@ -15,7 +15,7 @@ use super::codec::Decoder;
 use super::inbox::Parcel;
 use super::merge::Merge;
 use super::wire::{self, Fields, Frame, GREETING, PAD, damaged, order, relayed, told};
-use crate::commands::Cells;
+use crate::ui::listing::Cells;
 
 /// A node is lost when this many pings in a row bring nothing. Counting them leaves out time in which we were held up.
 const UNANSWERED: u32 = 20;

@@ -14,11 +14,10 @@ use rustix::fs::{CWD, OFlags};
 use rustix::io::{self, Errno};
 use rustix::process::Pid;
 
+use super::child;
 use super::codec::Encoder;
 use super::wire::{Fields, Frame, told};
-use super::{child, starts_together};
-use crate::args::Arguments;
-use crate::args::commands::Command;
+use crate::options::Action;
 use crate::record::span::{Span, Who};
 use crate::record::totals::Summary;
 use crate::ui::console::Console;
@@ -39,22 +38,29 @@ impl Uplink {
         Self { pipe, encoder: RefCell::default(), wants_spans: false.into(), wants_files: false.into() }
     }
 
-    /// Turns the arguments that were typed into those of one node.
-    pub fn adapt(&self, arguments: &mut Arguments, console: &Console) -> Result<()> {
-        self.wants_files.set(arguments.collect.take().is_some());
-        // A recording waits later, once its recorders are loaded.
-        if starts_together(arguments) && matches!(arguments.command, Command::Run | Command::Attach) {
-            arguments.start_at = Some(self.await_start(Time::ZERO, console)?);
-        }
+    /// Turns the options that were typed into those of one node.
+    pub fn adapt(&self, action: &mut Action, console: &Console) -> Result<()> {
+        let files = match action {
+            Action::Capture(options) => {
+                // A recording waits later, once its recorders are loaded.
+                if !options.only_checks() {
+                    options.timing.start_at = Some(self.await_start(Time::ZERO, console)?);
+                }
+                &mut options.files
+            }
+            Action::Detach(options) => &mut options.files,
+            _ => return Ok(()),
+        };
+        self.wants_files.set(files.collect.take().is_some());
         Ok(())
     }
 
     /// Says that this node is ready, with the time of its earliest event if it has any. Gives the common start.
     pub fn await_start(&self, earliest: Time, console: &Console) -> Result<Time> {
         self.send(told::READY, &[earliest.0], &[]);
-        while console.caught().is_none() {
+        while console.io.signals.caught().is_none() {
             let (mut sources, mut order) = (vec![PollFd::from_borrowed_fd(STDIN, PollFlags::IN)], Vec::new());
-            console.sleep(&mut sources, None).to("wait")?;
+            console.io.sleep(&mut sources, None).to("wait")?;
             if !sources[0].revents().is_empty() {
                 child::read(STDIN, &mut order);
                 let Ok([start, wants_spans]) = Fields(&order).numbers() else { break };

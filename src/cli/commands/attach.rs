@@ -2,35 +2,38 @@
 
 use rocinject_core::error::{Attempt, Result};
 use rocinject_core::frontend::Frontend;
-use rocinject_core::process::environment::Environment;
 use rocinject_core::rocm::attach::targets::Target;
 use rocinject_core::sys::clock::{self, Age, Time};
 
-use crate::args::Arguments;
+use super::context::Context;
+use crate::options::capture::{CaptureMode, CaptureOptions};
+use crate::os::time::Utc;
 use crate::stock::check::Checked;
 use crate::stock::files::Gatherer;
 use crate::stock::request::AttachRequest;
 use crate::stock::rounds::{self, LEAD};
+use crate::stock::run::Calls;
 use crate::stock::{check, reserve, run};
-use crate::time::Utc;
 use crate::ui::console::Console;
 use crate::ui::exit::Exit;
 use crate::ui::outcome::{Outcome, Row};
-use crate::{select, ui};
+use crate::ui::results;
 
-pub fn attach(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
-    let mut gatherer = Gatherer::new(arguments, console)?;
-    let exit = rounds::repeat(arguments, &mut gatherer, console, |start, gatherer| {
-        let mut selected = select::rows(&arguments.selectors, ours, console)?;
-        let wish = AttachRequest::of(arguments, start, ours, selected.len())?;
-        console.catch_signals()?;
+pub fn attach(options: &CaptureOptions, context: &Context) -> Result<Exit> {
+    let &Context { ours, console, .. } = context;
+    let calls = if options.mode == CaptureMode::Run { Calls::AttachAndDetach } else { Calls::Attach };
+    let mut gatherer = Gatherer::new(&options.files, console)?;
+    let exit = rounds::repeat(options, &mut gatherer, console, |start, gatherer| {
+        let mut selected = context.select(&options.selectors)?;
+        let wish = AttachRequest::of(options, start, ours, selected.len())?;
+        console.io.signals.catch()?;
         if let Some(start) = start {
             selected = approach(start, selected, &wish, console)?;
         }
         let reserved = reserve::all(check::attaches(selected, &wish, console)?, console);
         gatherer.introduce(&reserved);
-        let ended = run::run(reserved, arguments, start, console)?;
-        Ok(ui::finish(gatherer.gather(ended), console))
+        let ended = run::run(reserved, calls, options.timing, start, console)?;
+        Ok(results::finish(context.send_files(gatherer.gather(ended)), console))
     })?;
     gatherer.close(exit)
 }
@@ -53,7 +56,7 @@ fn approach(
     if checked.iter().any(|row| row.state.is_ok()) {
         console.out(format_args!("Waiting until {}", Utc(start)));
         while clock::wall() < start - LEAD && console.interrupts() == 0 {
-            console.sleep(&mut Vec::new(), Some(start - LEAD - clock::wall())).to("wait")?;
+            console.io.sleep(&mut Vec::new(), Some(start - LEAD - clock::wall())).to("wait")?;
         }
     }
     // It was a candidate, so whatever has become of it since is no reason to skip it.

@@ -2,21 +2,23 @@
 
 use rocinject_core::error::Result;
 use rocinject_core::process::Process;
-use rocinject_core::process::environment::Environment;
 
-use crate::args::Arguments;
+use super::context::Context;
+use crate::options::capture::DetachOptions;
+use crate::record;
 use crate::stock::files::Gatherer;
+use crate::stock::run::Calls;
 use crate::stock::{check, run};
-use crate::ui::console::Console;
 use crate::ui::exit::Exit;
 use crate::ui::json::Object;
-use crate::{record, select, ui};
+use crate::ui::results;
 
-pub fn detach(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
-    let mut selected = select::rows(&arguments.selectors, ours, console)?;
-    let mut gatherer = Gatherer::new(arguments, console)?;
-    console.catch_signals()?;
-    if arguments.if_attached {
+pub fn detach(options: &DetachOptions, context: &Context) -> Result<Exit> {
+    let console = context.console;
+    let mut selected = context.select(&options.selectors)?;
+    let mut gatherer = Gatherer::new(&options.files, console)?;
+    console.io.signals.catch()?;
+    if options.if_attached {
         // Of a process that we cannot see into, we cannot say that it is not attached.
         for target in selected.iter_mut().filter_map(|row| row.state.as_mut().ok()) {
             target.is_named &= !Process::open(target.pid).is_ok_and(|process| process.is_traceable());
@@ -25,10 +27,11 @@ pub fn detach(arguments: &Arguments, ours: &Environment, console: &Console) -> R
     let (stopped, selected) = record::stop::recordings(selected, console);
     let reserved = check::detaches(selected, console)?;
     gatherer.introduce(&reserved);
-    let rows = stopped.into_iter().chain(gatherer.gather(run::run(reserved, arguments, None, console)?));
-    let exit = match arguments.if_attached {
-        true => ui::tally(rows, console, |_| Object::default()).unwrap_or(Exit::Success),
-        false => ui::finish(rows, console),
+    let ended = run::run(reserved, Calls::Detach, options.timing, None, console)?;
+    let rows = stopped.into_iter().chain(context.send_files(gatherer.gather(ended)));
+    let exit = match options.if_attached {
+        true => results::tally(rows, console, |_| Object::default()).unwrap_or(Exit::Success),
+        false => results::finish(rows, console),
     };
     gatherer.close(exit)
 }

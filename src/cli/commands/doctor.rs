@@ -3,30 +3,30 @@
 use rocinject_core::buffer::text::Escaped;
 use rocinject_core::error::{Cause, Result};
 use rocinject_core::process::Process;
-use rocinject_core::process::environment::Environment;
 use rocinject_core::rocm::target::Inspection;
 
-use crate::args::Arguments;
+use super::context::Context;
+use crate::options::capture::CaptureOptions;
 use crate::record::load::{self, LoadPlan};
 use crate::stock::check::{self, Checked};
 use crate::stock::collect::Collector;
 use crate::stock::request::AttachRequest;
-use crate::ui::console::Console;
 use crate::ui::exit::Exit;
 use crate::ui::outcome::{DryRun, Outcome};
-use crate::{select, ui};
+use crate::ui::results;
 
-pub fn doctor(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
-    let selected = select::rows(&arguments.selectors, ours, console)?;
-    let wish = AttachRequest::of(arguments, arguments.start_at, ours, selected.len())?;
-    arguments.collect.as_deref().map(Collector::check).transpose()?;
+pub fn doctor(options: &CaptureOptions, context: &Context) -> Result<Exit> {
+    let &Context { ours, console, .. } = context;
+    let selected = context.select(&options.selectors)?;
+    let wish = AttachRequest::of(options, options.timing.start_at, ours, selected.len())?;
+    options.files.collect.as_deref().map(Collector::check).transpose()?;
     let rows = check::attaches(selected, &wish, console)?.into_iter().map(|row| {
         row.then(|pid, Checked { mut plan, naming, .. }| {
             let tool = Some(plan.tool.string.to_vec()).filter(|string| !string.is_empty());
-            if !console.json {
+            if !console.options.json {
                 let shown = Escaped(tool.as_deref().unwrap_or(b"that is to be sent"));
                 console.out(format_args!("PID {pid} can be attached, with the tool {shown}"));
-                for (name, value) in plan.settings.iter().filter(|_| arguments.dry_run) {
+                for (name, value) in plan.settings.iter().filter(|_| options.dry_run) {
                     console.out(format_args!("  {}={}", Escaped(name), Escaped(value)));
                 }
             }
@@ -38,12 +38,12 @@ pub fn doctor(arguments: &Arguments, ours: &Environment, console: &Console) -> R
     let recorder = |pid| {
         let approach = LoadPlan::seen(&Process::open(pid).and_then(Inspection::of));
         match &approach {
-            _ if console.json || arguments.dry_run => {}
+            _ if console.options.json || options.dry_run => {}
             Ok(approach) => console.out(format_args!("PID {pid} can be recorded, {}", load::describe(approach.way))),
             Err(error) if error.cause() == Cause::NotRocm => {}
             Err(error) => console.out(format_args!("PID {pid} cannot be recorded: {}", error.cause().code())),
         }
         load::fields(&approach)
     };
-    Ok(ui::finish_with(rows, console, recorder))
+    Ok(results::finish_with(rows, console, recorder))
 }

@@ -7,13 +7,13 @@ use crate::ui::console::Console;
 use crate::ui::exit::Exit;
 
 pub fn idle(console: &Console) -> Result<Exit> {
-    console.catch_signals()?;
+    console.io.signals.catch()?;
     console.out(format_args!("Idle until SIGINT or SIGTERM"));
     loop {
-        if let Some(signal) = console.caught() {
+        if let Some(signal) = console.io.signals.caught() {
             console.out(format_args!("\nCaught signal {}", SignalName(signal)));
             return Ok(Exit::Success);
         }
-        console.sleep(&mut Vec::new(), None).to("wait")?;
+        console.io.sleep(&mut Vec::new(), None).to("wait")?;
     }
 }

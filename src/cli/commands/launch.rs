@@ -1,31 +1,18 @@
 //! `rocinject launch`: becoming a program, with a way in for it and for all its children.
 
-use std::ffi::CStr;
-use std::ffi::CString;
-
-use rocinject_core::buffer::text::{Escaped, contains, pieces, split_last};
-use rocinject_core::error;
-use rocinject_core::error::{Error, Reason, Result};
+use rocinject_core::buffer::text::{Escaped, pieces, split_last};
+use rocinject_core::error::Result;
 use rocinject_core::process::environment::Environment;
 use rocinject_core::rocm::settings::TOOL_LIBRARIES;
-use rocinject_core::sys::exec::exec;
-use rustix::io::Errno;
 
-use crate::args::Arguments;
+use super::context::Context;
+use crate::options::launch::LaunchOptions;
+use crate::os::exec::exec_program;
 use crate::record::library::{PRELOAD, RECORDER};
-use crate::ui::console::Console;
 use crate::ui::exit::Exit;
 
-#[derive(Default)]
-pub struct Launch {
-    /// The program and its arguments.
-    pub words: Vec<Vec<u8>>,
-    pub stock_tool: bool,
-    pub directory: Option<Vec<u8>>,
-}
-
-pub fn launch(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
-    let Launch { words, stock_tool, directory } = &arguments.launch;
+pub fn launch(options: &LaunchOptions, &Context { ours, console, .. }: &Context) -> Result<Exit> {
+    let LaunchOptions { words, stock_tool, directory } = options;
     let library = if *stock_tool { PRELOAD } else { RECORDER };
     let path = match directory.as_deref().map(|directory| library.install_in(directory)).transpose()? {
         Some((_, stable)) if words.is_empty() => {
@@ -41,7 +28,7 @@ pub fn launch(arguments: &Arguments, ours: &Environment, console: &Console) -> R
     for (name, value) in settings(&path, *stock_tool, ours) {
         variables.set(name, &value)?;
     }
-    Err(become_program(words, &variables))
+    Err(exec_program(words, &variables))
 }
 
 fn settings(library: &[u8], stock_tool: bool, ours: &Environment) -> Vec<(&'static str, Vec<u8>)> {
@@ -69,29 +56,4 @@ fn settings(library: &[u8], stock_tool: bool, ours: &Environment) -> Vec<(&'stat
         settings.extend((!list.is_empty() || ours.get(name).is_some()).then(|| (name, list.join(&b':'))));
     }
     settings
-}
-
-/// Looks for the program as a shell does. Returns only if it cannot be run.
-pub fn become_program(words: &[Vec<u8>], variables: &Environment) -> Error {
-    let string = |parts: &[&[u8]]| CString::new(parts.concat()).expect("the kernel gave us C strings");
-    let arguments: Vec<_> = words.iter().map(|word| string(&[word])).collect();
-    let entries: Vec<_> = variables.iter().map(|(name, value)| string(&[name, b"=", value])).collect();
-    let [arguments, entries]: [Vec<&CStr>; 2] =
-        [&arguments, &entries].map(|list| list.iter().map(AsRef::as_ref).collect());
-    let program = &words[0];
-    let search = variables.get("PATH").unwrap_or(b"/usr/local/bin:/usr/bin:/bin");
-    let search = if contains(program, b"/") || program.is_empty() { b"" } else { search };
-    let mut failure = Errno::NOENT;
-    for directory in search.split(|&byte| byte == b':') {
-        let path = string(&[directory, if directory.is_empty() { b"" } else { b"/" }, program]);
-        match exec(&path, &arguments, &entries) {
-            Errno::NOENT | Errno::NOTDIR => {}
-            Errno::ACCESS => failure = Errno::ACCESS,
-            errno => {
-                failure = errno;
-                break;
-            }
-        }
-    }
-    error!(LaunchFailed, "cannot run \"{}\": {}", Escaped(program), Reason(failure))
 }

@@ -4,30 +4,29 @@ use rocinject_core::buffer::text::{Escaped, decimal, pieces};
 use rocinject_core::error::Cause;
 use rocinject_core::error::{Error, Result};
 use rocinject_core::process::Process;
-use rocinject_core::process::environment::Environment;
 use rocinject_core::process::status::Status;
 use rocinject_core::rocm::target::attachment::{Purpose, attached_by_stranger};
 use rocinject_core::rocm::target::{ForeignAttach, Inspection, detect};
-use rocinject_core::rocm::tool::Context;
+use rocinject_core::rocm::tool;
 use rocinject_core::sys::clock::Time;
 use rocinject_core::sys::file;
 use rustix::fs::CWD;
 use rustix::process::Pid;
 
-use crate::args::Arguments;
+use super::context::Context;
+use crate::options::selectors::Selectors;
+use crate::os::time::Utc;
 use crate::record::load::{self, LoadPlan};
 use crate::record::objects::way_name;
+use crate::select;
 use crate::select::description::Description;
 use crate::stock::found::Found;
 use crate::stock::location::Location;
-use crate::time::Utc;
-use crate::ui;
 use crate::ui::console::Console;
 use crate::ui::exit::Exit;
+use crate::ui::listing::{Cells, print_rows};
 use crate::ui::outcome::File;
-
-/// A row of the table.
-pub type Cells = [String; 9];
+use crate::ui::results;
 
 struct Entry {
     pid: Pid,
@@ -44,10 +43,12 @@ struct Entry {
     recorder: Result<LoadPlan>,
 }
 
-pub fn list(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
+pub fn list(selectors: &Selectors, context: &Context) -> Result<Exit> {
+    let (console, selection) = (context.console, select::now(selectors, context.ours)?);
+    context.report_coverage(&selection);
     let users = file::read_at(CWD, b"/etc/passwd").ok();
     let (mut rows, mut exit) = (Vec::new(), Exit::Success);
-    for target in arguments.selectors.select(ours, console)?.targets.iter() {
+    for target in selection.targets.iter() {
         match Entry::of(target.pid, users.as_deref().unwrap_or_default(), console) {
             Ok(row) if target.is_named || row.obstacle.as_ref().is_none_or(|error| error.cause() != Cause::NotRocm) => {
                 rows.push(row)
@@ -55,19 +56,19 @@ pub fn list(arguments: &Arguments, ours: &Environment, console: &Console) -> Res
             Err(error) if target.is_named => {
                 let error = detect::explain_number(target.pid, error);
                 console.err(format_args!("error: PID {}: {error}", target.pid));
-                if console.json {
-                    console.object(ui::object(Some(target.pid), None, "failed").error(Some(&error)).finish());
+                if console.options.json {
+                    console.object(results::object(Some(target.pid), None, "failed").error(Some(&error)).finish());
                 }
                 exit = Exit::Failure;
             }
             _ => {}
         }
     }
-    if console.json {
+    if console.options.json {
         rows.iter().for_each(|row| console.object(row.json()));
     } else if !rows.is_empty() {
-        print_table(&rows, console);
-    } else if arguments.selectors.is_empty() {
+        print_table(&rows, context);
+    } else if selectors.is_empty() {
         console.err(format_args!("no ROCm process is visible"));
     }
     Ok(exit)
@@ -117,7 +118,7 @@ impl Entry {
     }
 
     fn json(&self) -> String {
-        ui::object(Some(self.pid), self.description.rank, self.outcome())
+        results::object(Some(self.pid), self.description.rank, self.outcome())
             .error(self.obstacle.as_ref().filter(|error| error.cause() != Cause::AlreadyAttached))
             .number("inner_pid", Some(self.status.inner_pid))
             .number("uid", Some(self.status.uid.effective))
@@ -128,7 +129,7 @@ impl Entry {
             .text("rocm", self.location.as_ref())
             .seconds("attached_at", self.attached_since)
             .seconds("ends_at", self.ends_at)
-            .array("files", self.unreported.as_ref().map(|files| files.iter().map(ui::file)))
+            .array("files", self.unreported.as_ref().map(|files| files.iter().map(results::file)))
             .and(&load::fields(&self.recorder))
             .finish()
     }
@@ -165,30 +166,14 @@ impl Entry {
 }
 
 fn files_of(target: &Inspection, console: &Console) -> Option<Vec<File>> {
-    let location = Location::of_earlier_attach(&Context::of(target, console).ok()?)?;
+    let location = Location::of_earlier_attach(&tool::Context::of(target, console).ok()?)?;
     let file = |found: Found| File { path: [&location.ours[..], b"/", &found.path].concat(), size: found.size };
     Some(location.files().ok()?.into_iter().map(file).collect())
 }
 
-/// Each row comes with its host.
-pub fn print_rows(rows: &[(&str, &Cells)], shows_hosts: bool, console: &Console) {
-    let heading = ["PID", "NSPID", "USER", "RANK", "JOB", "STATE", "RECORD", "ROCM", "TITLE"].map(String::from);
-    let mut table: Vec<Vec<&str>> = Vec::new();
-    for (host, cells) in rows.first().map(|_| ("HOST", &heading)).iter().chain(rows) {
-        table.push(shows_hosts.then_some(*host).into_iter().chain(cells.iter().map(String::as_str)).collect());
-    }
-    let width = |column: usize| table.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max();
-    let widths: Vec<_> = (0..).map_while(width).collect();
-    // The last column is not padded.
-    for (title, cells) in table.iter().filter_map(|row| row.split_last()) {
-        let pad = |(cell, width): (&&str, &usize)| format!("{cell}{}", " ".repeat(width + 2 - cell.chars().count()));
-        console.out(format_args!("{}{title}", cells.iter().zip(&widths).map(pad).collect::<String>()));
-    }
-}
-
-fn print_table(rows: &[Entry], console: &Console) {
+fn print_table(rows: &[Entry], &Context { console, uplink, .. }: &Context) {
     let cells: Vec<_> = rows.iter().map(Entry::cells).collect();
-    match &console.uplink {
+    match uplink {
         Some(uplink) => cells.iter().for_each(|cells| uplink.cells(cells)),
         None => print_rows(&cells.iter().map(|cells| ("", cells)).collect::<Vec<_>>(), false, console),
     }

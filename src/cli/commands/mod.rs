@@ -1,6 +1,7 @@
 //! The commands, one in each file. Each strings together the stages that it needs.
 
 mod attach;
+mod context;
 mod detach;
 mod doctor;
 mod idle;
@@ -11,37 +12,26 @@ mod top;
 
 use rocinject_core::error::Result;
 use rocinject_core::process::check_proc;
-use rocinject_core::process::environment::Environment;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-pub use self::launch::{Launch, become_program};
-pub use self::list::{Cells, print_rows};
-pub use self::record::present;
-pub use self::top::{has_lost_reader, show, show_last};
-use crate::args::Arguments;
-use crate::args::commands::Command;
-use crate::ui::console::Console;
+pub use self::context::Context;
+use crate::options::Action;
+use crate::os::raise_file_limit;
 use crate::ui::exit::Exit;
 
-pub fn execute(arguments: &Arguments, ours: &Environment, console: &Console) -> Result<Exit> {
-    let command = match arguments.command {
-        Command::Idle => return idle::idle(console),
-        Command::Launch => return launch::launch(arguments, ours, console),
-        Command::Record => record::record,
-        Command::Top => top::top,
-        Command::List => list::list,
-        Command::Detach => detach::detach,
-        _ if arguments.is_dry_run() => doctor::doctor,
-        Command::Run | Command::Attach | Command::Doctor => attach::attach,
-        Command::Help => unreachable!("the parser answers it"),
+pub fn execute(action: &Action, context: &Context) -> Result<Exit> {
+    if action.selectors().is_some() {
+        check_proc()?;
+        raise_file_limit();
+    }
+    let exit = match action {
+        Action::Capture(options) if options.only_checks() => doctor::doctor(options, context),
+        Action::Capture(options) => attach::attach(options, context),
+        Action::Detach(options) => detach::detach(options, context),
+        Action::List(selectors) => list::list(selectors, context),
+        Action::Record(options) => record::record(options, context),
+        Action::Top(options) => top::top(options, context),
+        Action::Launch(options) => launch::launch(options, context),
+        Action::Idle => idle::idle(context.console),
     };
-    check_proc()?;
-    raise_file_limit();
-    command(arguments, ours, console)
-}
-
-/// More descriptors let more calls, or more steps, run at once.
-pub fn raise_file_limit() {
-    let limit = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    Ok(context.exit_status(exit?))
 }

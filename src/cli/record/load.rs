@@ -20,8 +20,7 @@ use rustix::process::Pid;
 use super::library::RECORDER;
 use super::objects::way_name;
 use super::{ring_source, run};
-use crate::args::Arguments;
-use crate::stock::check;
+use crate::select::check;
 use crate::ui::console::Console;
 use crate::ui::json::Object;
 use crate::ui::outcome::{Outcome, Row};
@@ -113,7 +112,7 @@ fn check(rows: Vec<Row<Target>>, need: Need, console: &Console) -> Result<Vec<Ro
 /// `record --dry-run`.
 pub fn dry_run(rows: Vec<Row<Target>>, console: &Console) -> Result<Vec<Row<Outcome>>> {
     let tell = |pid, approach: LoadPlan| {
-        if !console.json {
+        if !console.options.json {
             console.out(format_args!("PID {pid} can be recorded, {}", describe(approach.way)));
         }
         Ok(Outcome::Recorder("recordable", fields(&Ok(approach)), None))
@@ -121,12 +120,7 @@ pub fn dry_run(rows: Vec<Row<Target>>, console: &Console) -> Result<Vec<Row<Outc
     Ok(check(rows, Need::AtRest, console)?.into_iter().map(|row| row.then(tell)).collect())
 }
 
-pub fn links(
-    rows: Vec<Row<Target>>,
-    need: Need,
-    arguments: &Arguments,
-    console: &Console,
-) -> Result<Vec<Row<RecorderHandle>>> {
+pub fn links(rows: Vec<Row<Target>>, need: Need, timeout: Time, console: &Console) -> Result<Vec<Row<RecorderHandle>>> {
     let mut rows = check(rows, need, console)?;
     let mut failures: Vec<_> = rows.iter().map(|_| None).collect();
     console.without_waiting(|| {
@@ -134,7 +128,7 @@ pub fn links(
         let suspension = SignalSet::of(&[SIGTSTP, SIGTTOU]);
         suspension.set_blocked(true).to("block signals")?;
         let tracer = Tracer::new(console);
-        let mut batch = Batch::new(&tracer, arguments.timeout);
+        let mut batch = Batch::new(&tracer, timeout);
         for (index, row) in rows.iter_mut().enumerate() {
             if let Some(plan) = row.state.as_mut().ok().and_then(|approach| approach.plan.take()) {
                 batch.add(index, Work::Planned(plan))?;

@@ -15,6 +15,7 @@
 
 mod busy;
 pub mod compare;
+pub mod display;
 mod hang;
 pub mod library;
 pub mod load;
@@ -28,7 +29,6 @@ pub mod stop;
 pub mod tables;
 pub mod totals;
 pub mod trace;
-pub mod wish;
 
 use self::totals::Summary;
 

@@ -11,9 +11,9 @@ use rustix::fs::{AtFlags, CWD, Mode, OFlags, unlinkat};
 use rustix::io::{self, Errno};
 use rustix::process::getpid;
 
-use crate::time::Utc;
+use crate::os::time::Utc;
+use crate::os::{hostname, stream};
 use crate::ui::console::Console;
-use crate::ui::{hostname, stream};
 
 pub struct Output {
     pub path: Vec<u8>,
@@ -56,7 +56,7 @@ impl Output {
         if self.failure.is_none() {
             let (file, may_block) = (self.file.as_fd(), self.may_block);
             self.failure =
-                if may_block { stream::trickle(&self.file, bytes, console) } else { file::write_all(file, bytes) }
+                if may_block { stream::trickle(&self.file, bytes, &console.io) } else { file::write_all(file, bytes) }
                     .err();
         }
     }

@@ -11,8 +11,8 @@ use rustix::process::Pid;
 use super::ring_source::RingSource;
 use super::span::{Span, Who, kind};
 use super::totals::Summary;
-use crate::args::Arguments;
-use crate::time::Utc;
+use crate::options::record::RecordOptions;
+use crate::os::time::Utc;
 use crate::ui::console::Console;
 use crate::ui::exit::Exit;
 use crate::ui::json::Object;
@@ -30,21 +30,20 @@ pub struct Run<'a> {
     is_stopping: bool,
 }
 
-/// What the arguments ask of each recorder, once it is nearly time.
-pub fn request(arguments: &Arguments, console: &Console) -> Result<Request> {
-    let common = console.uplink.as_ref().map(|uplink| uplink.await_start(Time::ZERO, console)).transpose()?;
-    let start_at = common.or(arguments.start_at);
-    let (wish, start) = (&arguments.recording, start_at.unwrap_or_default());
+/// What the options ask of each recorder, once it is nearly time. `common` is the start that all nodes share.
+pub fn request(options: &RecordOptions, common: Option<Time>, console: &Console) -> Result<Request> {
+    let start_at = common.or(options.timing.start_at);
+    let start = start_at.unwrap_or_default();
     if clock::wall() + LEAD < start && common.is_none() {
         console.err(format_args!("waiting until {}", Utc(start)));
     }
     while clock::wall() + LEAD < start && console.interrupts() == 0 {
-        console.sleep(&mut Vec::new(), Some(start - LEAD - clock::wall())).to("wait")?;
+        console.io.sleep(&mut Vec::new(), Some(start - LEAD - clock::wall())).to("wait")?;
     }
     if console.interrupts() > 0 {
         bail!(Interrupted, "interrupted before the recording began");
     }
-    let mut duration = arguments.duration.unwrap_or(Time::MAX);
+    let mut duration = options.timing.duration.unwrap_or(Time::MAX);
     if let Some(late) = start_at.map(|start| clock::wall() - start).filter(|&late| late > Time::ZERO) {
         if late >= duration {
             return Err(error!(TooLate, "the window that began at {} is over", Utc(start)));
@@ -54,7 +53,7 @@ pub fn request(arguments: &Arguments, console: &Console) -> Result<Request> {
     }
     // Containers share a clock, but not their PIDs.
     let ticket = clock::wall().0 ^ (rustix::process::getpid().as_raw_pid() as u64) << 40;
-    let (domains, is_kept, ring_order) = (wish.domains, wish.keeps, wish.ring_order);
+    let (domains, is_kept, ring_order) = (options.domains, options.keeps, options.ring_order);
     Ok(Request { ticket, domains, is_kept, ring_order, start_at: start.0, duration: duration.0 })
 }
 
@@ -105,10 +104,10 @@ impl<'a> Run<'a> {
         goes_on
     }
 
-    /// Once every recorder has answered, says how many are at work, and what any of them cannot record.
-    pub fn announce(&mut self, wanted: u64, how_long: &str) {
+    /// Once every recorder has answered, warns of what any of them cannot record, and gives how many are at work.
+    pub fn count_once(&mut self, wanted: u64) -> Option<usize> {
         if self.has_announced || self.is_starting() {
-            return;
+            return None;
         }
         let (console, mut count) = (self.console, 0);
         for Who { pid, domains, .. } in self.each_feed().filter(|feed| !feed.is_over()).map(|feed| &feed.who) {
@@ -117,12 +116,8 @@ impl<'a> Run<'a> {
             }
             count += 1;
         }
-        if let Some(uplink) = &console.uplink {
-            uplink.recording(count);
-        } else if count > 0 {
-            console.remark(format_args!("recording {count} process{} {how_long}", if count == 1 { "" } else { "es" }));
-        }
         self.has_announced = true;
+        Some(count)
     }
 
     /// Takes the last summary of each process, and lets its recorder go.
@@ -142,7 +137,7 @@ pub type End = (Option<Summary>, Option<Error>);
 /// Tells what became of each process. `fields` gives the JSON of a summary.
 pub fn report(ends: Vec<Row<End>>, console: &Console, fields: impl Fn(&Summary) -> Object) -> Exit {
     let outcome = |pid, (summary, error): End| {
-        let fields = summary.as_ref().filter(|_| console.json).map(&fields).unwrap_or_default();
+        let fields = summary.as_ref().filter(|_| console.options.json).map(&fields).unwrap_or_default();
         let name = match (&summary, &error) {
             (_, Some(error)) => {
                 console.err(format_args!("error: cannot record PID {pid}: {error}"));
@@ -156,5 +151,5 @@ pub fn report(ends: Vec<Row<End>>, console: &Console, fields: impl Fn(&Summary) 
         };
         Ok(Outcome::Recorder(name, fields, error))
     };
-    crate::ui::finish(ends.into_iter().map(|row| row.then(outcome)), console)
+    crate::ui::results::finish(ends.into_iter().map(|row| row.then(outcome)), console)
 }

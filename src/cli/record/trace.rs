@@ -9,8 +9,8 @@ use rocinject_core::sys::clock::Time;
 use super::output::Output;
 use super::span::{Span, Who, kind};
 use super::totals::Summary;
+use crate::os::hostname;
 use crate::ui::console::Console;
-use crate::ui::hostname;
 use crate::ui::json::{Object, quote};
 
 const FLUSH_AT: usize = 256 << 10;

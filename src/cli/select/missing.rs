@@ -7,8 +7,8 @@ use rocinject_core::error;
 use rocinject_core::error::Error;
 use rustix::process::Pid;
 
-use super::Selectors;
 use super::description::Description;
+use crate::options::selectors::Selectors;
 
 /// An error for each, with the first rank that it concerns. `here` are the processes that all the selectors but
 /// the ranks leave, and `titled` those of each text.

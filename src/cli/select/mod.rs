@@ -1,11 +1,11 @@
 //! The first stage: from selectors to processes. Selectors narrow one another.
 
+pub mod check;
 pub mod description;
 mod missing;
 mod newborn;
 mod titles;
-
-use std::ops::RangeInclusive;
+mod workers;
 
 use rocinject_core::buffer::pages::PageVec;
 use rocinject_core::buffer::text::decimal;
@@ -20,152 +20,117 @@ use rustix::process::Pid;
 
 use self::description::Description;
 use self::titles::Titles;
-use crate::args::values::SlurmJob;
-use crate::ui;
+use crate::options::selectors::Selectors;
 use crate::ui::console::Console;
-use crate::ui::exit::Exit;
-use crate::ui::outcome::Row;
 
 /// How many processes an error names before it only counts the rest.
 const MAX_NAMED: usize = 16;
-
-#[derive(Default)]
-pub struct Selectors {
-    pub pids: Vec<Pid>,
-    /// A process that any of these selects is in.
-    pub texts: Vec<Vec<u8>>,
-    pub all: bool,
-    pub job: Option<SlurmJob>,
-    pub ranks: Vec<RangeInclusive<u64>>,
-    pub children: Option<bool>,
-}
 
 pub struct Selection {
     /// Empty only if nothing was asked for, or if this node has none of the wanted ranks of a job.
     pub targets: PageVec<Target>,
     /// The texts and ranks that no process has. To a mere listing, they are only filters.
-    missing: Vec<(Option<u64>, Error)>,
+    pub missing: Vec<(Option<u64>, Error)>,
+    /// Whether all the wanted ranks are on other nodes.
+    pub is_elsewhere: bool,
+    /// How many nodes our Slurm step has and how many the job has, if the step has fewer.
+    pub partial_step: Option<(u64, u64)>,
 }
 
-/// The selected processes, as the rows that the later stages work on.
-pub fn rows(selectors: &Selectors, ours: &Environment, console: &Console) -> Result<Vec<Row<Target>>> {
-    let row = |&target: &Target| {
-        // Only JSON shows the rank.
-        let rank = console.json.then(|| description::rank_of(target.pid)).flatten();
-        Row { pid: target.pid, rank, state: Ok(target) }
-    };
+/// Selects, but gives a process that has only just been started a moment to load ROCm.
+pub fn patiently(selectors: &Selectors, ours: &Environment, console: &Console) -> Result<Selection> {
     newborn::await_named(selectors, console);
     let backoff = Backoff::new(console, GRACE);
     loop {
-        match selectors.select(ours, console) {
+        match now(selectors, ours) {
             Err(error) if error.cause() == Cause::NoMatch && newborn::is_expected(selectors) && backoff.wait() => {}
-            Err(error) => return Err(error),
-            Ok(Selection { targets, missing }) => {
-                missing.iter().for_each(|(rank, error)| ui::missing(console, *rank, error));
-                if !missing.is_empty() {
-                    console.note_shortfall(if targets.is_empty() { Exit::Failure } else { Exit::Partial });
-                }
-                return Ok(targets.iter().map(row).collect());
-            }
+            selection => return selection,
         }
     }
 }
 
-impl Selectors {
-    pub fn is_empty(&self) -> bool {
-        self.pids.is_empty() && !self.all && !self.narrows()
+pub fn now(selectors: &Selectors, ours: &Environment) -> Result<Selection> {
+    let with_children = selectors.children.unwrap_or(true);
+    let mut targets = PageVec::new();
+    for &pid in &selectors.pids {
+        add_tree(&mut targets, pid, true, with_children)?;
+    }
+    if !selectors.pids.is_empty() && !selectors.narrows() {
+        return Ok(Selection { targets, missing: Vec::new(), is_elsewhere: false, partial_step: None });
     }
 
-    fn narrows(&self) -> bool {
-        !self.texts.is_empty() || self.job.is_some() || !self.ranks.is_empty()
+    let mut seen: Vec<(Pid, Description)> =
+        targets.iter().map(|target| (target.pid, Description::of_pid(target.pid))).collect();
+    if selectors.pids.is_empty() {
+        for_each_process(&mut |process| {
+            seen.extend(is_rocm(process).then(|| (process.pid, Description::of(process))));
+            Ok(())
+        })?;
     }
+    let titled = titled(selectors, &seen);
+    let is_titled = |pid| selectors.texts.is_empty() || titled.iter().any(|pids| pids.contains(&pid));
+    let in_job: Vec<_> =
+        seen.iter().filter(|(pid, description)| is_titled(*pid) && has_job(selectors, description)).collect();
+    let job_nodes = in_job.iter().filter_map(|(_, description)| description.job_nodes).max();
 
-    pub fn select(&self, ours: &Environment, console: &Console) -> Result<Selection> {
-        let with_children = self.children.unwrap_or(true);
-        let mut targets = PageVec::new();
-        for &pid in &self.pids {
-            add_tree(&mut targets, pid, true, with_children)?;
-        }
-        if !self.pids.is_empty() && !self.narrows() {
-            return Ok(Selection { targets, missing: Vec::new() });
-        }
-
-        let mut seen: Vec<(Pid, Description)> =
-            targets.iter().map(|target| (target.pid, Description::of_pid(target.pid))).collect();
-        if self.pids.is_empty() {
-            for_each_process(&mut |process| {
-                seen.extend(is_rocm(process).then(|| (process.pid, Description::of(process))));
-                Ok(())
-            })?;
-        }
-        let titled = self.titled(&seen);
-        let is_titled = |pid| self.texts.is_empty() || titled.iter().any(|pids| pids.contains(&pid));
-        let in_job: Vec<_> =
-            seen.iter().filter(|(pid, description)| is_titled(*pid) && self.has_job(description)).collect();
-        self.check_coverage(in_job.iter().filter_map(|(_, description)| description.job_nodes).max(), ours, console);
-
-        let mut chosen = PageVec::new();
-        for (pid, _) in in_job.iter().filter(|(_, description)| self.has_rank(description)) {
-            add_tree(&mut chosen, *pid, false, false)?;
-        }
-        if chosen.is_empty() && !self.is_empty() {
-            if !self.is_elsewhere(in_job.iter().map(|(_, description)| description), ours) {
-                return Err(nothing_matches(&seen));
-            }
-            match &console.uplink {
-                Some(uplink) => uplink.idle(),
-                None => console.err(format_args!("none of the wanted ranks is on this node")),
-            }
-        }
-        Ok(Selection { targets: chosen, missing: missing::find(self, &in_job, &titled) })
+    let mut chosen = PageVec::new();
+    for (pid, _) in in_job.iter().filter(|(_, description)| has_rank(selectors, description)) {
+        add_tree(&mut chosen, *pid, false, false)?;
     }
-
-    /// For each text, the processes that it selects.
-    fn titled(&self, seen: &[(Pid, Description)]) -> Vec<Vec<Pid>> {
-        if self.texts.is_empty() {
-            return Vec::new();
-        }
-        let (mut titles, pids) = (Titles::new(), seen.iter().map(|(pid, _)| *pid).collect::<Vec<_>>());
-        self.texts.iter().map(|text| titles.select(text, &pids, self.children.unwrap_or(true))).collect()
+    let is_none = chosen.is_empty() && !selectors.is_empty();
+    if is_none && !is_elsewhere(selectors, in_job.iter().map(|(_, description)| description), ours) {
+        return Err(nothing_matches(&seen));
     }
+    Ok(Selection {
+        targets: chosen,
+        missing: missing::find(selectors, &in_job, &titled),
+        is_elsewhere: is_none,
+        partial_step: partial_step(job_nodes.filter(|_| selectors.job.is_some()), ours),
+    })
+}
 
-    fn has_job(&self, description: &Description) -> bool {
-        self.job.as_ref().is_none_or(|wanted| {
-            wanted.job == description.job && (wanted.step.is_none() || wanted.step == description.step)
-        })
+/// For each text, the processes that it selects.
+fn titled(selectors: &Selectors, seen: &[(Pid, Description)]) -> Vec<Vec<Pid>> {
+    if selectors.texts.is_empty() {
+        return Vec::new();
     }
+    let (mut titles, pids) = (Titles::new(), seen.iter().map(|(pid, _)| *pid).collect::<Vec<_>>());
+    selectors.texts.iter().map(|text| titles.select(text, &pids, selectors.children.unwrap_or(true))).collect()
+}
 
-    /// A process whose rank we may not read stays in, so that the denial is reported.
-    fn has_rank(&self, description: &Description) -> bool {
-        self.ranks.is_empty()
-            || description
-                .rank
-                .map_or(description.is_opaque, |rank| self.ranks.iter().any(|range| range.contains(&rank)))
-    }
+fn has_job(selectors: &Selectors, description: &Description) -> bool {
+    selectors.job.as_ref().is_none_or(|wanted| {
+        wanted.job == description.job && (wanted.step.is_none() || wanted.step == description.step)
+    })
+}
 
-    /// Whether the wanted ranks can be on other nodes of the job.
-    fn is_elsewhere<'a>(&self, mut in_job: impl ExactSizeIterator<Item = &'a Description>, ours: &Environment) -> bool {
-        let Some(wanted) = self.job.as_ref().filter(|_| !self.ranks.is_empty()) else { return false };
-        // A step need not use every node of its job.
-        let is_unused_node = in_job.len() == 0
-            && self.texts.is_empty()
-            && wanted.job == ours.get("SLURM_JOB_ID").and_then(decimal)
-            && ours.get("SLURM_JOB_NUM_NODES").and_then(decimal) > Some(1);
-        is_unused_node || in_job.any(|description| description.rank.is_some())
-    }
+/// A process whose rank we may not read stays in, so that the denial is reported.
+fn has_rank(selectors: &Selectors, description: &Description) -> bool {
+    selectors.ranks.is_empty()
+        || description
+            .rank
+            .map_or(description.is_opaque, |rank| selectors.ranks.iter().any(|range| range.contains(&rank)))
+}
 
-    /// `srun --overlap` without `-N` quietly runs on one node.
-    fn check_coverage(&self, job_nodes: Option<u64>, ours: &Environment, console: &Console) {
-        let number = |name| decimal(ours.get(name)?);
-        if let (Some(_), Some(step), Some(job)) = (&self.job, number("SLURM_STEP_NUM_NODES"), job_nodes)
-            && step < job
-            && console.uplink.is_none()
-        {
-            console.err(format_args!(
-                "warning: this step runs on {step} of the job's {job} nodes; give srun -N{job} -n{job} --ntasks-per-node=1 to reach every rank"
-            ));
-        }
-    }
+/// Whether the wanted ranks can be on other nodes of the job.
+fn is_elsewhere<'a>(
+    selectors: &Selectors,
+    mut in_job: impl ExactSizeIterator<Item = &'a Description>,
+    ours: &Environment,
+) -> bool {
+    let Some(wanted) = selectors.job.as_ref().filter(|_| !selectors.ranks.is_empty()) else { return false };
+    // A step need not use every node of its job.
+    let is_unused_node = in_job.len() == 0
+        && selectors.texts.is_empty()
+        && wanted.job == ours.get("SLURM_JOB_ID").and_then(decimal)
+        && ours.get("SLURM_JOB_NUM_NODES").and_then(decimal) > Some(1);
+    is_unused_node || in_job.any(|description| description.rank.is_some())
+}
+
+/// `srun --overlap` without `-N` quietly runs on one node.
+fn partial_step(job_nodes: Option<u64>, ours: &Environment) -> Option<(u64, u64)> {
+    let step_nodes = ours.get("SLURM_STEP_NUM_NODES").and_then(decimal);
+    step_nodes.zip(job_nodes).filter(|(step, job)| step < job)
 }
 
 fn nothing_matches(seen: &[(Pid, Description)]) -> Error {

@@ -7,9 +7,9 @@ use rocinject_core::rocm::target::detect::{has_loaded_rocm, is_rocm};
 use rocinject_core::sys::clock::{self, Time};
 use rustix::process::Pid;
 
-use super::Selectors;
 use super::description::title;
 use super::titles::{Titles, matches};
+use crate::options::selectors::Selectors;
 use crate::ui::console::Console;
 
 /// An older process that has no ROCm is refused at once.

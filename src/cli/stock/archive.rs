@@ -18,9 +18,9 @@ use rustix::termios::isatty;
 use super::found::Found;
 use super::tar;
 use super::transfer::{Why, free_prefix, read_whole, sync};
+use crate::os::stream;
 use crate::ui::console::Console;
 use crate::ui::meter::Meter;
-use crate::ui::stream;
 
 /// Nothing wakes the writer of a pipe when it runs empty.
 const LOOK_EVERY: Time = Time::from_millis(5);
@@ -83,7 +83,7 @@ impl Archive {
         while is_pipe && io::ioctl_fionread(&self.out).map_err(failure)? > 0 {
             meter.check().map_err(failure)?;
             let mut sources = vec![PollFd::new(&self.out, PollFlags::empty())];
-            meter.console.sleep(&mut sources, Some(LOOK_EVERY)).map_err(failure)?;
+            meter.console.io.sleep(&mut sources, Some(LOOK_EVERY)).map_err(failure)?;
             if !sources[0].revents().is_empty() && io::ioctl_fionread(&self.out) != Ok(0) {
                 self.is_broken.set(true);
                 return Err(failure(Errno::PIPE));
@@ -109,7 +109,7 @@ impl Archive {
 
     fn write(&self, bytes: &[u8], console: &Console) -> io::Result<()> {
         if self.may_block {
-            stream::trickle(&self.out, bytes, console)
+            stream::trickle(&self.out, bytes, &console.io)
         } else {
             file::write_all(self.out.as_fd(), bytes)
         }

@@ -4,8 +4,6 @@ use rocinject_core::buffer::pages::PageBox;
 use rocinject_core::error::Result;
 use rocinject_core::rocm::attach::Plan;
 use rocinject_core::rocm::attach::targets::Target;
-use rocinject_core::rocm::attach::verdict::{Verdict, check_all};
-use rocinject_core::rocm::target::Inspection;
 use rocinject_core::rocm::target::attachment::Purpose;
 use rocinject_core::rocm::tool::Context;
 
@@ -13,9 +11,9 @@ use super::location::Location;
 use super::naming::Naming;
 use super::request::AttachRequest;
 use super::reserve::{self, Reservation, Reserved};
-use super::workers;
+use crate::select::check::each;
 use crate::ui::console::Console;
-use crate::ui::outcome::{Outcome, Row};
+use crate::ui::outcome::Row;
 
 /// An attach that has passed every check.
 pub struct Checked<'w> {
@@ -52,41 +50,4 @@ pub fn detaches(rows: Vec<Row<Target>>, console: &Console) -> Result<Vec<Row<Res
         Ok(Reserved { plan, reservation: location.map(Reservation::inherit) })
     })?;
     Ok(reserve::hold(checked.into_iter().map(|row| row.then(|_, (_, reserved)| Ok(reserved))).collect()))
-}
-
-/// Checks the rows that are still in, and tells of those that drop out.
-pub fn each<T>(
-    rows: Vec<Row<Target>>,
-    purpose: Purpose,
-    console: &Console,
-    mut check: impl FnMut(&Inspection) -> Result<T>,
-) -> Result<Vec<Row<(Target, T)>>> {
-    let targets: Vec<_> = rows.iter().filter_map(|row| row.state.as_ref().ok().copied()).collect();
-    let verdicts = check_all(&targets, console, |target| console.killably(|| check(target)))?;
-    let (action, workers) = match purpose {
-        Purpose::Detach => ("detach from", Vec::new()),
-        Purpose::Load => ("record", workers::among_skipped(&targets, &verdicts)),
-        _ => ("attach to", workers::among_skipped(&targets, &verdicts)),
-    };
-    // With nothing else to go on, the user needs the remedy for a skip too.
-    let is_all_skipped = targets.iter().zip(verdicts.iter()).all(|(target, verdict)| match verdict {
-        Verdict::Ready(_) => false,
-        Verdict::Skipped(_) => true,
-        Verdict::Failed(_) => target.is_named,
-    });
-    let mut verdicts = verdicts.into_each();
-    let mut judge = |pid, target| match verdicts.next().expect("there is one for each target") {
-        Verdict::Ready(ready) => Ok((target, ready)),
-        Verdict::Skipped(error) if !workers.contains(&pid) => {
-            let reason: &dyn std::fmt::Display = if is_all_skipped { &error } else { &error.detail() };
-            let say = if is_all_skipped && purpose != Purpose::Detach { Console::err } else { Console::remark };
-            say(console, format_args!("skipping PID {pid}: {reason}"));
-            Err(Box::new(Outcome::Skipped(error)))
-        }
-        Verdict::Skipped(error) | Verdict::Failed(error) => {
-            console.err(format_args!("error: cannot {action} PID {pid}: {error}"));
-            Err(Outcome::refused(error))
-        }
-    };
-    Ok(rows.into_iter().map(|row| row.then(&mut judge)).collect())
 }

@@ -6,10 +6,8 @@ use rustix::fd::OwnedFd;
 use super::archive::Archive;
 use super::copies::Copies;
 use super::found::Found;
+use crate::options::capture::STREAM;
 use crate::ui::meter::Meter;
-
-/// What stands for standard output.
-pub const STREAM: &[u8] = b"-";
 
 pub enum Collector {
     Directory(Copies),

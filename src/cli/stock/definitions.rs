@@ -1,6 +1,6 @@
 //! The YAML of `--extra-counters`. ROCm reads it inside the target, and aborts on a slip.
 
-use crate::yaml::{self, Node, Value};
+use crate::options::yaml::{self, Node, Value};
 
 /// Whether `text` defines any counter. An error says what is wrong, and on which line.
 pub fn check(text: &[u8]) -> Result<bool, String> {

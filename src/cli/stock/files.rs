@@ -19,21 +19,14 @@ use super::reserve::Reserved;
 use super::session::{End, Ended};
 use super::transfer::Why;
 use super::{copies, whole};
-use crate::args::Arguments;
+use crate::options::capture::FileOptions;
 use crate::ui::console::Console;
 use crate::ui::exit::Exit;
 use crate::ui::meter::Meter;
 use crate::ui::outcome::{Capture, File, Outcome, Row};
 
-/// What the user wants done with the files.
-#[derive(Default)]
-pub struct Handling {
-    pub removes_originals: bool,
-    pub writes_manifest: bool,
-}
-
 pub struct Gatherer<'a> {
-    arguments: &'a Arguments,
+    options: &'a FileOptions,
     console: &'a Console,
     pub collector: Option<Collector>,
     subjects: Vec<(Pid, Result<Subject>)>,
@@ -49,15 +42,15 @@ struct Files {
 }
 
 impl<'a> Gatherer<'a> {
-    pub fn new(arguments: &'a Arguments, console: &'a Console) -> Result<Self> {
-        let collector = arguments.collect.as_deref().map(Collector::new).transpose()?;
-        Ok(Self { arguments, console, collector, subjects: Vec::new(), leavings: Vec::new() })
+    pub fn new(options: &'a FileOptions, console: &'a Console) -> Result<Self> {
+        let collector = options.collect.as_deref().map(Collector::new).transpose()?;
+        Ok(Self { options, console, collector, subjects: Vec::new(), leavings: Vec::new() })
     }
 
     /// Notes what the manifests will say of the processes.
     pub fn introduce(&mut self, rows: &[Row<Reserved>]) {
         let plans = rows.iter().filter_map(|row| Some((row.pid, &row.state.as_ref().ok()?.plan)));
-        let wanted = plans.filter(|_| self.arguments.handling.writes_manifest);
+        let wanted = plans.filter(|_| self.options.writes_manifest);
         self.subjects = wanted.map(|(pid, plan)| (pid, Subject::of(pid, &plan.settings, self.console))).collect();
     }
 
@@ -81,13 +74,13 @@ impl<'a> Gatherer<'a> {
         let handled = match (end, &reservation) {
             (End::StillAttached, _) => return Outcome::Attached(capture),
             (End::Failed(error), _) => return Outcome::Failed(error, capture),
-            (_, None) if self.collector.is_some() || self.arguments.handling.writes_manifest => {
+            (_, None) if self.collector.is_some() || self.options.writes_manifest => {
                 Err(error!(CollectFailed, "where its tool writes is not known; attach with --output-directory"))
             }
             (_, None) => Ok(()),
             (end, Some(reservation)) => self.handle(pid, &reservation.location, &end, &mut capture, &mut files, meter),
         };
-        if let Some(reservation) = reservation.filter(|_| self.arguments.rounds.keep_last.is_some()) {
+        if let Some(reservation) = reservation.filter(|_| self.options.keep_last.is_some()) {
             let Files { originals, copies } = files;
             self.leavings.push(Leavings { location: reservation.location.clone(), originals, copies });
         }
@@ -110,7 +103,7 @@ impl<'a> Gatherer<'a> {
         files: &mut Files,
         meter: &Meter,
     ) -> Result<()> {
-        files.originals = match self.console.killably(|| location.files()) {
+        files.originals = match self.console.io.signals.killably(|| location.files()) {
             Ok(found) => found,
             Err(errno) => return self.unlisted(pid, location, errno).and(check_end(end)),
         };
@@ -126,7 +119,7 @@ impl<'a> Gatherer<'a> {
         let described = self.describe(pid, location, capture, files, &gathered);
         capture.files = Some(self.list(pid, location, files, copied));
         let removed = match &self.collector {
-            Some(collector) if is_all_copied && self.arguments.handling.removes_originals => {
+            Some(collector) if is_all_copied && self.options.removes_originals => {
                 remove_originals(collector, location, files, meter)
             }
             _ => Ok(()),
@@ -217,11 +210,10 @@ impl<'a> Gatherer<'a> {
     /// Only a directory that is closed to us, as another user's is to a sidecar, is no sign of trouble.
     fn unlisted(&self, pid: Pid, location: &Location, errno: Errno) -> Result<()> {
         let (ours, theirs, reason) = (Escaped(&location.ours), Escaped(&location.theirs), Reason(errno));
-        let Arguments { handling, rounds, .. } = self.arguments;
         match errno {
             Errno::SRCH => Err(error!(TargetExited, "it has exited, and its {theirs}/ went with it")
                 .with_remedy("Look there if that is a volume. With a higher `ulimit -n` it is kept open")),
-            _ if self.collector.is_some() || handling.writes_manifest || rounds.keep_last.is_some() => {
+            _ if self.collector.is_some() || self.options.writes_manifest || self.options.keep_last.is_some() => {
                 bail!(CollectFailed, "cannot list {ours}/: {reason}")
             }
             Errno::ACCESS | Errno::PERM => {

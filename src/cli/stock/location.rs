@@ -22,7 +22,7 @@ use rustix::io::{self, Errno};
 use super::directory::{Held, descend, leads_to};
 use super::found::Found;
 use super::naming::is_own_directory;
-use crate::args::variables::FORMAT;
+use crate::options::variables::FORMAT;
 
 /// Where a capture will be. It takes no descriptor, unless that is the only way to outlive the target.
 #[derive(Clone)]

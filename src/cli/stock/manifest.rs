@@ -9,12 +9,12 @@ use rocinject_core::sys::clock::Time;
 use rustix::process::Pid;
 
 use super::found::Found;
-use crate::args::spelling;
+use crate::options::spelling;
 use crate::select::description;
-use crate::ui;
 use crate::ui::console::Console;
 use crate::ui::json::{self, Object};
 use crate::ui::outcome::{Capture, File};
+use crate::ui::results;
 
 pub const ENDING: &[u8] = b"_manifest.json";
 
@@ -57,12 +57,12 @@ impl Subject {
         console: &Console,
     ) -> String {
         let file = |found: &Found| {
-            ui::file(&File { path: found.path.get(above..).unwrap_or_default().into(), size: found.size })
+            results::file(&File { path: found.path.get(above..).unwrap_or_default().into(), size: found.size })
         };
         let is_option = |name: &[u8]| name != b"ROCPROF_ATTACH_OUTPUT_GENERATION_SYNC";
         let object = Object::default()
             .number("pid", Some(self.pid))
-            .text("host", Some(ui::hostname()))
+            .text("host", Some(crate::os::hostname()))
             .number("rank", self.rank)
             .text("title", Some(&self.title))
             .text("rocm_version", Some(&self.rocm))

@@ -26,4 +26,3 @@ mod tar;
 mod transfer;
 mod watch;
 mod whole;
-mod workers;

@@ -14,10 +14,10 @@ use rustix::process::{Pid, geteuid};
 use rustix::rand::{GetRandomFlags, getrandom};
 
 use super::location::Location;
-use crate::args::variables::FORMAT;
+use crate::options::variables::FORMAT;
+use crate::os::hostname;
+use crate::os::time::Utc;
 use crate::select::description;
-use crate::time::Utc;
-use crate::ui::hostname;
 
 /// Most files of a thread trace do not bear the capture's name, so it gets a directory of its own that ends in this.
 const OWN_DIRECTORY: &[u8] = b".att";

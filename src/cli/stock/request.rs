@@ -14,10 +14,9 @@ use rocinject_core::sys::clock::{self, Time};
 
 use super::definitions;
 use super::naming::{Naming, Policy};
-use crate::args::Arguments;
-use crate::args::commands::Command;
-use crate::args::variables::{FORMAT, Variables};
-use crate::time::Utc;
+use crate::options::capture::{CaptureMode, CaptureOptions};
+use crate::options::variables::{FORMAT, Variables};
+use crate::os::time::Utc;
 
 /// While we stay, the target's timer is a little late: only a detach of our own can tell how it went wrong.
 const MARGIN: Time = Time::from_millis(50);
@@ -36,26 +35,26 @@ pub struct AttachRequest<'a> {
 
 impl<'a> AttachRequest<'a> {
     /// `start` is when the windows are to open, if not at once.
-    pub fn of(arguments: &'a Arguments, start: Option<Time>, ours: &Environment, processes: usize) -> Result<Self> {
-        let tool = arguments.tool.as_deref();
-        let parcel = tool.filter(|_| arguments.send_tool).map(Parcel::read).transpose()?;
-        if let (Some(start), Some(duration)) = (start, arguments.duration)
+    pub fn of(options: &'a CaptureOptions, start: Option<Time>, ours: &Environment, processes: usize) -> Result<Self> {
+        let tool = options.tool.as_deref();
+        let parcel = tool.filter(|_| options.send_tool).map(Parcel::read).transpose()?;
+        if let (Some(start), Some(duration)) = (start, options.timing.duration)
             && clock::wall() > start + duration
         {
             bail!(TooLate, "the window that began at {} is already over", Utc(start));
         }
-        let is_bare = arguments.command == Command::Doctor && arguments.variables.is_empty();
-        let may_move = is_bare || arguments.collect.is_some();
-        let is_alone = processes == 1 && arguments.rounds.every.is_none();
-        let policy = Policy { is_alone, may_move, is_dry_run: arguments.is_dry_run() };
+        let is_bare = options.mode == CaptureMode::Doctor && options.variables.is_empty();
+        let may_move = is_bare || options.files.collect.is_some();
+        let is_alone = processes == 1 && options.rounds.every.is_none();
+        let policy = Policy { is_alone, may_move, is_dry_run: options.only_checks() };
         Ok(Self {
             tool,
             parcel,
-            settings: arguments.variables.over(ours)?,
-            variables: &arguments.variables,
+            settings: options.variables.over(ours)?,
+            variables: &options.variables,
             is_bare,
             policy,
-            care: care(arguments, start, ours)?,
+            care: care(options, start, ours)?,
         })
     }
 
@@ -83,10 +82,10 @@ impl<'a> AttachRequest<'a> {
     }
 }
 
-fn care(arguments: &Arguments, start: Option<Time>, ours: &Environment) -> Result<Care> {
-    let is_left_alone = arguments.command == Command::Attach;
+fn care(options: &CaptureOptions, start: Option<Time>, ours: &Environment) -> Result<Care> {
+    let is_left_alone = options.mode == CaptureMode::Attach;
     let margin = if is_left_alone { Time::ZERO } else { MARGIN };
-    let window = arguments.duration.map(|duration| match start {
+    let window = options.timing.duration.map(|duration| match start {
         Some(start) => Window::Until(start + duration + margin),
         None => Window::For(duration + margin),
     });
@@ -94,10 +93,10 @@ fn care(arguments: &Arguments, start: Option<Time>, ours: &Environment) -> Resul
     let care = Care {
         window,
         needs_timer: is_left_alone && window.is_some(),
-        keeps_handlers: arguments.keep_handlers || inherited.keeps_handlers,
+        keeps_handlers: options.keep_handlers || inherited.keeps_handlers,
         has_new_name: true,
-        forbids_agent: arguments.no_agent || inherited.forbids_agent,
-        is_forced: arguments.force || inherited.is_forced,
+        forbids_agent: options.no_agent || inherited.forbids_agent,
+        is_forced: options.force || inherited.is_forced,
     };
     if care.needs_timer && care.forbids_agent {
         bail!(NoAgent, "`attach -d` needs the agent, which has been turned off");

@@ -11,43 +11,37 @@ use super::collect::Collector;
 use super::files::Gatherer;
 use super::removal::Leavings;
 use super::watch::Alarm;
-use crate::args::Arguments;
-use crate::ui;
+use crate::options::capture::{CaptureOptions, Rounds};
 use crate::ui::console::Console;
 use crate::ui::exit::Exit;
+use crate::ui::results;
 
 /// How long before a start time the checks are made: late enough to hold, early enough to finish.
 pub const LEAD: Time = Time::from_secs(3);
 
-#[derive(Default)]
-pub struct Rounds {
-    pub every: Option<Time>,
-    pub count: Option<u64>,
-    pub keep_last: Option<u64>,
-}
-
 /// Calls `capture` once, or for each round, with the time at which its windows are to open.
 pub fn repeat(
-    arguments: &Arguments,
+    options: &CaptureOptions,
     gatherer: &mut Gatherer,
     console: &Console,
     mut capture: impl FnMut(Option<Time>, &mut Gatherer) -> Result<Exit>,
 ) -> Result<Exit> {
-    let Rounds { every: Some(every), count, keep_last } = arguments.rounds else {
-        return capture(arguments.start_at, gatherer);
+    let Rounds { every: Some(every), count } = options.rounds else {
+        return capture(options.timing.start_at, gatherer);
     };
-    let named = arguments.selectors.pids.iter().filter_map(|&pid| Some(Process::open(pid).ok()?.identity()));
+    let named = options.selectors.pids.iter().filter_map(|&pid| Some(Process::open(pid).ok()?.identity()));
     let (named, mut history): (Vec<_>, _) = (named.collect(), History::default());
-    let mut schedule = Schedule::new(arguments.start_at, every);
+    let mut schedule = Schedule::new(options.timing.start_at, every);
     let mut exit = Exit::Success;
     for round in 1.. {
-        let outcome = capture(schedule.start(), gatherer).unwrap_or_else(|error| ui::fatal(console, &error));
+        let outcome = capture(schedule.start(), gatherer).unwrap_or_else(|error| results::fatal(console, &error));
         // Most likely the command is wrong, and would be so for ever.
         if round == 1 && outcome == Exit::Failure {
             return Ok(outcome);
         }
         history.add(std::mem::take(&mut gatherer.leavings), outcome != Exit::Failure);
-        let is_pruned = keep_last.is_none_or(|kept| history.prune(kept, gatherer.collector.as_ref(), console));
+        let is_pruned =
+            options.files.keep_last.is_none_or(|kept| history.prune(kept, gatherer.collector.as_ref(), console));
         if outcome != Exit::Success || !is_pruned {
             exit = Exit::Partial;
         }
@@ -58,7 +52,7 @@ pub fn repeat(
         // Its PID may be another process's by now.
         if let Some(Identity { pid, .. }) = named.iter().find(|&&identity| Process::reopen(identity).is_err()) {
             let error = error!(TargetExited, "PID {pid} has exited, so the captures end after {round}");
-            ui::missing(console, None, &error.with_remedy("To follow restarts, select with --match or --all"));
+            results::missing(console, None, &error.with_remedy("To follow restarts, select with --match or --all"));
             return Ok(Exit::Partial);
         }
     }
@@ -86,14 +80,14 @@ impl Schedule {
         let now = if self.is_shared { clock::wall() } else { clock::monotonic() };
         let missed = (now - self.next).0 / self.every.0;
         self.next = self.next + Time(self.every.0.saturating_mul(missed + 1));
-        if missed > 0 && console.caught().is_none() {
+        if missed > 0 && console.io.signals.caught().is_none() {
             console.err(format_args!("warning: the capture took longer than --every, so {missed} start(s) went by"));
         }
         let deadline = if self.is_shared { Deadline::Wall(self.next - LEAD) } else { Deadline::Monotonic(self.next) };
-        while console.caught().is_none() && !deadline.has_passed() {
+        while console.io.signals.caught().is_none() && !deadline.has_passed() {
             Alarm { deadline: Some(deadline), reads_input: false, targets: Vec::new() }.wait(true, console)?;
         }
-        Ok(console.caught().is_none())
+        Ok(console.io.signals.caught().is_none())
     }
 }
 
@@ -116,6 +110,6 @@ impl History {
         let oldest_kept = counted.map(|(index, _)| index).nth(kept as usize - 1).unwrap_or(0);
         let old = self.0.drain(..oldest_kept).flat_map(|(leavings, _)| leavings);
         let errors = old.filter_map(|left| left.remove(collector).err());
-        errors.inspect(|error| ui::missing(console, None, error)).count() == 0
+        errors.inspect(|error| results::missing(console, None, error)).count() == 0
     }
 }

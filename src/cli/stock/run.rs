@@ -10,8 +10,7 @@ use rocinject_core::sys::signal::{SignalName, SignalSet};
 use super::reserve::Reserved;
 use super::session::{Ended, Phase, Session};
 use super::watch::{Alarm, Input, Watched};
-use crate::args::Arguments;
-use crate::args::commands::Command;
+use crate::options::values::Timing;
 use crate::ui::console::Console;
 use crate::ui::outcome::Row;
 
@@ -22,8 +21,17 @@ const STRAGGLERS: Time = Time::from_secs(2);
 /// Input that ends this soon after the prompt was never open to anybody.
 const AT_ONCE: Time = Time::from_secs(1);
 
+/// Which calls a run makes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Calls {
+    Attach,
+    AttachAndDetach,
+    Detach,
+}
+
 struct Run<'a> {
-    arguments: &'a Arguments,
+    calls: Calls,
+    timing: Timing,
     /// When the windows are to open, if not at once.
     start: Option<Time>,
     console: &'a Console,
@@ -39,7 +47,8 @@ struct Run<'a> {
 
 pub fn run(
     rows: Vec<Row<Reserved>>,
-    arguments: &Arguments,
+    calls: Calls,
+    timing: Timing,
     start: Option<Time>,
     console: &Console,
 ) -> Result<Vec<Row<Ended>>> {
@@ -47,10 +56,11 @@ pub fn run(
         SUSPENSION.set_blocked(true).to("block signals")?;
         let tracer = Tracer::new(console);
         let mut run = Run {
-            arguments,
+            calls,
+            timing,
             start,
             console,
-            batch: Batch::new(&tracer, arguments.timeout),
+            batch: Batch::new(&tracer, timing.timeout),
             sessions: Vec::new(),
             opened: None,
             has_prompted: false,
@@ -69,7 +79,7 @@ pub fn run(
 
 impl<'a> Run<'a> {
     fn add(&mut self, row: Row<Reserved<'a>>) -> Result<()> {
-        let is_detach = self.arguments.command == Command::Detach;
+        let is_detach = self.calls == Calls::Detach;
         let mut work = None;
         let session = row.then(|pid, Reserved { plan, reservation }| {
             work = Some(Work::Planned(plan));
@@ -86,8 +96,8 @@ impl<'a> Run<'a> {
     /// Does what is due, or else waits for it. Returns false when there is nothing left to do.
     fn turn(&mut self) -> Result<bool> {
         let start = self.start.map(Deadline::Wall).filter(|start| !start.has_passed());
-        self.batch.hold_attaches(start.is_some() && self.console.caught().is_none());
-        let keeps_windows = self.arguments.command == Command::Run;
+        self.batch.hold_attaches(start.is_some() && self.console.io.signals.caught().is_none());
+        let keeps_windows = self.calls == Calls::AttachAndDetach;
         if keeps_windows {
             self.prompt();
             self.close_due_windows()?;
@@ -111,10 +121,10 @@ impl<'a> Run<'a> {
     }
 
     fn make_calls(&mut self) {
-        let Self { arguments, start, console, sessions, opened, .. } = self;
+        let Self { timing, start, console, sessions, opened, .. } = self;
         self.batch.turn(&mut |index, result| {
             let now = clock::monotonic();
-            let deadline = arguments.duration.map(|duration| match *start {
+            let deadline = timing.duration.map(|duration| match *start {
                 Some(start) => Deadline::Wall(start + duration),
                 None => Deadline::Monotonic(now + duration),
             });
@@ -129,7 +139,7 @@ impl<'a> Run<'a> {
     fn prompt(&mut self) {
         let Some(opened) = self.opened.filter(|_| !self.has_prompted) else { return };
         self.has_prompted = !self.has(|phase| matches!(phase, Phase::Attaching)) || clock::since(opened) > STRAGGLERS;
-        match self.arguments.duration {
+        match self.timing.duration {
             _ if !self.has_prompted => {}
             Some(duration) => self.console.out(format_args!("Attaching for {} msec...\n", duration.as_millis())),
             None => self.console.prompt("Press Enter to detach..."),
@@ -139,7 +149,7 @@ impl<'a> Run<'a> {
     fn close_due_windows(&mut self) -> Result<()> {
         if !self.is_ending
             && self.opened.is_some()
-            && let Some(signal) = self.console.caught()
+            && let Some(signal) = self.console.io.signals.caught()
         {
             self.console.out(format_args!("\nCaught signal {}", SignalName(signal)));
             self.is_ending = true;
@@ -172,7 +182,7 @@ impl<'a> Run<'a> {
 
     /// Sleeps until something is due or, while there are calls to serve, only looks.
     fn wait(&mut self, start: Option<Deadline>, may_sleep: bool) {
-        let reads_input = self.has_prompted && self.arguments.duration.is_none() && !self.is_ending;
+        let reads_input = self.has_prompted && self.timing.duration.is_none() && !self.is_ending;
         let mut alarm = Alarm { deadline: start, reads_input, targets: Vec::new() };
         for window in self.sessions.iter_mut().filter_map(|row| row.state.as_mut().ok()?.window()) {
             alarm.deadline = alarm.deadline.into_iter().chain(window.deadline).min();

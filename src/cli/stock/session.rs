@@ -10,7 +10,7 @@ use rustix::process::Pid;
 
 use super::reserve::Reservation;
 use super::watch::Watched;
-use crate::time::Utc;
+use crate::os::time::Utc;
 use crate::ui::console::Console;
 use crate::ui::outcome::Capture;
 

@@ -66,7 +66,7 @@ impl Alarm<'_> {
         let sources = self.reads_input.then_some(STDIN).into_iter().chain(handles.chain(&timer).map(AsFd::as_fd));
         let mut sources = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)).collect();
         let tick = self.targets.iter().any(|target| target.handle.is_none()).then_some(LOOK_EVERY);
-        console.sleep(&mut sources, if may_sleep { tick } else { Some(Time::ZERO) }).to("wait")?;
+        console.io.sleep(&mut sources, if may_sleep { tick } else { Some(Time::ZERO) }).to("wait")?;
         let fired: Vec<_> = sources.iter().map(|source| !source.revents().is_empty()).collect();
         let mut fired = fired.into_iter();
         let has_input = self.reads_input && fired.next() == Some(true);

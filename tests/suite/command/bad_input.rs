@@ -109,6 +109,8 @@ fn a_bad_command_line_is_bad_usage() {
             is_refused(cycle(&host.id()).arg(word), 2, words);
         }
         is_refused(cycle(&host.id()).arg(OsStr::from_bytes(b"--\xff\x1b")), 2, "Try `rocinject --help`");
-        is_refused(&mut rocinject(&[]), 2, "no process is selected: give -p PID");
+        for words in ["why a running ROCm job is slow", "rocinject list ", "rocinject record PID"] {
+            is_refused(&mut rocinject(&[]), 2, words);
+        }
     });
 }

@@ -5,7 +5,7 @@ use rocinject_core::error::Result;
 use rocinject_core::process::environment::Environment;
 use rocinject_core::rocm::settings::{self, values};
 
-use super::options::{self, Effect, Opt};
+use super::table::{self, Effect, Opt};
 use super::values::{Usage, amount, bad, check_tilde, text_file};
 
 pub const FORMAT: &str = "ROCPROF_OUTPUT_FORMAT";
@@ -200,7 +200,7 @@ impl Variables {
 }
 
 pub fn members_of(group: &'static str) -> impl Iterator<Item = &'static Opt> {
-    group.split_whitespace().map(|name| options::by_long(name).expect("a group names options of the table"))
+    group.split_whitespace().map(|name| table::by_long(name).expect("a group names options of the table"))
 }
 
 pub fn width_of(option: &Opt) -> usize {

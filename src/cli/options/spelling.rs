@@ -6,13 +6,13 @@ use rocinject_core::buffer::text::Escaped;
 use rocinject_core::process::environment::Environment;
 use rocinject_core::rocm::settings::is_true;
 
-use super::options::{self, Effect, Opt};
+use super::table::{self, Effect, Opt};
 use super::variables::{members_of, width_of};
 
 /// Spells the `wanted` variables: as options with their values, and as `--env` those that have none.
 pub fn options(variables: &Environment, wanted: &dyn Fn(&[u8]) -> bool) -> (Vec<String>, Vec<String>) {
     let mut speller = Speller { variables, wanted, taken: Vec::new() };
-    let mut table: Vec<_> = options::all().collect();
+    let mut table: Vec<_> = table::all().collect();
     // A group stands for all its members.
     table.sort_by_cached_key(|option| Reverse(width_of(option)));
     let spelt = table.into_iter().filter_map(|option| speller.spell(option)).collect();
@@ -71,7 +71,7 @@ impl<'a> Speller<'a> {
         let mut text = yes_or_no(option, is_first_on);
         // It turns on others too, each of which has a switch of its own.
         for &other in names[1..].iter().filter(|name| is_first_on && !is_on(name)) {
-            let own = options::all().find(|option| option.effect == Effect::Switch(other))?;
+            let own = table::all().find(|option| option.effect == Effect::Switch(other))?;
             text += &format!(" {}", yes_or_no(own, false));
         }
         self.taken.extend(&names[..if is_first_on { names.len() } else { 1 }]);

@@ -1,6 +1,5 @@
 //! Writing data to a reader that may stall, without going deaf to signals.
 
-use rocinject_core::sys::clock::Time;
 use rocinject_core::sys::file::Metadata;
 use rustix::event::{PollFd, PollFlags};
 use rustix::fd::OwnedFd;
@@ -8,10 +7,7 @@ use rustix::fs::FileType;
 use rustix::io::{self, Errno};
 use rustix::pipe::PIPE_BUF;
 
-use super::console::Console;
-
-/// How long a reader of a pipe may hold us up once a signal has asked us to finish.
-const READER_GRACE: Time = Time::from_secs(2);
+use super::io::{Io, READER_GRACE};
 
 /// Whether a write to `file` waits for a reader.
 pub fn may_block(file: &OwnedFd) -> bool {
@@ -20,11 +16,11 @@ pub fn may_block(file: &OwnedFd) -> bool {
 }
 
 /// Never blocks in a write, where no signal of ours would be heard. `EINTR` means that we gave up on the reader.
-pub fn trickle(file: &OwnedFd, mut bytes: &[u8], console: &Console) -> io::Result<()> {
+pub fn trickle(file: &OwnedFd, mut bytes: &[u8], waiter: &Io) -> io::Result<()> {
     while !bytes.is_empty() {
-        let limit = console.caught().map(|_| READER_GRACE);
+        let limit = waiter.signals.caught().map(|_| READER_GRACE);
         let mut sources = vec![PollFd::new(file, PollFlags::OUT)];
-        if console.sleep(&mut sources, limit)? == 0 {
+        if waiter.sleep(&mut sources, limit)? == 0 {
             return Err(Errno::INTR);
         }
         if !sources[0].revents().is_empty() {

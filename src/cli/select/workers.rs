@@ -9,7 +9,7 @@ use rocinject_core::rocm::attach::verdict::Verdict;
 use rocinject_core::rocm::target::detect::holds_gpu;
 use rustix::process::Pid;
 
-use crate::select::description::{MAX_ANCESTORS, rank_of};
+use super::description::{MAX_ANCESTORS, rank_of};
 
 /// The workers among those that were skipped.
 pub fn among_skipped<T>(targets: &[Target], verdicts: &[Verdict<T>]) -> Vec<Pid> {

@@ -4,13 +4,14 @@ use std::ops::RangeInclusive;
 
 use rocinject_core::buffer::text::{self, Escaped, decimal, split_once};
 use rocinject_core::error::Reason;
+use rocinject_core::rocm::DEFAULT_TIMEOUT;
 use rocinject_core::rocm::settings::is_one_of;
 use rocinject_core::sys::clock::{self, Time};
 use rocinject_core::sys::file;
 use rustix::fs::CWD;
 use rustix::process::Pid;
 
-use crate::time;
+use crate::os::time;
 
 pub type Usage<T> = Result<T, String>;
 
@@ -19,6 +20,30 @@ const LONGEST: Time = Time::from_secs(10 * 365 * 86_400);
 
 pub fn bad(what: &str, value: &[u8], expected: &str) -> String {
     format!("invalid {what} \"{}\": expected {expected}", Escaped(value))
+}
+
+/// When a command works on its targets.
+#[derive(Clone, Copy)]
+pub struct Timing {
+    pub duration: Option<Time>,
+    pub start_at: Option<Time>,
+    /// How long one call in a target is waited for.
+    pub timeout: Time,
+}
+
+impl Default for Timing {
+    fn default() -> Self {
+        Self { duration: None, start_at: None, timeout: DEFAULT_TIMEOUT }
+    }
+}
+
+pub fn filled(what: &str, value: &[u8]) -> Usage<Vec<u8>> {
+    if value.is_empty() { Err(format!("{what} is empty")) } else { Ok(value.into()) }
+}
+
+pub fn path(option: &str, what: &str, value: &[u8]) -> Usage<Vec<u8>> {
+    check_tilde(option, value)?;
+    filled(what, value)
 }
 
 pub fn pids(list: &[u8]) -> Usage<Vec<Pid>> {
@@ -119,6 +144,10 @@ pub fn lenient_bool(text: &[u8]) -> bool {
 pub fn strict_bool(text: &[u8]) -> Option<bool> {
     let is_true = is_one_of(text, "1 y yes t true on");
     (is_true || is_one_of(text, "0 n no f false off")).then_some(is_true)
+}
+
+pub fn yes_or_no(option: &str, text: &[u8]) -> Usage<bool> {
+    strict_bool(text).ok_or_else(|| bad(option, text, "yes or no"))
 }
 
 #[derive(Clone, Default, PartialEq)]

@@ -1,8 +1,9 @@
-//! What the user asks the recorder for.
+//! The options of `record` and `top`.
 
 use rocinject_abi::ring::{Domain, RING_ORDERS, Slot};
 
-use crate::args::values::{Usage, bad};
+use super::selectors::Selectors;
+use super::values::{Timing, Usage, bad};
 
 /// The variable that each trace switch sets for the stock tool.
 const SWITCHES: [(&str, Domain); 12] = [
@@ -21,9 +22,12 @@ const SWITCHES: [(&str, Domain); 12] = [
 ];
 
 /// 16 MiB.
-const DEFAULT_RING_ORDER: u64 = 18;
+pub const DEFAULT_RING_ORDER: u64 = 18;
 
 pub struct RecordOptions {
+    pub selectors: Selectors,
+    pub timing: Timing,
+    pub dry_run: bool,
     pub domains: u64,
     pub ring_order: u64,
     pub demangles: bool,
@@ -31,24 +35,6 @@ pub struct RecordOptions {
     pub reads_last: bool,
     /// The trace file, or `-`.
     pub file: Option<Vec<u8>>,
-}
-
-impl Default for RecordOptions {
-    fn default() -> Self {
-        Self {
-            domains: 0,
-            ring_order: DEFAULT_RING_ORDER,
-            demangles: true,
-            keeps: false,
-            reads_last: false,
-            file: None,
-        }
-    }
-}
-
-/// Whether the recorder has the trace that a switch's first variable stands for.
-pub fn knows(variables: &str) -> bool {
-    SWITCHES.iter().any(|(name, ..)| variables.split(' ').next() == Some(name))
 }
 
 /// The traces that are switched on or, if none is, the usual ones that are not switched off.

@@ -1,0 +1,50 @@
+//! The options of `record` and `top`, and which of them go together.
+
+use rocinject_core::process::environment::Environment;
+
+use super::given::Given;
+use super::selectors;
+use crate::options::record::{self, DEFAULT_RING_ORDER, RecordOptions};
+use crate::options::table::{Effect, Opt, Own, TRACE_FILE};
+use crate::options::values::Usage;
+
+const MANGLED: Effect = Effect::Clear("DEMANGLE_KERNELS");
+
+pub fn options(given: &Given, ours: &Environment) -> Usage<RecordOptions> {
+    check_conflicts(given)?;
+    let mut variables = given.variables()?;
+    let state_of = variables.switched();
+    let file = given.values(TRACE_FILE).last();
+    if given.has(Own::Json) && file == Some(b"-") {
+        return Err("--json and -o - both need standard output".into());
+    }
+    Ok(RecordOptions {
+        timing: selectors::timing(given)?,
+        dry_run: given.has(Own::DryRun),
+        domains: record::domains(&state_of)?,
+        ring_order: given.last(Own::RingSize, record::ring_order)?.unwrap_or(DEFAULT_RING_ORDER),
+        demangles: state_of("DEMANGLE_KERNELS") != Some(false),
+        keeps: given.has(Own::Keep),
+        reads_last: given.has(Own::Last),
+        file: file.map(<[u8]>::to_vec),
+        selectors: selectors::of(given, ours)?,
+    })
+}
+
+fn check_conflicts(given: &Given) -> Usage<()> {
+    for option in given.options() {
+        let is = |owns: &[Own]| owns.iter().any(|&own| option.effect == Effect::Own(own));
+        let starts_ring = is(&[Own::Keep, Own::Duration, Own::StartAt, Own::RingSize, Own::DryRun]) || is_trace(option);
+        if given.has(Own::Last) && starts_ring {
+            return Err(format!("--{} does not go with --last, which reads the ring as it is", option.long));
+        }
+        if given.has(Own::Keep) && (is(&[Own::Duration]) || matches!(option.effect, TRACE_FILE | MANGLED)) {
+            return Err(format!("--{} does not go with --keep, which only starts the ring", option.long));
+        }
+    }
+    Ok(())
+}
+
+fn is_trace(option: &Opt) -> bool {
+    matches!(option.effect, Effect::Switch(_) | Effect::Group(_))
+}
