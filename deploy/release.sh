@@ -61,7 +61,7 @@ add_manual() {
     put share/zsh/site-functions/_rocinject target/manual zsh
     put share/fish/vendor_completions.d/rocinject.fish target/manual fish
     mkdir -p "$root/share/doc/rocinject"
-    cp -r README.md LICENSE docs "$root/share/doc/rocinject"
+    cp -r README.md CHANGELOG.md LICENSE docs "$root/share/doc/rocinject"
 }
 
 # The crates that are linked in ask that their notices go with them.

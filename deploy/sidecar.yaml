@@ -1,6 +1,6 @@
 # A pod with a sidecar from which to take captures. Set the two images, and then:
 #   kubectl exec profiled -c rocinject -- /rocinject --all --kernel-trace -d 5000 --output-directory /traces
-# docs/kubernetes.md explains the rest.
+# docs/containers.md explains the rest.
 apiVersion: v1
 kind: Pod
 metadata:

@@ -12,7 +12,7 @@ use super::{FIXTURES, install, line, sh, staged, user};
 use crate::support::{Host, Launch, Rocm};
 
 const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
-const PAGES: [&str; 5] = ["README.md", "docs/capture.md", "docs/containers.md", "docs/kubernetes.md", "docs/slurm.md"];
+const PAGES: [&str; 4] = ["README.md", "docs/stock-tool.md", "docs/containers.md", "docs/slurm.md"];
 /// All that is changed in the text: times are shorter, and one directory is not at the top.
 const EDITS: [(&str, &str); 5] = [
     ("-d 5000", "-d 500"),
