@@ -8,7 +8,6 @@ use serde_json::json;
 
 use super::slurm::{ALL, Cluster, assert_ranks, expect_each};
 use super::{ROCINJECT, install, sh, staged};
-use crate::real::job::{WORKLOAD, is_installed, path};
 use crate::record::trace::{ERRORS, events, named, perfetto};
 use crate::record::{OFFSET, SCALE, assert_counts, recording, stop};
 use crate::support::{Launch, Outcome, Process, Rocm, wait_until};
@@ -240,22 +239,26 @@ fn the_stock_tools_files_come_back_from_every_node() {
     });
 }
 
-#[test]
-fn real_rocm_with_no_preparation_shows_the_slow_rank_and_its_kernel() {
-    staged(&SLURM, || {
-        if !is_installed() {
-            return;
-        }
-        let rank = "[ $SLURM_PROCID != 2 ] || export WASTE=100000; exec $ROCINJECT_TEST_PREFIX /run/workload";
-        sh("cp \"$1\" /run/workload && echo \"$2\" >/run/rank", &[&WORKLOAD, rank]);
-        let mut job = Job::of(&format!("env LD_LIBRARY_PATH={} sh /run/rank", path("lib")));
-        let recorder = recording(&mut job.rocinject("record -o trace.json --json"));
-        job.ask(&["work 5"]);
-        let ran = stop(recorder).succeeds().stderr_has("Straggler: rank 2 (PID ");
-        for object in assert_ranks(&ran.stderr_has(&format!("most of it in {SCALE}\n")), &ALL, "recorded") {
-            assert_counts(&object, "kernels", &[(SCALE, 5), (OFFSET, 10)]);
-        }
-        assert_eq!(named(&events(&fs::read_to_string("/run/local/trace.json").unwrap()), SCALE).len(), 20);
-        assert_eq!(job.ranks.finish().succeeds().stdout.matches("done wrong=0").count(), 4);
-    });
+/// Named so that the filter `real::` selects it with the other tests of a real ROCm install.
+mod real {
+    use super::*;
+    use crate::real::job::{WORKLOAD, path};
+
+    #[test]
+    #[ignore = "needs a ROCm install"]
+    fn an_unprepared_job_shows_the_slow_rank_and_its_kernel() {
+        staged(&SLURM, || {
+            let rank = "[ $SLURM_PROCID != 2 ] || export WASTE=100000; exec $ROCINJECT_TEST_PREFIX /run/workload";
+            sh("cp \"$1\" /run/workload && echo \"$2\" >/run/rank", &[&WORKLOAD, rank]);
+            let mut job = Job::of(&format!("env LD_LIBRARY_PATH={} sh /run/rank", path("lib")));
+            let recorder = recording(&mut job.rocinject("record -o trace.json --json"));
+            job.ask(&["work 5"]);
+            let ran = stop(recorder).succeeds().stderr_has("Straggler: rank 2 (PID ");
+            for object in assert_ranks(&ran.stderr_has(&format!("most of it in {SCALE}\n")), &ALL, "recorded") {
+                assert_counts(&object, "kernels", &[(SCALE, 5), (OFFSET, 10)]);
+            }
+            assert_eq!(named(&events(&fs::read_to_string("/run/local/trace.json").unwrap()), SCALE).len(), 20);
+            assert_eq!(job.ranks.finish().succeeds().stdout.matches("done wrong=0").count(), 4);
+        });
+    }
 }

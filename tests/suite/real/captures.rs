@@ -8,8 +8,9 @@ use crate::support::{Launch, TempDir, command, library};
 pub const KERNELS: [&str; 3] = ["--kernel-trace", "-f", "csv"];
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn a_capture_has_exactly_what_the_job_did() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     let options = [&KERNELS[..], &["--memory-copy-trace", "--marker-trace", "--hip-runtime-trace"]].concat();
     job.rocinject(&["attach"]).args(options).run().succeeds();
     let counts = job.work(5);
@@ -24,8 +25,9 @@ fn a_capture_has_exactly_what_the_job_did() {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn a_timed_capture_of_a_busy_job_has_its_kernels() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     job.ask("spin");
     let outcome = job.rocinject(&["--json", "-d", "2000"]).args(KERNELS).run().succeeds();
     job.ask("rest");
@@ -39,8 +41,9 @@ fn a_timed_capture_of_a_busy_job_has_its_kernels() {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn a_series_is_streamed_with_its_manifests_and_leaves_nothing() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     job.ask("spin");
     let directory = TempDir::shared();
     let options = "-d 1s --every 3s --count 2 --manifest --collect - --remove-originals --kernel-trace -f csv pftrace \
@@ -57,8 +60,9 @@ fn a_series_is_streamed_with_its_manifests_and_leaves_nothing() {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn each_of_several_captures_has_only_its_own_kernels() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     for rounds in 1..=4 {
         let report = job.capture(&KERNELS, |job| drop(job.work(rounds)));
         assert_eq!(Trace::of(&report, "kernel_trace").launches(), [rounds, 2 * rounds]);
@@ -68,8 +72,9 @@ fn each_of_several_captures_has_only_its_own_kernels() {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn a_capture_outlives_a_killed_rocinject() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     let mut run = job.rocinject(&KERNELS).start();
     run.expect_stdout("Press Enter");
     job.work(1);
@@ -81,8 +86,9 @@ fn a_capture_outlives_a_killed_rocinject() {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn rocprofv3_captures_twice_through_our_library() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     for rounds in [2, 3] {
         let name = format!("take{rounds}");
         let mut rocprofv3 = command(path("bin/rocprofv3"));

@@ -31,17 +31,19 @@ fn state(job: &Job) -> Value {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn the_job_still_saves_its_checkpoint() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     assert_eq!(Trace::of(&job.capture(&KERNELS, |job| drop(job.work(1))), "kernel_trace").launches(), [1, 2]);
     job.signal(libc::SIGTERM);
     job.wait().succeeds().stdout_has("checkpoint");
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn a_call_in_progress_at_the_detach_changes_nothing_at_the_exit() {
     for format in ["rocpd", "csv"] {
-        let Some(mut job) = Job::start() else { return };
+        let mut job = Job::start();
         let files = listed(&job.capture(&[&CALLS[..], &["-f", format]].concat(), |job| {
             job.ask("hold");
             job.work(2);
@@ -54,8 +56,9 @@ fn a_call_in_progress_at_the_detach_changes_nothing_at_the_exit() {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn a_job_that_exits_in_its_second_capture_writes_it() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     job.capture(&CALLS, |job| drop(job.work(1)));
     let mut capturing = job.rocinject(&["--json"]).args(CALLS).start();
     capturing.expect_stderr("Press Enter");
@@ -66,8 +69,9 @@ fn a_job_that_exits_in_its_second_capture_writes_it() {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn code_that_is_loaded_between_captures_is_traced() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     job.capture(&KERNELS, |job| drop(job.work(1)));
     job.ask(&format!("load {}", *LATE));
     assert_eq!(late_launches(&job.capture(&KERNELS, |job| job.ask("launch"))), 1);
@@ -75,8 +79,9 @@ fn code_that_is_loaded_between_captures_is_traced() {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn a_queue_that_is_made_after_the_first_capture_is_traced() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     job.capture(&KERNELS, |job| drop(job.work(1)));
     job.ask("stream");
     assert_eq!(Trace::of(&job.capture(&KERNELS, |job| drop(job.work(2))), "kernel_trace").launches(), [2, 4]);
@@ -84,8 +89,9 @@ fn a_queue_that_is_made_after_the_first_capture_is_traced() {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn code_whose_image_has_been_unmapped_is_traced() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     job.ask(&format!("map {}", *LATE));
     assert_eq!(late_launches(&job.capture(&KERNELS, |job| job.ask("launch"))), 1);
     job.ask(&format!("map {}", *LATE));
@@ -94,8 +100,9 @@ fn code_whose_image_has_been_unmapped_is_traced() {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn a_program_that_the_job_starts_inherits_nothing() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     let before = inherited(&mut job);
     job.capture(&KERNELS, |job| assert_eq!(inherited(job), before));
     assert_eq!(inherited(&mut job), before);
@@ -103,8 +110,9 @@ fn a_program_that_the_job_starts_inherits_nothing() {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn nothing_stays_on_disk_but_the_capture() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     job.capture(&[&CALLS[..], &["-o", "x"]].concat(), |job| drop(job.work(40)));
     assert_eq!(everything_in(&job.directory), ["x_results.db"]);
     job.ends_well();
@@ -113,8 +121,9 @@ fn nothing_stays_on_disk_but_the_capture() {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn the_window_ends_by_itself() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     job.rocinject(&["attach", "-d", "3000"]).args(KERNELS).run().succeeds();
     job.work(2);
     wait_until("the window has ended", || state(&job)["files"].is_array());
@@ -124,8 +133,9 @@ fn the_window_ends_by_itself() {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn a_directory_that_fails_in_the_window_is_replaced() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     let report = job.capture(&[&KERNELS[..], &["--output-directory", "out"]].concat(), |job| {
         job.work(2);
         job.ask("run rm -rf out; touch out");
@@ -136,8 +146,9 @@ fn a_directory_that_fails_in_the_window_is_replaced() {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn a_capture_that_rocprofv3_abandoned_can_be_ended() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     // Its own process group, since it leaves the attach to a child.
     let mut rocprofv3 = command("setsid");
     rocprofv3.args([&path("bin/rocprofv3"), "--attach", &job.pid, "-o", "theirs", "-f", "csv"]).args(CALLS);
@@ -176,8 +187,9 @@ fn capture_at_risk(job: &mut Job, name: &str, format: &str, kill_after: Option<D
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn twenty_captures_of_which_half_are_killed() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     let (variables, mut random) = (inherited(&mut job), 0x2545_f491_4f6c_dd1du64);
     let mut captures = Vec::new();
     for round in 0..20 {
@@ -209,8 +221,9 @@ fn twenty_captures_of_which_half_are_killed() {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn a_job_that_exits_while_its_first_database_is_written_waits_for_that() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     job.rocinject(&["attach", "-d", "1500", "-o", "x"]).args(CALLS).run().succeeds();
     job.work(20);
     wait_until("the write has begun", || {
@@ -234,8 +247,9 @@ fn reap(job: &mut Job) {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn a_forked_child_that_exits_spoils_no_capture() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     // The first capture names the spill files, so in the second a child knows them before they exist.
     for (name, is_forked_first) in [("x", false), ("y", true)] {
         let report = job.capture(&[&CALLS[..], &["-f", "csv", "-o", name]].concat(), |job| {
@@ -261,8 +275,9 @@ fn a_forked_child_that_exits_spoils_no_capture() {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn spill_files_that_are_removed_in_the_window_are_still_read() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     let report = job.capture(&[&CALLS[..], &["-f", "csv"]].concat(), |job| {
         spill(job);
         job.ask("run rm -r .roc*");

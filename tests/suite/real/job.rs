@@ -8,25 +8,17 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use serde_json::Value;
 
 use crate::record::Way;
-use crate::support::{DEADLINE, Launch, Line, Process, TempDir, binary, command, rocinject, skip_even_in_ci};
+use crate::support::{DEADLINE, Launch, Line, Process, TempDir, binary, command, rocinject};
 
 const ROCM: &str = "ROCINJECT_TEST_ROCM";
 
 pub static WORKLOAD: LazyLock<String> =
     LazyLock::new(|| compile("workload", &["-L", &path("lib"), "-lrocprofiler-sdk-roctx", "-pthread"]));
 
-/// If not, the test has been skipped.
-pub fn is_installed() -> bool {
-    let is_named = env::var_os(ROCM).is_some_and(|path| !path.is_empty());
-    if !is_named {
-        skip_even_in_ci(&format!("{ROCM} names no ROCm install"));
-    }
-    is_named
-}
-
 /// A path in the install.
 pub fn path(relative: &str) -> String {
-    format!("{}/{relative}", env::var(ROCM).unwrap())
+    let install = env::var(ROCM).unwrap_or_else(|_| panic!("set {ROCM} to a ROCm install, such as /opt/rocm"));
+    format!("{install}/{relative}")
 }
 
 /// The words of a variable that holds a command.
@@ -58,17 +50,13 @@ pub struct Job {
 }
 
 impl Job {
-    /// `None`, with the test skipped, if no install is named.
-    pub fn start() -> Option<Self> {
+    pub fn start() -> Self {
         Self::start_as(|program| Way::Attach.command(program))
     }
 
     /// `launch` makes the command for a program.
-    pub fn start_as(launch: impl FnOnce(&str) -> Command) -> Option<Self> {
+    pub fn start_as(launch: impl FnOnce(&str) -> Command) -> Self {
         static TURN: Mutex<()> = Mutex::new(());
-        if !is_installed() {
-            return None;
-        }
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         // Nothing is built while the job runs.
         let _ = (binary(), &*LATE);
@@ -78,7 +66,7 @@ impl Job {
         // Otherwise small copies are made by a kernel, and leave no copy record.
         let mut process = job.env("GPU_FORCE_BLIT_COPY_SIZE", "0").start();
         let pid = process.expect("ready").field("pid");
-        Some(Self { process, pid, directory, _turn: turn })
+        Self { process, pid, directory, _turn: turn }
     }
 
     /// Sends a command and waits until it is done.

@@ -8,8 +8,9 @@ use crate::support::Launch;
 const EVERY_FORMAT: [&str; 8] = ["--kernel-trace", "--stats", "-f", "csv", "json", "pftrace", "otf2", "rocpd"];
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn every_format_passes_when_whole_and_fails_when_cut() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     let report = job.capture(&[&EVERY_FORMAT[..], &["-o", "whole"]].concat(), |job| drop(job.work(3)));
     assert!(report["files"].as_array().unwrap().len() > 8, "{report}");
     for (index, ending) in ["_kernel_trace.csv", "_results.json", "_results.pftrace", "_results.db"].iter().enumerate()
@@ -24,8 +25,9 @@ fn every_format_passes_when_whole_and_fails_when_cut() {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn the_longest_path_that_is_allowed_for_a_database_works() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     let above = job.directory.path(&"d".repeat(250));
     let directory = |prefix: usize| format!("{above}/{}", "e".repeat(prefix - above.len() - "//x".len()));
     let refused = job.rocinject(&["attach", "--kernel-trace", "-o", "x", "--output-directory", &directory(489)]).run();
@@ -37,8 +39,9 @@ fn the_longest_path_that_is_allowed_for_a_database_works() {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn rocms_own_counter_definitions_pass_the_check() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     let definitions = path("share/rocprofiler-sdk/config.yaml");
     let outcome = job.rocinject(&["doctor", "--pmc", "SQ_WAVES", "-E", &definitions]).run().succeeds();
     assert!(!outcome.stderr.contains("define none"), "{outcome}");

@@ -1,4 +1,4 @@
-//! Captures from a real ROCm install, with a GPU or on an emulator. `docs/testing.md` says how to run them.
+//! Captures from a real ROCm install, with a GPU or on an emulator. `docs/contributing.md` says how to run them.
 
 mod captures;
 mod harms;

@@ -6,14 +6,14 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::captures::KERNELS;
-use super::job::{Job, LATE, compile, is_installed, path};
+use super::job::{Job, LATE, compile, path};
 use super::trace::Trace;
 use crate::record::trace::{ARROWS, ERRORS, perfetto};
 use crate::record::{OFFSET, SCALE, Way, assert_counts, column, only, other_tool, recording, stop};
 use crate::safety::confined::confine;
 use crate::support::{Launch, Snapshot, binary, command, is_root, rocinject, wait_until};
 
-fn start(way: Way) -> Option<Job> {
+fn start(way: Way) -> Job {
     Job::start_as(|program| way.command(program))
 }
 
@@ -31,22 +31,22 @@ fn like_pytorch(mut command: Command) -> Command {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn the_headers_have_the_layouts_that_it_relies_on() {
-    if is_installed() {
-        compile("layout", &["-c"]);
-    }
+    compile("layout", &["-c"]);
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn each_way_gives_the_kernels_of_the_job_and_of_the_stock_tool() {
-    let Some(mut job) = Job::start() else { return };
+    let mut job = Job::start();
     let mut stock = BTreeMap::new();
     for row in Trace::of(&job.capture(&KERNELS, |job| drop(job.work(5))), "kernel_trace").0 {
         *stock.entry(row["Kernel_Name"].clone()).or_default() += 1;
     }
     drop(job);
     for way in Way::ALL {
-        let mut job = start(way).unwrap();
+        let mut job = start(way);
         let report = record(&mut job, &["-o", "trace.json"], &["work 5"]);
         let counts = job.expect("counts");
         assert_counts(
@@ -83,9 +83,10 @@ fn each_way_gives_the_kernels_of_the_job_and_of_the_stock_tool() {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn new_streams_new_code_and_graphs_are_seen_and_come_to_no_harm() {
     for way in Way::ALL {
-        let Some(mut job) = start(way) else { return };
+        let mut job = start(way);
         record(&mut job, &[], &[]);
         job.ask(&format!("load {}", *LATE));
         let report = record(&mut job, &["--kernel-trace"], &["stream", "work 2", "launch", "graph"]);
@@ -99,9 +100,10 @@ fn new_streams_new_code_and_graphs_are_seen_and_come_to_no_harm() {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn a_busy_job_takes_many_windows_and_then_exits_in_one() {
     for way in Way::ALL {
-        let Some(mut job) = start(way) else { return };
+        let mut job = start(way);
         job.ask("spin");
         for _ in 0..5 {
             let report =
@@ -122,19 +124,21 @@ fn a_busy_job_takes_many_windows_and_then_exits_in_one() {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn an_application_with_its_own_profiler_needs_launch_and_keeps_that_profiler() {
-    let Some(mut job) = Job::start_as(|program| like_pytorch(Way::Attach.command(program))) else { return };
+    let mut job = Job::start_as(|program| like_pytorch(Way::Attach.command(program)));
     job.rocinject(&["record"]).run().exits(1).stderr_has("rocinject launch");
     job.ends_well();
     drop(job);
 
-    let mut job = Job::start_as(|program| like_pytorch(Way::Launch.command(program))).unwrap();
+    let mut job = Job::start_as(|program| like_pytorch(Way::Launch.command(program)));
     assert_counts(&record(&mut job, &[], &["work 2"]), "kernels", &[(SCALE, 2), (OFFSET, 4)]);
     job.work(1);
     job.finish().succeeds().stdout_has("done wrong=0").stdout_has("counted kernels=12\n");
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn launch_can_keep_such_an_application_attachable_instead() {
     for has_profiler in [true, false] {
         let launch = |program: &str| {
@@ -142,7 +146,7 @@ fn launch_can_keep_such_an_application_attachable_instead() {
             launch.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
             if has_profiler { like_pytorch(launch) } else { launch }
         };
-        let Some(mut job) = Job::start_as(launch) else { return };
+        let mut job = Job::start_as(launch);
         for rounds in [2, 3] {
             let report = job.capture(&KERNELS, |job| drop(job.work(rounds)));
             assert_eq!(Trace::of(&report, "kernel_trace").launches(), [rounds, 2 * rounds]);
@@ -152,15 +156,16 @@ fn launch_can_keep_such_an_application_attachable_instead() {
 }
 
 #[test]
+#[ignore = "needs a ROCm install"]
 fn a_filter_that_we_may_not_read_gets_the_agent_and_the_recorder_as_unnamed_files() {
-    let Some(confine) = is_installed().then(|| confine("container")).flatten() else { return };
+    let Some(confine) = confine("container") else { return };
     for way in [Way::Attach, Way::Late] {
         let confined = |program: &str| {
             let mut confined = way.command(&confine);
             confined.args(["container", program]);
             confined
         };
-        let mut job = Job::start_as(confined).unwrap();
+        let mut job = Job::start_as(confined);
         let blind = |arguments: &[&str]| {
             let mut blind = command("setpriv");
             blind.args(is_root().then_some("--bounding-set=-sys_admin")).arg(binary());
