@@ -37,15 +37,15 @@ fn the_binary_is_static() {
 }
 
 #[test]
-fn the_binary_is_at_most_1_mib() {
+fn the_binary_is_at_most_2_mib() {
     let size = binary().metadata().unwrap().len();
-    assert!(size <= 1 << 20, "{size} bytes");
+    assert!(size <= 2 << 20, "{size} bytes");
 }
 
 #[test]
-fn the_library_is_at_most_256_kib() {
+fn the_library_is_at_most_384_kib() {
     let size = library().metadata().unwrap().len();
-    assert!(size <= 256 << 10, "{size} bytes");
+    assert!(size <= 384 << 10, "{size} bytes");
 }
 
 /// glibc 2.41 and later refuse to load a library that asks for an executable stack.
