@@ -8,7 +8,7 @@ use rocinject_core::rocm::attach::targets::Target;
 
 use crate::cluster::uplink::Uplink;
 use crate::options::selectors::Selectors;
-use crate::select::{self, Selection, description};
+use crate::select::{self, Selection, rank};
 use crate::ui::console::Console;
 use crate::ui::exit::Exit;
 use crate::ui::outcome::{Outcome, Row};
@@ -39,7 +39,7 @@ impl<'a> Context<'a> {
         }
         let row = |&target: &Target| {
             // Only JSON shows the rank.
-            let rank = self.console.options.json.then(|| description::rank_of(target.pid)).flatten();
+            let rank = self.console.options.json.then(|| rank::rank_of(target.pid)).flatten();
             Row { pid: target.pid, rank, state: Ok(target) }
         };
         Ok(selection.targets.iter().map(row).collect())

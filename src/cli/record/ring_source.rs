@@ -57,7 +57,7 @@ pub struct RingSource {
 impl RingSource {
     fn new(link: RecorderHandle, role: Role, demangles: bool) -> Result<Self> {
         let (header, status) = link.settled()?;
-        let Description { title, rank, .. } = Description::of(&link.process);
+        let Description { public_title: title, rank, .. } = Description::of(&link.process);
         let is_event_timed = header.way == LoadMethod::Late;
         Ok(Self {
             who: Who { pid: link.process.pid, rank, title, is_event_timed, domains: 0, remote: None },

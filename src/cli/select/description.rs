@@ -6,27 +6,17 @@ use rocinject_core::buffer::text::{Escaped, decimal, pieces, split_once};
 use rocinject_core::process::Process;
 use rocinject_core::process::environment::Environment;
 use rocinject_core::process::tree::for_each_process;
-use rocinject_core::symbols::LinkMap;
 use rustix::process::Pid;
 
-/// The innermost launcher first: under `srun torchrun`, every worker of a node shares Slurm's rank.
-/// Beside each is the variable that says how many ranks there are.
-const RANK_VARIABLES: [[&str; 2]; 9] = [
-    ["RANK", "WORLD_SIZE"],
-    ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"],
-    ["MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"],
-    ["PMIX_RANK", "SLURM_STEP_NUM_TASKS"],
-    ["PMI_RANK", "PMI_SIZE"],
-    ["PALS_RANKID", "PMI_SIZE"],
-    ["ALPS_APP_PE", "PMI_SIZE"],
-    ["FLUX_TASK_RANK", "FLUX_JOB_SIZE"],
-    ["SLURM_PROCID", "SLURM_STEP_NUM_TASKS"],
-];
-pub const MAX_ANCESTORS: usize = 64;
+use super::rank::{Rank, ancestors, environment_of};
+use super::title::Title;
 
 #[derive(Default)]
 pub struct Description {
+    /// The whole command line, which can hold secrets.
     pub title: Vec<u8>,
+    /// What names the process in a file that may be shared.
+    pub public_title: Vec<u8>,
     pub rank: Option<u64>,
     /// How many ranks there are on all nodes together.
     pub world: Option<u64>,
@@ -45,9 +35,17 @@ impl Description {
         let place = from_environment(&environment).or_else(|| from_cgroup(process));
         let place = place.or_else(|| from_step_daemon(process)).or_else(|| from_daemon_beside(process));
         let (job, step) = place.map_or((None, None), |(job, step)| (Some(job), step));
-        let rank = rank(&environment);
-        let world = RANK_VARIABLES.iter().find(|[rank, _]| number(rank).is_some()).and_then(|[_, size]| number(size));
-        Self { title: title(process), rank, world, job, step, job_nodes: number("SLURM_JOB_NUM_NODES"), is_opaque }
+        let (title, rank) = (Title::of(process), Rank::of(process, &environment));
+        Self {
+            title: title.whole(),
+            public_title: title.public(),
+            rank: rank.map(|rank| rank.number),
+            world: rank.and_then(|rank| rank.world),
+            job,
+            step,
+            job_nodes: number("SLURM_JOB_NUM_NODES"),
+            is_opaque,
+        }
     }
 
     pub fn of_pid(pid: Pid) -> Self {
@@ -63,28 +61,6 @@ impl fmt::Display for Description {
         self.step.iter().try_for_each(|step| write!(out, ".{}", Escaped(step)))?;
         self.rank.iter().try_for_each(|rank| write!(out, " rank {rank}"))
     }
-}
-
-/// The live environment, or else the one that it started with, or else none.
-fn environment_of(process: &Process) -> Environment {
-    let libraries = process.auxv().and_then(|auxv| LinkMap::read(process, auxv.executable).ok());
-    process.environment(libraries.as_ref()).or_else(|_| process.environment(None)).unwrap_or_default()
-}
-
-pub fn rank_of(pid: Pid) -> Option<u64> {
-    rank(&environment_of(&*Process::open(pid).ok()?))
-}
-
-pub fn rank(environment: &Environment) -> Option<u64> {
-    RANK_VARIABLES.into_iter().find_map(|[name, _]| decimal(environment.get(name)?))
-}
-
-/// The whole command line: `comm` is cut to 15 bytes, which loses a worker's rank.
-pub fn title(process: &Process) -> Vec<u8> {
-    let joined =
-        |name| process.file(name).map(|text| pieces(&text, b"\0").collect::<Vec<_>>().join(&b' ')).unwrap_or_default();
-    let title = Some(joined("cmdline")).filter(|title| !title.is_empty()).unwrap_or_else(|| joined("comm"));
-    title.trim_ascii_end().to_vec()
 }
 
 type Place = (u64, Option<Vec<u8>>);
@@ -104,13 +80,11 @@ fn from_cgroup(process: &Process) -> Option<Place> {
 
 /// Each task descends from a process with the title `slurmstepd: [JOB.STEP]`.
 fn from_step_daemon(process: &Process) -> Option<Place> {
-    let parent = |process: &Process| Process::open(process.stat.parent?).ok();
-    let mut ancestors = std::iter::successors(parent(process), |ancestor| parent(ancestor)).take(MAX_ANCESTORS);
-    ancestors.find_map(|ancestor| of_step_daemon(&ancestor))
+    ancestors(process).find_map(|pid| of_step_daemon(&*Process::open(pid).ok()?))
 }
 
 fn of_step_daemon(daemon: &Process) -> Option<Place> {
-    let title = title(daemon);
+    let title = Title::of(daemon).whole();
     let (job, step) = split_once(pieces(title.strip_prefix(b"slurmstepd: [")?, b"] ").next()?, b'.')?;
     Some((decimal(job)?, Some(step.to_vec())))
 }

@@ -2,9 +2,11 @@
 
 pub mod check;
 pub mod description;
+mod matching;
 mod missing;
 mod newborn;
-mod titles;
+pub mod rank;
+pub mod title;
 mod workers;
 
 use rocinject_core::buffer::pages::PageVec;
@@ -19,7 +21,7 @@ use rocinject_core::rocm::target::detect::is_rocm;
 use rustix::process::Pid;
 
 use self::description::Description;
-use self::titles::Titles;
+use self::matching::Titles;
 use crate::options::selectors::Selectors;
 use crate::ui::console::Console;
 

@@ -7,8 +7,8 @@ use rocinject_core::rocm::target::detect::{has_loaded_rocm, is_rocm};
 use rocinject_core::sys::clock::{self, Time};
 use rustix::process::Pid;
 
-use super::description::title;
-use super::titles::{Titles, matches};
+use super::matching::{Titles, matches};
+use super::title::Title;
 use crate::options::selectors::Selectors;
 use crate::ui::console::Console;
 
@@ -28,7 +28,7 @@ pub fn is_expected(selectors: &Selectors) -> bool {
     let (titles, mut is_found) = (Titles::new(), false);
     let _ = for_each_process(&mut |process| {
         if !is_found && is_young(process) {
-            let title = title(process);
+            let title = Title::of(process).whole();
             is_found = selectors.texts.iter().any(|text| matches(&title, text)) && !titles.is_ours(&title);
         }
         Ok(())

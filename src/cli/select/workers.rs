@@ -9,7 +9,7 @@ use rocinject_core::rocm::attach::verdict::Verdict;
 use rocinject_core::rocm::target::detect::holds_gpu;
 use rustix::process::Pid;
 
-use super::description::{MAX_ANCESTORS, rank_of};
+use super::rank::{ancestors, rank_of};
 
 /// The workers among those that were skipped.
 pub fn among_skipped<T>(targets: &[Target], verdicts: &[Verdict<T>]) -> Vec<Pid> {
@@ -52,8 +52,4 @@ fn has_rocm(error: &Error) -> bool {
             | Cause::RecorderLoaded
             | Cause::NotRecording
     )
-}
-
-fn ancestors(process: &Process) -> impl Iterator<Item = Pid> {
-    std::iter::successors(process.stat.parent, |&pid| Process::open(pid).ok()?.stat.parent).take(MAX_ANCESTORS)
 }

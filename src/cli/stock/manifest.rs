@@ -10,7 +10,8 @@ use rustix::process::Pid;
 
 use super::found::Found;
 use crate::options::spelling;
-use crate::select::description;
+use crate::select::rank::Rank;
+use crate::select::title::Title;
 use crate::ui::console::Console;
 use crate::ui::json::{self, Object};
 use crate::ui::outcome::{Capture, File};
@@ -39,8 +40,8 @@ impl Subject {
         sent.iter().filter(|(name, _)| is_setting(name)).try_for_each(|(name, value)| variables.push(name, value))?;
         Ok(Self {
             pid,
-            rank: description::rank(&context.environment),
-            title: description::title(&target.process),
+            rank: Rank::of(&target.process, &context.environment).map(|rank| rank.number),
+            title: Title::of(&target.process).public(),
             rocm: Version::of(&context).to_string(),
             variables,
             since: target.state.attached_since.or(target.state.unreported().and_then(|board| board.since)),

@@ -17,7 +17,7 @@ use super::location::Location;
 use crate::options::variables::FORMAT;
 use crate::os::hostname;
 use crate::os::time::Utc;
-use crate::select::description;
+use crate::select::rank::Rank;
 
 /// Most files of a thread trace do not bear the capture's name, so it gets a directory of its own that ends in this.
 const OWN_DIRECTORY: &[u8] = b".att";
@@ -50,7 +50,7 @@ impl Naming {
     /// Sets the output variables.
     pub fn choose(context: &Context, settings: &mut Environment, policy: Policy) -> Result<Self> {
         let mut directory = directory(context, settings.get_filled(PATH), policy)?;
-        let unique = unique_name(description::rank(&context.environment));
+        let unique = unique_name(Rank::of(&context.target.process, &context.environment).map(|rank| rank.number));
         let traces_threads = Effective { sent: settings, present: &context.environment }.is_on(THREAD_TRACE);
         if traces_threads {
             if has_keys(&directory) || settings.get(FILE_NAME).is_some_and(|name| name.contains(&b'/')) {

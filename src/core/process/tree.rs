@@ -55,6 +55,17 @@ pub fn family(root: Pid) -> Result<PageVec<Pid>> {
     Ok(family)
 }
 
+/// The children of `parent`, without their descendants.
+pub fn children(parent: Pid) -> Result<PageVec<Pid>> {
+    let mut children = PageVec::new();
+    if !add_listed_children(&*Process::open(parent)?, &mut children)? {
+        for &(child, _) in read_parents()?.iter().filter(|(_, other)| *other == Some(parent)) {
+            children.push(child)?;
+        }
+    }
+    Ok(children)
+}
+
 /// Asks each thread for its children. False if the kernel does not list them, or if asking every
 /// process for its parent is less work.
 fn add_listed_children(process: &Process, family: &mut PageVec<Pid>) -> Result<bool> {

@@ -5,6 +5,7 @@ mod hostile;
 mod json;
 mod list;
 mod matching;
+mod ranks;
 mod selectors;
 mod shortfall;
 mod start;

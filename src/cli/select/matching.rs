@@ -7,7 +7,8 @@ use rocinject_core::process::Process;
 use rocinject_core::rocm::target::detect::is_rocm;
 use rustix::process::{Pid, getpid};
 
-use super::description::{MAX_ANCESTORS, title};
+use super::rank::MAX_ANCESTORS;
+use super::title::Title;
 
 /// The processes that have been looked at, by PID.
 pub struct Titles {
@@ -77,7 +78,7 @@ impl Titles {
         while let Some(pid) = next.filter(|_| lineage.len() < MAX_ANCESTORS) {
             let read = || {
                 let Ok(process) = Process::open(pid) else { return Titled { title: Vec::new(), parent: None } };
-                Titled { title: title(&process), parent: process.stat.parent }
+                Titled { title: Title::of(&process).whole(), parent: process.stat.parent }
             };
             next = self.known.entry(pid.as_raw_pid()).or_insert_with(read).parent;
             lineage.push(pid);
