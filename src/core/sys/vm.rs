@@ -3,21 +3,40 @@
 
 #![allow(unsafe_code)]
 
-use linux_raw_sys::general::{__NR_process_vm_readv, __NR_process_vm_writev};
+use linux_raw_sys::general::{__NR_process_vm_readv, __NR_process_vm_writev, UIO_MAXIOV};
 use rustix::io::{Errno, Result};
 use rustix::process::Pid;
 
 use super::privilege;
 use super::syscall::syscall;
 
+/// Some of another process's memory, in the form of an `iovec`.
+#[repr(C)]
+#[derive(Debug, Clone, Copy)]
+pub struct Range {
+    pub start: u64,
+    pub len: usize,
+}
+
 pub fn read(pid: Pid, address: u64, buffer: &mut [u8]) -> Result<()> {
-    // SAFETY: the kernel writes only inside `buffer`.
-    unsafe { transfer(__NR_process_vm_readv, pid, address, buffer.as_mut_ptr() as usize, buffer.len()) }
+    read_ranges(pid, &[Range { start: address, len: buffer.len() }], buffer)
+}
+
+/// Fills `buffer` with one range after another.
+pub fn read_ranges(pid: Pid, ranges: &[Range], mut buffer: &mut [u8]) -> Result<()> {
+    for ranges in ranges.chunks(UIO_MAXIOV as usize) {
+        let len = ranges.iter().map(|range| range.len).sum();
+        let part = buffer.split_off_mut(..len).ok_or(Errno::INVAL)?;
+        // SAFETY: the kernel writes only inside `part`.
+        unsafe { transfer(__NR_process_vm_readv, pid, ranges, part.as_mut_ptr() as usize, len) }?;
+    }
+    Ok(())
 }
 
 pub fn write(pid: Pid, address: u64, bytes: &[u8]) -> Result<()> {
+    let range = Range { start: address, len: bytes.len() };
     // SAFETY: the kernel only reads `bytes`.
-    unsafe { transfer(__NR_process_vm_writev, pid, address, bytes.as_ptr() as usize, bytes.len()) }
+    unsafe { transfer(__NR_process_vm_writev, pid, &[range], bytes.as_ptr() as usize, bytes.len()) }
 }
 
 /// Whether something, in practice a seccomp filter, keeps either call from the kernel.
@@ -31,14 +50,15 @@ pub fn is_filtered() -> bool {
 /// # Safety
 ///
 /// `len` bytes at `local` must be valid for the direction of call `number`.
-unsafe fn transfer(number: u32, pid: Pid, remote: u64, local: usize, len: usize) -> Result<()> {
+unsafe fn transfer(number: u32, pid: Pid, remote: &[Range], local: usize, len: usize) -> Result<()> {
     // These calls count even a shelved capability as ours, and so would open a process that holds it.
     if privilege::is_shelved() {
         return Err(Errno::PERM);
     }
-    let (local, remote) = ([local, len], [remote as usize, len]);
+    let local = [local, len];
     let pid = pid.as_raw_pid() as usize;
-    // SAFETY: each array is one `iovec`, and the caller vouches for the local range.
-    let count = unsafe { syscall(number, [pid, local.as_ptr() as usize, 1, remote.as_ptr() as usize, 1, 0]) }?;
+    // SAFETY: both arrays hold `iovec`s, and the caller vouches for the local range.
+    let count =
+        unsafe { syscall(number, [pid, local.as_ptr() as usize, 1, remote.as_ptr() as usize, remote.len(), 0]) }?;
     if count == len { Ok(()) } else { Err(Errno::FAULT) }
 }

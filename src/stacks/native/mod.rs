@@ -1,0 +1,13 @@
+//! Native stacks: unwound by each library's `.eh_frame`, and named from its symbols.
+
+mod cfi;
+mod frame_pointer;
+mod library;
+mod maps;
+mod symbols;
+mod unwind;
+
+pub use self::library::{AddressSpace, Libraries, Location};
+pub use self::maps::Maps;
+pub use self::symbols::demangle;
+pub use self::unwind::{Ending, Registers, StackCopy, Unwound, unwind};
