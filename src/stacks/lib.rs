@@ -9,6 +9,7 @@ pub mod memory;
 pub mod model;
 pub mod native;
 pub mod python;
+pub mod queues;
 mod sampler;
 pub mod text;
 

@@ -12,6 +12,7 @@ mod loading;
 mod manual;
 mod places;
 mod properties;
+mod queues;
 mod real;
 mod record;
 mod released;

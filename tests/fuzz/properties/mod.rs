@@ -3,6 +3,7 @@
 mod loader;
 mod object;
 mod process;
+mod queues;
 mod ring;
 mod rocm;
 
@@ -41,6 +42,9 @@ properties! {
     process::stat_round_trip from noise,
     process::status from process::status_files,
     process::status_round_trip from noise,
+    queues::backlog from queues::queues,
+    queues::code_object_list from queues::lists,
+    queues::kernel_symbol from queues::code_objects,
     ring::damaged from ring::stores,
     ring::round_trip from noise,
     rocm::record from rocm::records,
