@@ -1,6 +1,8 @@
 // The stand-in's libamdhip64.so. It has one stream, on which each kernel takes a set time.
 #pragma once
 
+#include "hook.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -28,6 +30,10 @@ void standin_capture(bool is_on);
 // Lets a kernel that takes FOR_EVER end.
 void standin_unblock(void);
 int standin_live_events(void);
+// How many times a graph runs its one kernel.
+void standin_set_graph_size(int kernels);
+// What the hook's slot holds.
+hook_fn *standin_hook(void);
 
 int hipGetLastError(void);
 int hipLaunchKernel(struct kernel *kernel, dim3 blocks, dim3 group, struct stream *stream);
@@ -35,6 +41,26 @@ int hipModuleLaunchKernel(struct kernel *kernel, dim3 blocks, dim3 group, struct
 int hipGraphLaunch(struct kernel *only_node, struct stream *stream);
 int hipMemcpyAsync(uint64_t bytes, bool to_device);
 int hipStreamSynchronize(void);
-void ncclAllReduce(void);
-// Any ROCTx call. The argument is a message, or the id of the range to stop.
+int hipMemcpyWithStream(uint64_t bytes);
+int hipRuntimeGetVersion(int *version);
+struct event;
+int hipEventCreateWithFlags(struct event **event, unsigned flags);
+int hipEventRecord(struct event *event, struct stream *stream);
+int hipEventSynchronize(struct event *event);
+
+// librccl.so has these two.
+int ncclAllReduce(const void *from, void *to, size_t count, int type, int reduction,
+                  void *communicator, struct stream *stream);
+int ncclBroadcast(const void *from, void *to, size_t count, int type, int root, void *communicator,
+                  struct stream *stream);
+
+// Both ROCTx libraries have these.
+void roctxMarkA(const char *message);
+int roctxRangePushA(const char *message);
+int roctxRangePop(void);
+uint64_t roctxRangeStartA(const char *message);
+void roctxRangeStop(uint64_t id);
+
+// How those libraries tell the SDK of a call. The argument is a message, or a range's id.
+void standin_rccl(uint32_t operation);
 uint64_t standin_roctx(int operation, uintptr_t argument);

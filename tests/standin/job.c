@@ -1,8 +1,8 @@
 // A HIP application that does a known amount of work. README.md lists its commands.
+#include "job.h"
 #include "abi.h"
 #include "common.h"
 #include "hip.h"
-#include "tracing.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -15,18 +15,14 @@
 #include <time.h>
 #include <unistd.h>
 
-static struct kernel scale = {"_Z12scale_valuesPii", 30000, 0};
+struct kernel scale = {"_Z12scale_valuesPii", 30000, 0};
 static struct kernel offset = {"_Z10add_offsetPii", 5000, 0};
 static struct kernel stuck = {"_Z5stuckv", FOR_EVER, 0};
 static const dim3 BLOCKS = {4, 2, 1}, GROUP = {64, 1, 1};
 static pthread_t background;
 static _Atomic bool is_spinning;
 
-static void mark(enum marker_operation operation, const char *message) {
-    standin_roctx(operation, (uintptr_t)message);
-}
-
-static void launch(struct kernel *kernel) {
+void launch(struct kernel *kernel) {
     hipLaunchKernel(kernel, BLOCKS, GROUP, &standin_stream);
 }
 
@@ -37,7 +33,7 @@ static void work(char *rounds) {
         launch(&scale);
         launch(&offset);
         hipModuleLaunchKernel(&offset, BLOCKS, GROUP, &standin_stream);
-        ncclAllReduce();
+        ncclAllReduce(NULL, NULL, 1024, 0, 0, &background, &standin_stream);
         hipMemcpyAsync(256, false);
         hipStreamSynchronize();
         mark(POP, NULL);
@@ -61,6 +57,12 @@ static void *wait_for_gpu(UNUSED void *unused) {
     launch(&scale);
     hipStreamSynchronize();
     mark(POP, NULL);
+    return NULL;
+}
+
+static void *wait_for_graph(UNUSED void *unused) {
+    hipGraphLaunch(&stuck, &standin_stream);
+    hipStreamSynchronize();
     return NULL;
 }
 
@@ -178,19 +180,23 @@ static void steps(char *count) {
 }
 
 static void ranges(UNUSED char *unused) {
-    uint64_t first = standin_roctx(RANGE_START, (uintptr_t) "first");
-    uint64_t second = standin_roctx(RANGE_START, (uintptr_t) "second");
-    standin_roctx(RANGE_STOP, first);
-    standin_roctx(RANGE_STOP, second);
+    uint64_t first = mark(RANGE_START, "first"), second = mark(RANGE_START, "second");
+    mark(RANGE_STOP, (const char *)first);
+    mark(RANGE_STOP, (const char *)second);
     mark(POP, NULL);
 }
 
-static void graph(UNUSED char *unused) {
+static void graph(char *size) {
+    standin_set_graph_size(size ? atoi(size) : 1);
     standin_capture(true);
     launch(&scale);
     standin_capture(false);
     hipGraphLaunch(&scale, &standin_stream);
     hipStreamSynchronize();
+}
+
+static void hang_in_graph(UNUSED char *unused) {
+    pthread_create(&background, NULL, wait_for_graph, NULL);
 }
 
 static void fail(UNUSED char *unused) {
@@ -270,6 +276,20 @@ static const struct {
     {"takes", set_time},
     {"collective", collective},
     {"on", only_on},
+    {"hang-graph", hang_in_graph},
+    {"event-waits", wait_on_events},
+    {"copy-waits", wait_on_copies},
+    {"queue", only_launch},
+    {"broadcast", broadcast},
+    {"push", push},
+    {"pop", pop},
+    {"marks", marks},
+    {"roctx64", use_roctx64},
+    {"tracer", use_tracer},
+    {"slot", print_slot},
+    {"second-hip", call_second_hip},
+    {"crash", crash},
+    {"thread-exit", end_main_thread},
 };
 
 static void obey(char *line) {

@@ -80,10 +80,10 @@ EXPORT int rocprofiler_stop_context(uint64_t id) {
 EXPORT int rocprofiler_query_callback_tracing_kind_operation_name(uint32_t kind, uint32_t operation,
                                                                   const char **name,
                                                                   UNUSED uint64_t *length) {
-    static const char *const names[KINDS][16] = {
+    static const char *const names[KINDS][32] = {
         [HSA_CALLS] = {"hsa_signal_store_screlease"},
         [HIP_CALLS] = {HIP_OPERATIONS(AS_TEXT)},
-        [RCCL_CALLS] = {"ncclAllReduce"},
+        [RCCL_CALLS] = {"ncclAllReduce", "ncclBroadcast"},
         [COPIES] = {[TO_DEVICE] = "MEMORY_COPY_HOST_TO_DEVICE", "MEMORY_COPY_DEVICE_TO_HOST"},
     };
     *name = kind < KINDS && operation < LENGTH(*names) ? names[kind][operation] : NULL;

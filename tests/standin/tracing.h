@@ -32,7 +32,12 @@ enum phase { NO_PHASE, ENTER, EXIT };
     X(hipMemcpyAsync)                                                                              \
     X(hipModuleLaunchKernel)                                                                       \
     X(hipStreamIsCapturing)                                                                        \
-    X(hipStreamSynchronize)
+    X(hipStreamSynchronize)                                                                        \
+    X(hipEventSynchronize)                                                                         \
+    X(hipInit)                                                                                     \
+    X(hipMemcpyWithStream)                                                                         \
+    X(hipRuntimeGetVersion)                                                                        \
+    X(hipStreamQuery)
 
 #define AS_NUMBER(name) ID_##name,
 enum hip_operation { HIP_OPERATIONS(AS_NUMBER) };

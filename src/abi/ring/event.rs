@@ -57,8 +57,6 @@ pub mod flag {
     pub const GRAPH: u8 = 2;
     /// A call that handed work to a GPU.
     pub const LAUNCH: u8 = 4;
-    /// An RCCL call that only added to a graph being captured, and ran nothing.
-    pub const CAPTURED: u8 = 8;
 }
 
 /// Times are in nanoseconds of the recorder's clock. The header's epoch turns them into Unix time.

@@ -102,7 +102,7 @@ stored! {
         Blanks = 2,
         /// Launches that HIP passed over, or whose report can no longer come. Those still open are not in this count.
         Unreported = 3,
-        /// Kernels and copies that came with a time of zero, or an end before their start.
+        /// Kernels and copies whose times were zero, reversed or before their launch. They are not in the ring.
         BadTimes = 4,
         /// Graph launches whose kernels were left untimed, because this version of HIP is unsafe to trace there.
         UntimedGraphs = 5,
@@ -196,7 +196,7 @@ impl Request {
     }
 }
 
-/// The value of [`AUTOSTART_VARIABLE`]: `ORDER,DOMAINS,KEPT` in decimal, such as `18,47,1`.
+/// The value of [`AUTOSTART_VARIABLE`]: its four fields in decimal, such as `18,47,1,0`.
 ///
 /// A window that is not kept lasts for [`super::LEASE`], in which a reader is expected to join with
 /// [`Request::from_start`]. A process that exits before one has joined waits up to [`EXIT_WAIT`] for it.
@@ -205,19 +205,25 @@ pub struct Autostart {
     pub ring_order: u64,
     pub domains: u64,
     pub is_kept: bool,
+    pub may_share: bool,
 }
 
 impl Autostart {
     pub fn parse(text: &[u8]) -> Option<Self> {
         let mut numbers = text.split(|&byte| byte == b',').map(|part| str::from_utf8(part).ok()?.parse::<u64>().ok());
-        let parsed = Self { ring_order: numbers.next()??, domains: numbers.next()??, is_kept: numbers.next()?? != 0 };
+        let parsed = Self {
+            ring_order: numbers.next()??,
+            domains: numbers.next()??,
+            is_kept: numbers.next()?? != 0,
+            may_share: numbers.next()?? != 0,
+        };
         RING_ORDERS.contains(&parsed.ring_order).then_some(parsed)
     }
 }
 
 impl core::fmt::Display for Autostart {
     fn fmt(&self, out: &mut core::fmt::Formatter) -> core::fmt::Result {
-        write!(out, "{},{},{}", self.ring_order, self.domains, u8::from(self.is_kept))
+        write!(out, "{},{},{},{}", self.ring_order, self.domains, u8::from(self.is_kept), u8::from(self.may_share))
     }
 }
 
@@ -402,9 +408,12 @@ mod tests {
     }
 
     #[test]
-    fn autostart_takes_only_three_numbers_with_a_possible_order() {
-        assert_eq!(Autostart::parse(b"18,47,1"), Some(Autostart { ring_order: 18, domains: 47, is_kept: true }));
-        for text in ["", "18,47", "9,47,1", "18,x,1"] {
+    fn autostart_takes_only_four_numbers_with_a_possible_order() {
+        assert_eq!(
+            Autostart::parse(b"18,47,1,0"),
+            Some(Autostart { ring_order: 18, domains: 47, is_kept: true, may_share: false })
+        );
+        for text in ["", "18,47,1", "9,47,1,0", "18,x,1,0"] {
             assert_eq!(Autostart::parse(text.as_bytes()), None, "{text}");
         }
     }
