@@ -1,1 +1,3 @@
 //! Recordings and reports as files and text.
+
+pub mod trace;

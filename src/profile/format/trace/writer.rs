@@ -1,0 +1,353 @@
+//! Writing items as Trace Event JSON, as they come. Viewers sort them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::facts::{self, EndFacts, LossFacts, OtherData, ProcessName, StackFacts};
+use super::flame::{Flame, Slice};
+use super::text::Text;
+use super::tracks::{FIRST_TRACK, Place, Tracks};
+use crate::model::{
+    Detail, End, Grid, Item, Kind, Loss, LossKind, Map, Name, Process, ProcessId, Sample, Shape, Sink, Source, Span,
+    Stack,
+};
+
+const FLUSH_AT: usize = 256 << 10;
+/// Stacks are forgotten beyond this many frames, and are written again if they return.
+pub(super) const MAX_STACK_FRAMES: usize = 1 << 16;
+
+/// What every event of a process needs.
+#[derive(Clone, Copy)]
+struct Owner {
+    id: ProcessId,
+    /// The `pid` of its events, which no other process of the trace has.
+    number: u64,
+    is_remote: bool,
+    is_event_timed: bool,
+    /// Whether its HIP calls are recorded, so that an arrow has something to start from.
+    has_calls: bool,
+}
+
+struct ProcessState {
+    owner: Owner,
+    events: u64,
+    losses: BTreeMap<LossKind, u64>,
+}
+
+pub struct TraceWriter<W> {
+    out: W,
+    failure: Option<io::Error>,
+    text: Text,
+    /// The Unix time of the trace's zero. A viewer's numbers are too coarse for Unix time itself.
+    origin: u64,
+    has_events: bool,
+    is_stopped: bool,
+    processes: Map<ProcessId, ProcessState>,
+    numbers: BTreeSet<u64>,
+    tracks: Tracks,
+    arrows: u64,
+    dropped: u64,
+    stacks: Map<Stack, u64>,
+    stack_frames: usize,
+    stack_count: u64,
+    flames: BTreeMap<(ProcessId, u32), Flame>,
+}
+
+impl<W: Write> Sink for TraceWriter<W> {
+    #[inline]
+    fn accept(&mut self, item: &Item) {
+        if self.is_stopped || self.failure.is_some() {
+            return;
+        }
+        if let Item::Process(process) = item {
+            self.process(process);
+        }
+        let Some(state) = self.processes.get_mut(&item.process()) else { return };
+        let owner = state.owner;
+        state.events += u64::from(matches!(item, Item::Span(_) | Item::Sample(_)));
+        match item {
+            Item::Process(_) => {}
+            Item::Span(span) => self.span(owner, span),
+            Item::Sample(sample) => self.sample(owner, sample),
+            Item::Loss(loss) => self.loss(owner, loss),
+            Item::End(end) => self.end(owner, end),
+        }
+        self.flush_if_full();
+    }
+}
+
+impl<W: Write> TraceWriter<W> {
+    /// `origin` is a Unix time in nanoseconds, at or shortly before the start of the earliest window.
+    pub fn new(out: W, origin: u64) -> Self {
+        let mut text = Text::default();
+        text.raw(r#"{"traceEvents":["#);
+        Self {
+            out,
+            failure: None,
+            text,
+            origin,
+            has_events: false,
+            is_stopped: false,
+            processes: Map::default(),
+            numbers: BTreeSet::new(),
+            tracks: Tracks::default(),
+            arrows: 0,
+            dropped: 0,
+            stacks: Map::default(),
+            stack_frames: 0,
+            stack_count: 0,
+            flames: BTreeMap::new(),
+        }
+    }
+
+    pub fn get_ref(&self) -> &W {
+        &self.out
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failure.is_some()
+    }
+
+    /// Whether no process has been seen.
+    pub fn is_empty(&self) -> bool {
+        self.processes.is_empty()
+    }
+
+    /// Takes no more items. The trace will still be valid, and will say that it stopped early.
+    pub fn stop(&mut self) {
+        self.is_stopped = true;
+    }
+
+    /// Gives up the output without ending the trace.
+    pub fn into_inner(self) -> W {
+        self.out
+    }
+
+    /// Ends the trace. The output comes back even if a write failed.
+    pub fn finish(mut self) -> (W, io::Result<()>) {
+        let other = OtherData::new(self.origin, self.dropped, self.is_stopped);
+        self.text.raw("\n],\"otherData\":").value(&other).raw("}\n");
+        self.flush();
+        (self.out, self.failure.map_or(Ok(()), Err))
+    }
+
+    fn process(&mut self, process: &Process) {
+        let number = match self.processes.get(&process.id) {
+            Some(known) => known.owner.number,
+            None => self.new_number(process),
+        };
+        let owner = Owner {
+            id: process.id,
+            number,
+            is_remote: process.is_remote,
+            is_event_timed: process.source == Source::HipEvents,
+            has_calls: process.kinds.contains(Kind::Hip),
+        };
+        let state = ProcessState { owner, events: 0, losses: BTreeMap::new() };
+        self.processes.entry(process.id).or_insert(state).owner = owner;
+        self.metadata(owner, 0, self.origin, facts::PROCESS_EVENT, &ProcessName::new(process, self.origin));
+        if let Some(rank) = process.rank {
+            self.metadata(owner, 0, self.origin, "process_sort_index", &json!({"sort_index": rank}));
+        }
+    }
+
+    /// The PID on this machine. Those on other nodes may be the same, so they count from 1.
+    fn new_number(&mut self, process: &Process) -> u64 {
+        self.tracks.add_process();
+        let mut number = if process.is_remote { self.numbers.len() as u64 + 1 } else { process.pid.into() };
+        while !self.numbers.insert(number) {
+            number += 1;
+        }
+        number
+    }
+
+    fn span(&mut self, owner: Owner, span: &Span) {
+        let track = self.track(owner, span, span.end);
+        let length = (span.detail != Detail::Shape(Shape::Instant)).then(|| span.duration());
+        self.event(owner, track, span, length, false);
+        if span.launched != 0 && owner.has_calls {
+            self.arrows += 1;
+            let id = self.arrows;
+            let thread = self.thread_track(owner, span.thread);
+            // The GPU's clock can be a little behind, and a viewer drops an arrow that points back.
+            let arrival = span.start.max(span.launched).min(span.end);
+            self.begin(b's', owner, thread, span.launched);
+            self.text.raw(r#","name":"launch","cat":"launch","bp":"e","id":"#).number(id).raw("}");
+            self.begin(b'f', owner, track, arrival);
+            self.text.raw(r#","name":"launch","cat":"launch","bp":"e","id":"#).number(id).raw("}");
+        }
+    }
+
+    /// With no `length` it is an instant.
+    fn event(&mut self, owner: Owner, track: u64, span: &Span, length: Option<u64>, is_unfinished: bool) {
+        self.begin(if length.is_some() { b'X' } else { b'i' }, owner, track, span.start);
+        let text = &mut self.text;
+        if let Some(length) = length {
+            text.key("dur").micros(length);
+        }
+        text.raw(r#","cat":""#).raw(span.kind.name()).raw(r#"","name":"#).raw(span.name.json()).raw(r#","args":{"#);
+        if is_unfinished {
+            text.key("unfinished").raw("true");
+        }
+        if span.kind.is_on_gpu() {
+            text.key("gpu").number(span.gpu).key("queue").number(span.queue);
+        }
+        match span.detail {
+            Detail::Grid(Grid { whole, group }) => text.key("grid").sizes(whole).key("workgroup").sizes(group),
+            Detail::Graph => text.key("graph").raw("true"),
+            Detail::Bytes(bytes) => text.key("bytes").number(bytes),
+            Detail::Shape(Shape::Free) => text.key("free").raw("true"),
+            Detail::Shape(_) | Detail::None => text,
+        };
+        if span.kind == Kind::Kernel && owner.is_event_timed {
+            text.key("timed_by").raw(r#""hip_events""#);
+        }
+        if track != u64::from(span.thread) || track >= FIRST_TRACK {
+            text.key("thread").number(span.thread);
+        }
+        if span.launched != 0 {
+            text.key("launched").offset(span.launched, self.origin);
+        }
+        if span.correlation != 0 {
+            text.key("correlation").number(span.correlation);
+        }
+        if span.start < self.origin {
+            text.key("start").offset(span.start, self.origin);
+        }
+        text.raw("}}");
+    }
+
+    fn sample(&mut self, owner: Owner, sample: &Sample) {
+        let Sample { thread, time, ref stack, .. } = *sample;
+        let id = self.stack_id(owner, stack, time);
+        let track = self.lane(owner, Place::Python(thread), 0, 0);
+        let ended = self.flames.entry((owner.id, thread)).or_default().advance(time, stack.frames());
+        self.slices(owner, track, &ended);
+        self.begin(b'i', owner, track, time);
+        self.text.raw(r#","cat":"sample","name":"sample","args":{"#).key("thread").number(thread);
+        self.text.key("stack").number(id);
+        if time < self.origin {
+            self.text.key("start").offset(time, self.origin);
+        }
+        self.text.raw("}}");
+    }
+
+    /// A new stack is written with the time of its first sample, so that sorting by time keeps it in front.
+    fn stack_id(&mut self, owner: Owner, stack: &Stack, time: u64) -> u64 {
+        if let Some(&id) = self.stacks.get(stack) {
+            return id;
+        }
+        if self.stack_frames > MAX_STACK_FRAMES {
+            self.stacks.clear();
+            self.stack_frames = 0;
+        }
+        self.stack_count += 1;
+        let id = self.stack_count;
+        self.stack_frames += stack.frames().len() + 1;
+        self.stacks.insert(stack.clone(), id);
+        self.metadata(owner, 0, time, facts::STACK_EVENT, &StackFacts { id, frames: stack.frames().into() });
+        id
+    }
+
+    /// These are for viewers alone: a reader has the samples.
+    fn slices(&mut self, owner: Owner, track: u64, slices: &[Slice]) {
+        for Slice { frame, start, end } in slices {
+            self.begin(b'X', owner, track, *start);
+            self.text.key("dur").micros(end.saturating_sub(self.origin.max(*start)));
+            self.text.raw(r#","cat":"python","name":"#).raw(Name::new(&frame.label()).json()).raw("}");
+        }
+    }
+
+    fn loss(&mut self, owner: Owner, &Loss { kind, count, .. }: &Loss) {
+        if let Some(state) = self.processes.get_mut(&owner.id) {
+            let sum = state.losses.entry(kind).or_default();
+            *sum = sum.saturating_add(count);
+        }
+        self.metadata(owner, 0, self.origin, facts::LOSS_EVENT, &LossFacts { kind, count });
+    }
+
+    fn end(&mut self, owner: Owner, end: &End) {
+        let threads = (owner.id, 0)..=(owner.id, u32::MAX);
+        let flames: Vec<_> = self.flames.extract_if(threads, |_, _| true).collect();
+        for ((_, thread), mut flame) in flames {
+            let track = self.lane(owner, Place::Python(thread), 0, 0);
+            self.slices(owner, track, &flame.finish(end.window.end));
+        }
+        for span in &end.unfinished {
+            // Nobody knows whether work on the GPU has started, so it is shown where it was queued.
+            let length = (!span.kind.is_on_gpu()).then(|| end.window.end.saturating_sub(span.start));
+            let track = match length {
+                Some(_) => self.track(owner, span, end.window.end),
+                None => self.thread_track(owner, span.thread),
+            };
+            self.event(owner, track, span, length, true);
+            self.flush_if_full();
+        }
+        let Some(state) = self.processes.get(&owner.id) else { return };
+        let facts = EndFacts::new(end, state.events + end.unfinished.len() as u64, state.losses.clone());
+        let count = |kind| facts.losses.get(&kind).copied().unwrap_or(0);
+        let dropped = count(LossKind::Overwritten).saturating_add(count(LossKind::Expired));
+        if dropped > 0 {
+            self.dropped = self.dropped.saturating_add(dropped);
+            self.begin(b'i', owner, 0, end.window.start);
+            self.text.raw(r#","s":"p","cat":"dropped","name":""#).number(dropped).raw(r#" events dropped"}"#);
+        }
+        self.metadata(owner, 0, end.window.end, facts::END_EVENT, &facts);
+    }
+
+    fn track(&mut self, owner: Owner, span: &Span, end: u64) -> u64 {
+        let place = match (span.kind, span.detail) {
+            (Kind::Kernel, _) => {
+                Place::Queue { gpu: span.gpu, queue: span.queue, is_event_timed: owner.is_event_timed }
+            }
+            (Kind::Copy, _) => Place::Copies { gpu: span.gpu },
+            (_, Detail::Shape(Shape::Free)) => Place::Ranges,
+            _ => return self.thread_track(owner, span.thread),
+        };
+        self.lane(owner, place, span.start, end)
+    }
+
+    fn thread_track(&mut self, owner: Owner, thread: u32) -> u64 {
+        // With no length it always finds the first lane free: a thread's spans nest.
+        if owner.is_remote { self.lane(owner, Place::Thread(thread), 0, 0) } else { thread.into() }
+    }
+
+    fn lane(&mut self, owner: Owner, place: Place, start: u64, end: u64) -> u64 {
+        let (track, title) = self.tracks.find(owner.id, place, start, end);
+        if let Some(title) = title {
+            self.metadata(owner, track, self.origin, "thread_name", &json!({"name": title}));
+        }
+        track
+    }
+
+    fn metadata(&mut self, owner: Owner, track: u64, time: u64, name: &str, arguments: &impl Serialize) {
+        self.begin(b'M', owner, track, time);
+        self.text.raw(r#","name":""#).raw(name).raw(r#"","args":"#).value(arguments).raw("}");
+    }
+
+    /// Viewers drop an event with a negative time, so one from before the origin is shown there.
+    fn begin(&mut self, phase: u8, owner: Owner, track: u64, time: u64) {
+        if std::mem::replace(&mut self.has_events, true) {
+            self.text.raw(",");
+        }
+        self.text.raw("\n{\"ph\":\"").byte(phase).raw(r#"","pid":"#).number(owner.number);
+        self.text.raw(r#","tid":"#).number(track).raw(r#","ts":"#).micros(time.saturating_sub(self.origin));
+    }
+
+    #[inline]
+    fn flush_if_full(&mut self) {
+        if self.text.as_bytes().len() >= FLUSH_AT {
+            self.flush();
+        }
+    }
+
+    fn flush(&mut self) {
+        if self.failure.is_none() {
+            self.failure = self.out.write_all(self.text.as_bytes()).err();
+        }
+        self.text.clear();
+    }
+}
