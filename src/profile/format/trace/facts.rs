@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::FORMAT;
-use crate::model::{ClockOffset, End, Exit, Frame, Kind, LossKind, Process, Source, Warning};
+use crate::model::{ClockOffset, End, Exit, Frame, Kind, LossKind, Process, ProcessId, Source, Warning, Window};
 
 pub const PROCESS_EVENT: &str = "process_name";
 pub const LOSS_EVENT: &str = "rocinject_loss";
@@ -91,6 +91,24 @@ impl ProcessName {
     }
 }
 
+impl From<ProcessFacts> for Process {
+    fn from(facts: ProcessFacts) -> Self {
+        Self {
+            id: ProcessId(facts.id),
+            pid: facts.pid,
+            host: facts.host,
+            is_remote: facts.remote,
+            rank: facts.rank,
+            title: facts.title,
+            source: facts.source,
+            kinds: facts.recorded.into_iter().collect(),
+            rocm_version: facts.rocm_version,
+            started_at: facts.start_unix_ns.0,
+            is_from_start: facts.from_start,
+        }
+    }
+}
+
 /// The arguments of [`LOSS_EVENT`].
 #[derive(Serialize, Deserialize)]
 pub struct LossFacts {
@@ -133,6 +151,12 @@ impl EndFacts {
             warnings: warnings.clone(),
             clock: *clock,
         }
+    }
+}
+
+impl From<EndFacts> for End {
+    fn from(EndFacts { start_unix_ns, end_unix_ns, exit, warnings, clock, .. }: EndFacts) -> Self {
+        Self { window: Window { start: start_unix_ns.0, end: end_unix_ns.0 }, exit, warnings, clock, ..Self::default() }
     }
 }
 

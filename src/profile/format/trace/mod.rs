@@ -4,6 +4,7 @@
 
 mod facts;
 mod flame;
+pub mod reader;
 mod text;
 mod tracks;
 mod writer;
