@@ -1,12 +1,12 @@
 # The code that runs inside the target. It is copied into the padding after an executable segment,
 # is position independent, and finishes correctly whether or not the tracer is still alive.
 #
-# These bytes are the same in format versions 1 and 2 (docs/injection.md): they stay in running processes,
+# These bytes are the same in format versions 1 and 2 (src/abi/slot.rs): they stay in running processes,
 # and a thread may be parked in them. Any change needs a new version.
 #
-# The slot:     | code ... | address of the record | magic |     (ends at a page boundary)
+# The slot:     | code ... | address of the call page | magic |     (ends at a page boundary)
 # The mapping:  | guard page | stack | arguments | spare page |  (the first spare page ever
-#                                                                  becomes the record)
+#                                                                  becomes the call page)
 
     .pushsection .rodata.rocinject_stub, "a", @progbits
     .globl rocinject_stub
@@ -18,20 +18,20 @@ rocinject_stub:
 #       rsp = an rt_sigreturn frame that holds the thread's real state
 .Lenter:
     syscall
-.Lmapped:                           # the tracer writes the arguments and the record here
+.Lmapped:                           # the tracer writes the arguments and the call page here
     cmp rax, -4095
     jae .Lresume
     mov r12, rax                    # r12, r13 = what to unmap
     mov r13, rsi
-    mov rbx, [rip + .Lrecord]       # rbx = the record
+    mov rbx, [rip + .Lcall_page]       # rbx = the call page
     test rbx, rbx
     jz .Lunmap
     lea rax, [r12 + r13 - {PAGE}]
     cmp rax, rbx
     jne .Lrequested
-    sub r13, {PAGE}                 # the spare page has become the record: keep it,
+    sub r13, {PAGE}                 # the spare page has become the call page: keep it,
     mov rdi, rbx                    # and give a forked child a blank one. Should that fail,
-    mov esi, {PAGE}                 # the PID in the record still tells the two apart.
+    mov esi, {PAGE}                 # the PID in the call page still tells the two apart.
     mov edx, {MADV_WIPEONFORK}
     mov eax, {NR_MADVISE}
     syscall
@@ -67,7 +67,7 @@ rocinject_stub:
     mov rsp, r15
 .Lreport:
     movsxd r14, eax                 # r14 = the result, for the tracer
-    mov ebp, [rbx + {SIGNAL}]       # read first: the next call may overwrite the record
+    mov ebp, [rbx + {SIGNAL}]       # read first: the next call may overwrite the call page
     mov [rbx + {RESULT}], r14
     and qword ptr [rbx + {RUNNING}], 0
 
@@ -163,8 +163,8 @@ rocinject_stub:
 .Lmxcsr:
     .long 0x1f80                    # every exception masked, round to nearest
 
-    .org rocinject_stub + {RECORD_AT}, 0
-.Lrecord:
+    .org rocinject_stub + {PAGE_ADDRESS_AT}, 0
+.Lcall_page:
     .quad 0
     .quad {MAGIC}
 

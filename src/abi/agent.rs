@@ -1,39 +1,40 @@
-//! What rocinject and its agent say to each other. Both sides compile this file.
+//! The interface between rocinject and its agent.
 //!
-//! An agent stays in a process for its life, and a later rocinject must drive it. So all of this
-//! is part of format version 2 (`docs/injection.md`).
+//! An agent stays in a process for its life, and a later rocinject must drive it. So a version only adds to this.
 
-/// `int ENTRY(const Order *, const char *settings, const char *tool, const char *paths)`
+pub const VERSION: u64 = 1;
+
+/// `int ENTRY(const RequestWords *, const char *settings, const char *tool, const char *paths)`
 pub const ENTRY: &str = "rocinject_agent_call";
-/// The agent's state, as [`Post::COUNT`] words that anybody may read.
-pub const BOARD: &str = "rocinject_agent_board";
-/// How the names of the files start that are written to [`Path::Refuge`].
-pub const REFUGE_NAME: &str = "capture";
+/// The agent's state, as [`StateWord::COUNT`] words that anybody may read.
+pub const STATE: &str = "rocinject_agent_board";
+/// How the names of the files start that are written to [`Path::FallbackDir`].
+pub const FALLBACK_NAME: &str = "capture";
 
-/// The words of an order.
+/// The words of a request.
 #[derive(Clone, Copy)]
 pub enum Field {
     /// An [`Operation`].
-    Operation,
+    Operation = 0,
     /// Bits from [`flag`].
-    Flags,
+    Flags = 1,
     /// The function that an attach or a plain call runs, with the settings and the tool string.
-    Function,
+    Function = 2,
     /// `rocprofiler_register_detach`.
-    Detach,
+    Detach = 3,
     /// When the attach was admitted, in Unix time. It names the capture.
-    Since,
+    Since = 4,
     /// With [`flag::TIMED`], the window's length, or with [`flag::UNTIL`] its end in Unix time.
-    Window,
+    Window = 5,
     /// How many files, and how many bytes, even a small capture needs.
-    Files,
-    Room,
+    Files = 6,
+    Room = 7,
     /// The addresses of these functions, which the agent may not find by name, or 0 after its first call.
-    Dlopen,
+    Dlopen = 8,
     Dlsym,
 }
 
-pub type Order = [u64; Field::Dlsym as usize + 1];
+pub type RequestWords = [u64; Field::Dlsym as usize + 1];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Operation {
@@ -65,51 +66,51 @@ pub mod flag {
 #[derive(Clone, Copy)]
 pub enum Path {
     /// What the agent was loaded as.
-    Agent,
+    Agent = 0,
     /// A file in the output directory that exists until the capture is whole.
-    Marker,
+    Marker = 1,
     /// The directory that holds this process's spill files, and nothing else.
-    Spill,
+    Spill = 2,
     /// Where the capture goes if its own directory fails.
-    Refuge,
+    FallbackDir,
 }
 
 impl Path {
-    pub const COUNT: usize = Self::Refuge as usize + 1;
+    pub const COUNT: usize = Self::FallbackDir as usize + 1;
 }
 
-/// The words of the board.
+/// The words of the agent's state.
 #[derive(Clone, Copy)]
-pub enum Post {
+pub enum StateWord {
     /// The PID in the process's own namespace. In a forked child the rest means nothing.
-    Owner,
+    Owner = 0,
     /// A [`Phase`].
-    Phase,
+    Phase = 1,
     /// The [`Field::Since`] of the latest capture.
-    Since,
+    Since = 2,
     /// When its window ends or ended, in Unix time, or 0.
-    Until,
+    Until = 3,
     /// The variables that ROCm sees during a call, in the form of `environ`.
-    Variables,
+    Variables = 4,
     /// What became of its files: an [`Obstacle`] that was met at its end, or 0.
-    Trouble,
-    /// The address of the directory to which it was diverted, or 0.
-    Refuge,
+    Failure = 5,
+    /// The address of the directory to which it was redirected, or 0.
+    FallbackDir = 6,
     /// The `Since` of the latest capture whose end somebody has seen. Only rocinject writes this.
     Reported,
 }
 
-impl Post {
+impl StateWord {
     pub const COUNT: usize = Self::Reported as usize + 1;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
     /// There has been no capture.
-    Idle,
-    Attached,
+    Idle = 0,
+    Attached = 1,
     /// The timer or the process's exit is detaching.
-    Ending,
+    Ending = 2,
     Ended,
 }
 
@@ -117,16 +118,16 @@ pub enum Phase {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Obstacle {
     Attached = 1,
-    NotAttached,
-    NoTimer,
+    NotAttached = 2,
+    NoTimer = 3,
     /// A trial write failed in the output directory, or in the spill directory.
-    Output,
-    Spill,
+    Output = 4,
+    Spill = 5,
     /// The disk was full once the files had been written, so they may be cut.
-    Filled,
-    Exiting,
+    Filled = 6,
+    Exiting = 7,
     /// Its working directory has been deleted.
-    Homeless,
+    CwdDeleted = 8,
     /// The SDK would read the image of a code object where there is none any more.
     ImageGone,
 }
@@ -141,7 +142,7 @@ impl Obstacle {
         Self::Spill,
         Self::Filled,
         Self::Exiting,
-        Self::Homeless,
+        Self::CwdDeleted,
         Self::ImageGone,
     ];
 

@@ -9,12 +9,13 @@ use rocinject_core::process::environment::Environment;
 use rocinject_core::process::root::Root;
 use rocinject_core::process::tree::MAX_PROCESSES;
 use rocinject_core::process::{Process, check_proc};
-use rocinject_core::rocm::agent::{Care, Window};
+use rocinject_core::rocm::agent::{AgentOptions, Window};
 use rocinject_core::rocm::attach::targets::add_tree;
 use rocinject_core::rocm::attach::verdict::{Verdict, check_all};
 use rocinject_core::rocm::attach::{Batch, Done, Plan, Request, Work};
+use rocinject_core::rocm::target::Context;
 use rocinject_core::rocm::target::attachment::Purpose;
-use rocinject_core::rocm::tool::{self, Context, Tool};
+use rocinject_core::rocm::tool::{self, Tool};
 use rocinject_core::rocm::{DEFAULT_TIMEOUT, settings};
 use rocinject_core::sys::clock::Time;
 use rocinject_core::{bail, error};
@@ -55,12 +56,16 @@ pub fn attach(pid: i32, group: fn(Pid) -> Group) -> Status {
             let full = || error!(Limit, "more than {MAX_PROCESSES} processes would be attached");
             claims.push(table::reserve().ok_or_else(full)?)?;
         }
-        let care = Care { window: backstop(environment), ..Care::of(environment) };
+        let options = AgentOptions { window: backstop(environment), ..AgentOptions::of(environment) };
         let verdicts = check_all(&targets, log, |target| {
             let helper = target.ready_for(Purpose::Attach)?;
             let context = Context::of(target, log)?;
-            let request =
-                Request { tool: Tool::choose(&context, wanted)?, settings: forwarded.try_clone()?, parcel: None, care };
+            let request = Request {
+                tool: Tool::choose(&context, wanted)?,
+                settings: forwarded.try_clone()?,
+                tool_files: None,
+                options,
+            };
             Plan::attach(&context, helper, request)
         })?;
 
@@ -78,8 +83,8 @@ pub fn attach(pid: i32, group: fn(Pid) -> Group) -> Status {
         }
         let mut is_attached = false;
         batch.finish(&mut |index, result| match result {
-            Ok(Done::Attached { ticket, .. }) => {
-                claims.pop().into_iter().for_each(|claim| claim.fill(ticket, group));
+            Ok(Done::Attached { capture, .. }) => {
+                claims.pop().into_iter().for_each(|claim| claim.fill(capture, group));
                 is_attached = true;
             }
             Ok(_) => unreachable!("only attaches were planned"),
@@ -95,9 +100,9 @@ pub fn detach(pid: i32, may_be_none: bool, wanted: &dyn Fn(Pid, Group) -> bool) 
     logged(DETACH, pid, &|_, log| {
         let (tracer, mut claims) = (Tracer::new(log), PageVec::new());
         let mut batch = Batch::new(&tracer, DEFAULT_TIMEOUT);
-        for (claim, ticket) in table::take(wanted) {
-            claims.push((ticket.identity.pid, Some(claim)))?;
-            batch.add(claims.len() - 1, Work::End(ticket))?;
+        for (claim, capture) in table::take(wanted) {
+            claims.push((capture.identity.pid, Some(claim)))?;
+            batch.add(claims.len() - 1, Work::End(capture))?;
         }
         if claims.is_empty() && !may_be_none {
             bail!(NotAttached, "it was not attached through this library");
@@ -154,7 +159,7 @@ fn wanted_tool(environment: &Environment, group: Group) -> Option<&[u8]> {
 /// AMD's library checks the tool before the process, and its callers' tests rely on that.
 fn prefer_tool_error(error: Error, pid: Pid, wanted: Option<&[u8]>) -> Error {
     if let Some(path) =
-        wanted.filter(|path| path.starts_with(b"/") && !contains(path, b":") && error.cause().is_bystander())
+        wanted.filter(|path| path.starts_with(b"/") && !contains(path, b":") && error.cause().is_non_candidate())
         && let Ok(process) = Process::open(pid)
         && let Ok(status) = process.status()
         && let Ok(root) = Root::of(&process, &status)

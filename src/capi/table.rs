@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 
 use rocinject_core::process::Identity;
 use rocinject_core::process::tree::MAX_PROCESSES;
-use rocinject_core::rocm::attach::Ticket;
+use rocinject_core::rocm::attach::CaptureId;
 use rocinject_core::sys::clock::Time;
 use rustix::process::{Pid, getpid};
 
@@ -50,15 +50,15 @@ pub fn reserve() -> Option<Claim> {
 }
 
 /// Claims each attachment that `wanted` accepts.
-pub fn take(wanted: &dyn Fn(Pid, Group) -> bool) -> impl Iterator<Item = (Claim, Ticket)> {
+pub fn take(wanted: &dyn Fn(Pid, Group) -> bool) -> impl Iterator<Item = (Claim, CaptureId)> {
     let us = getpid().as_raw_pid();
-    let is_wanted = move |slot: &Slot| slot.read().filter(|(ticket, group)| wanted(ticket.identity.pid, *group));
+    let is_wanted = move |slot: &Slot| slot.read().filter(|(capture, group)| wanted(capture.identity.pid, *group));
     SLOTS.iter().filter(move |slot| slot.owner.load(Ordering::Acquire) == us && is_wanted(slot).is_some()).filter_map(
         move |slot| {
             let claim = slot.claim(us, us)?;
             // Another thread may have emptied and filled it since we looked.
             match is_wanted(slot) {
-                Some((ticket, _)) => Some((claim, ticket)),
+                Some((capture, _)) => Some((claim, capture)),
                 None => {
                     claim.keep();
                     None
@@ -73,7 +73,7 @@ impl Slot {
         self.owner.compare_exchange(owner, -us, Ordering::Acquire, Ordering::Relaxed).ok().map(|_| Claim(self))
     }
 
-    fn read(&self) -> Option<(Ticket, Group)> {
+    fn read(&self) -> Option<(CaptureId, Group)> {
         let identity = Identity {
             pid: Pid::from_raw(self.pid.load(Ordering::Relaxed))?,
             started: self.started.load(Ordering::Relaxed),
@@ -82,21 +82,21 @@ impl Slot {
             ..0 => Group::Legacy,
             root => Pid::from_raw(root).map_or(Group::Single, Group::Tree),
         };
-        Some((Ticket { identity, since: Time(self.since.load(Ordering::Relaxed)), known: None }, group))
+        Some((CaptureId { identity, since: Time(self.since.load(Ordering::Relaxed)), known: None }, group))
     }
 }
 
 impl Claim {
-    pub fn fill(self, ticket: Ticket, group: Group) {
+    pub fn fill(self, capture: CaptureId, group: Group) {
         let group = match group {
             Group::Legacy => -1,
             Group::Single => 0,
             Group::Tree(root) => root.as_raw_pid(),
         };
-        self.0.pid.store(ticket.identity.pid.as_raw_pid(), Ordering::Relaxed);
+        self.0.pid.store(capture.identity.pid.as_raw_pid(), Ordering::Relaxed);
         self.0.group.store(group, Ordering::Relaxed);
-        self.0.started.store(ticket.identity.started, Ordering::Relaxed);
-        self.0.since.store(ticket.since.0, Ordering::Relaxed);
+        self.0.started.store(capture.identity.started, Ordering::Relaxed);
+        self.0.since.store(capture.since.0, Ordering::Relaxed);
         self.keep();
     }
 

@@ -5,9 +5,8 @@ use rocinject_core::error::Cause;
 use rocinject_core::error::{Error, Result};
 use rocinject_core::process::Process;
 use rocinject_core::process::status::Status;
-use rocinject_core::rocm::target::attachment::{Purpose, attached_by_stranger};
-use rocinject_core::rocm::target::{ForeignAttach, Inspection, detect};
-use rocinject_core::rocm::tool;
+use rocinject_core::rocm::target::attachment::{Purpose, attached_by_another};
+use rocinject_core::rocm::target::{self, ForeignAttach, Inspection, detect};
 use rocinject_core::sys::clock::Time;
 use rocinject_core::sys::file;
 use rustix::fs::CWD;
@@ -81,9 +80,9 @@ impl Entry {
         let location = detect::location(&process).map(|path| path.to_vec());
         let target = Inspection::of(process);
         let attached_since = target.as_ref().ok().and_then(|target| target.state.attached_since);
-        let board = target.as_ref().ok().and_then(|target| target.state.agent);
+        let state = target.as_ref().ok().and_then(|target| target.state.agent);
         let ends_at =
-            board.filter(|board| board.is_unreported || attached_since.is_some()).and_then(|board| board.until);
+            state.filter(|state| state.is_unreported || attached_since.is_some()).and_then(|state| state.until);
         let unreported = target.as_ref().ok().filter(|target| target.state.unreported().is_some());
         let unreported = unreported.map(|target| files_of(target, console).unwrap_or_default());
         let recorder = LoadPlan::seen(&target);
@@ -91,7 +90,7 @@ impl Entry {
             .and_then(|target| {
                 target.ready_for(Purpose::Attach)?;
                 // An attach would ask the process itself, which a list does not.
-                if target.stranger == ForeignAttach::Likely { Err(attached_by_stranger()) } else { Ok(()) }
+                if target.foreign == ForeignAttach::Likely { Err(attached_by_another()) } else { Ok(()) }
             })
             .err();
         Ok(Self {
@@ -166,7 +165,7 @@ impl Entry {
 }
 
 fn files_of(target: &Inspection, console: &Console) -> Option<Vec<File>> {
-    let location = Location::of_earlier_attach(&tool::Context::of(target, console).ok()?)?;
+    let location = Location::of_earlier_attach(&target::Context::of(target, console).ok()?)?;
     let file = |found: Found| File { path: [&location.ours[..], b"/", &found.path].concat(), size: found.size };
     Some(location.files().ok()?.into_iter().map(file).collect())
 }

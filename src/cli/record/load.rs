@@ -50,9 +50,9 @@ impl LoadPlan {
         let identity = target.process.identity();
         let Some(link) = RecorderHandle::of(target)? else {
             if need == Need::Running {
-                let is_no_worker = |error: &Error| error.cause().is_bystander();
+                let is_no_worker = |error: &Error| error.cause().is_non_candidate();
                 return Err(target
-                    .way_in()
+                    .load_method()
                     .err()
                     .filter(is_no_worker)
                     .unwrap_or_else(|| error!(NotRecording, "it has no recorder")));

@@ -4,8 +4,8 @@ use rocinject_core::buffer::pages::PageBox;
 use rocinject_core::error::Result;
 use rocinject_core::rocm::attach::Plan;
 use rocinject_core::rocm::attach::targets::Target;
+use rocinject_core::rocm::target::Context;
 use rocinject_core::rocm::target::attachment::Purpose;
-use rocinject_core::rocm::tool::Context;
 
 use super::location::Location;
 use super::naming::Naming;

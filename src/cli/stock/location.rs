@@ -3,17 +3,18 @@
 use std::rc::Rc;
 use std::{format, vec};
 
+use rocinject_abi::agent::FALLBACK_NAME;
 use rocinject_core::buffer::text::{pieces, split_last};
 use rocinject_core::error::{Cause, Result};
 use rocinject_core::frontend::Frontend;
 use rocinject_core::process::path::replace;
 use rocinject_core::process::root::Obstacle;
 use rocinject_core::process::{Identity, Process};
-use rocinject_core::rocm::agent::interface::REFUGE_NAME;
 use rocinject_core::rocm::settings::output::{self, has_keys, known_directory};
-use rocinject_core::rocm::settings::places::marker_name;
+use rocinject_core::rocm::stock::paths::marker_name;
+use rocinject_core::rocm::target::Context;
 use rocinject_core::rocm::target::Inspection;
-use rocinject_core::rocm::tool::{Context, Version};
+use rocinject_core::rocm::tool::Version;
 use rocinject_core::sys::file::{self, Metadata};
 use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::{AtFlags, CWD, FileType, OFlags, unlinkat};
@@ -86,8 +87,10 @@ impl Location {
     /// Where an attach by another process told the tool to write: the target still has the variables.
     pub fn of_earlier_attach(context: &Context) -> Option<Self> {
         let formats = context.environment.get(FORMAT);
-        if let Some(refuge) = context.target.state.agent.and_then(|board| board.refuge(&context.target.process)) {
-            return Self::at(context, &[&refuge[..], b"/", REFUGE_NAME.as_bytes()].concat(), formats).ok();
+        if let Some(fallback_dir) =
+            context.target.state.agent.and_then(|state| state.fallback_dir(&context.target.process))
+        {
+            return Self::at(context, &[&fallback_dir[..], b"/", FALLBACK_NAME.as_bytes()].concat(), formats).ok();
         }
         // A name that ends in a key cannot be told from other processes' files.
         let name =

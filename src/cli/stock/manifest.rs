@@ -3,8 +3,9 @@
 use rocinject_core::error::Result;
 use rocinject_core::process::Process;
 use rocinject_core::process::environment::Environment;
+use rocinject_core::rocm::target::Context;
 use rocinject_core::rocm::target::Inspection;
-use rocinject_core::rocm::tool::{Context, Version};
+use rocinject_core::rocm::tool::Version;
 use rocinject_core::sys::clock::Time;
 use rustix::process::Pid;
 
@@ -44,7 +45,7 @@ impl Subject {
             title: Title::of(&target.process).public(),
             rocm: Version::of(&context).to_string(),
             variables,
-            since: target.state.attached_since.or(target.state.unreported().and_then(|board| board.since)),
+            since: target.state.attached_since.or(target.state.unreported().and_then(|state| state.since)),
         })
     }
 

@@ -8,7 +8,7 @@ use rocinject_core::process::environment::Environment;
 use rocinject_core::process::path::{from_our_directory, replace};
 use rocinject_core::rocm::settings::output::{self, FILE_NAME, PATH, has_keys};
 use rocinject_core::rocm::settings::{Effective, THREAD_TRACE};
-use rocinject_core::rocm::tool::Context;
+use rocinject_core::rocm::target::Context;
 use rocinject_core::sys::clock;
 use rustix::process::{Pid, geteuid};
 use rustix::rand::{GetRandomFlags, getrandom};

@@ -3,13 +3,14 @@
 use rocinject_core::bail;
 use rocinject_core::error::Result;
 use rocinject_core::process::environment::Environment;
-use rocinject_core::rocm::agent::{Care, Window};
+use rocinject_core::rocm::agent::{AgentOptions, Window};
 use rocinject_core::rocm::attach::Request;
 use rocinject_core::rocm::settings::output::{FILE_NAME, PATH};
-use rocinject_core::rocm::settings::reattach::{follow_older_rocprofv3, traces_something, warn_of_late_changes};
 use rocinject_core::rocm::settings::{Effective, is_true, values};
-use rocinject_core::rocm::tool::delivery::Parcel;
-use rocinject_core::rocm::tool::{Context, Tool};
+use rocinject_core::rocm::stock::reattach::{follow_older_rocprofv3, traces_something, warn_of_late_changes};
+use rocinject_core::rocm::target::Context;
+use rocinject_core::rocm::tool::Tool;
+use rocinject_core::rocm::tool::delivery::ToolFiles;
 use rocinject_core::sys::clock::{self, Time};
 
 use super::definitions;
@@ -24,20 +25,20 @@ const MARGIN: Time = Time::from_millis(50);
 /// The part of the request that is the same for every process.
 pub struct AttachRequest<'a> {
     tool: Option<&'a [u8]>,
-    parcel: Option<Parcel<'a>>,
+    tool_files: Option<ToolFiles<'a>>,
     settings: Environment,
     variables: &'a Variables,
     /// A bare `doctor` asks about the process, not about some particular capture.
     is_bare: bool,
     policy: Policy,
-    care: Care,
+    agent: AgentOptions,
 }
 
 impl<'a> AttachRequest<'a> {
     /// `start` is when the windows are to open, if not at once.
     pub fn of(options: &'a CaptureOptions, start: Option<Time>, ours: &Environment, processes: usize) -> Result<Self> {
         let tool = options.tool.as_deref();
-        let parcel = tool.filter(|_| options.send_tool).map(Parcel::read).transpose()?;
+        let tool_files = tool.filter(|_| options.send_tool).map(ToolFiles::read).transpose()?;
         if let (Some(start), Some(duration)) = (start, options.timing.duration)
             && clock::wall() > start + duration
         {
@@ -49,19 +50,19 @@ impl<'a> AttachRequest<'a> {
         let policy = Policy { is_alone, may_move, is_dry_run: options.only_checks() };
         Ok(Self {
             tool,
-            parcel,
+            tool_files,
             settings: options.variables.over(ours)?,
             variables: &options.variables,
             is_bare,
             policy,
-            care: care(options, start, ours)?,
+            agent: agent_options(options, start, ours)?,
         })
     }
 
     /// The request for one process, and the name of its files if it will write any that we know of.
     pub fn request(&self, context: &Context) -> Result<(Request<'_>, Option<Naming>)> {
-        let tool = match &self.parcel {
-            Some(parcel) => parcel.choose(context)?,
+        let tool = match &self.tool_files {
+            Some(tool_files) => tool_files.choose(context)?,
             None => Tool::choose(context, self.tool)?,
         };
         let mut settings = self.settings.try_clone()?;
@@ -78,19 +79,19 @@ impl<'a> AttachRequest<'a> {
         }
         let writes_files = tool.is_stock || settings.get(PATH).or(settings.get(FILE_NAME)).is_some();
         let naming = writes_files.then(|| Naming::choose(context, &mut settings, self.policy)).transpose()?;
-        Ok((Request { tool, settings, parcel: self.parcel.as_ref(), care: self.care }, naming))
+        Ok((Request { tool, settings, tool_files: self.tool_files.as_ref(), options: self.agent }, naming))
     }
 }
 
-fn care(options: &CaptureOptions, start: Option<Time>, ours: &Environment) -> Result<Care> {
+fn agent_options(options: &CaptureOptions, start: Option<Time>, ours: &Environment) -> Result<AgentOptions> {
     let is_left_alone = options.mode == CaptureMode::Attach;
     let margin = if is_left_alone { Time::ZERO } else { MARGIN };
     let window = options.timing.duration.map(|duration| match start {
         Some(start) => Window::Until(start + duration + margin),
         None => Window::For(duration + margin),
     });
-    let inherited = Care::of(ours);
-    let care = Care {
+    let inherited = AgentOptions::of(ours);
+    let agent = AgentOptions {
         window,
         needs_timer: is_left_alone && window.is_some(),
         keeps_handlers: options.keep_handlers || inherited.keeps_handlers,
@@ -98,10 +99,10 @@ fn care(options: &CaptureOptions, start: Option<Time>, ours: &Environment) -> Re
         forbids_agent: options.no_agent || inherited.forbids_agent,
         is_forced: options.force || inherited.is_forced,
     };
-    if care.needs_timer && care.forbids_agent {
+    if agent.needs_timer && agent.forbids_agent {
         bail!(NoAgent, "`attach -d` needs the agent, which has been turned off");
     }
-    Ok(care)
+    Ok(agent)
 }
 
 /// Adds what rocprofv3 always sends.

@@ -157,10 +157,10 @@ impl<'a> Run<'a> {
         for index in 0..self.sessions.len() {
             let Ok(session) = &mut self.sessions[index].state else { continue };
             let Some(window) = session.window() else { continue };
-            let ticket = window.ticket;
+            let capture = window.capture;
             let is_due = self.is_ending || window.deadline.is_some_and(Deadline::has_passed);
             if !is_due {
-                window.watched.get_or_insert_with(|| Watched::new(ticket.identity));
+                window.watched.get_or_insert_with(|| Watched::new(capture.identity));
             }
             if let Some(ending) = window.watched.as_mut().and_then(Watched::ending) {
                 session.capture.ending = ending;
@@ -168,7 +168,7 @@ impl<'a> Run<'a> {
             } else if is_due {
                 session.phase = Phase::Detaching;
                 self.announce_detach();
-                self.batch.add(index, Work::End(ticket))?;
+                self.batch.add(index, Work::End(capture))?;
             }
         }
         Ok(())

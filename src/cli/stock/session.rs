@@ -4,7 +4,7 @@ use linux_raw_sys::general::SIGKILL;
 use rocinject_core::buffer::text::Escaped;
 use rocinject_core::error::{Cause, Error, Result};
 use rocinject_core::process::ending::Ending;
-use rocinject_core::rocm::attach::{Done, Ticket};
+use rocinject_core::rocm::attach::{CaptureId, Done};
 use rocinject_core::sys::clock::{self, Age, Deadline};
 use rustix::process::Pid;
 
@@ -33,7 +33,7 @@ pub enum Phase {
 }
 
 pub struct Window {
-    pub ticket: Ticket,
+    pub capture: CaptureId,
     /// `None` if it lasts until the user ends it.
     pub deadline: Option<Deadline>,
     /// Made once there is time to sleep.
@@ -74,17 +74,17 @@ impl Session {
     pub fn conclude(&mut self, result: Result<Done>, deadline: Option<Deadline>, console: &Console) {
         let pid = self.pid;
         self.phase = match result {
-            Ok(Done::Attached { ticket, took, has_agent }) => {
-                (self.capture.attached_at, self.capture.attach_took) = (Some(ticket.since), Some(took));
+            Ok(Done::Attached { capture, took, has_agent }) => {
+                (self.capture.attached_at, self.capture.attach_took) = (Some(capture.since), Some(took));
                 self.has_agent = has_agent;
                 console.out(format_args!("Attaching to PID {pid} using library {LIBRARY} :: success"));
                 if let Some(reservation) = &self.reservation {
                     console.out(format_args!("PID {pid} will write to {}/", Escaped(&reservation.location.theirs)));
                 }
-                Phase::Open(Window { ticket, deadline, watched: None })
+                Phase::Open(Window { capture, deadline, watched: None })
             }
-            Ok(Done::Detached { took, ended_at, is_diverted }) => {
-                if is_diverted {
+            Ok(Done::Detached { took, ended_at, used_fallback }) => {
+                if used_fallback {
                     self.follow_files(console);
                 }
                 (self.capture.ended_at, self.capture.detach_took) = (Some(ended_at), Some(took));

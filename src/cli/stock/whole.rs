@@ -65,8 +65,8 @@ pub fn check(directory: &OwnedFd, files: &[Found], formats: &[u8], meter: &Meter
     Ok(())
 }
 
-fn cut(found: &Found, flaw: &str) -> Error {
-    error!(Incomplete, "{} {flaw}", Escaped(&found.path))
+fn cut(found: &Found, defect: &str) -> Error {
+    error!(Incomplete, "{} {defect}", Escaped(&found.path))
 }
 
 fn last_bytes(file: &dyn Source, size: u64) -> io::Result<[u8; 2]> {

@@ -153,7 +153,7 @@ causes! {
 
 impl Cause {
     /// Whether the same request may well succeed a moment later.
-    pub fn is_passing(self) -> bool {
+    pub fn is_transient(self) -> bool {
         matches!(
             self,
             Self::Busy | Self::AlreadyTraced | Self::NoSafeThread | Self::RuntimeStarting | Self::MalformedTarget
@@ -187,7 +187,7 @@ impl Cause {
     }
 
     /// Whether the process is no candidate at all, like a shell in a tree, rather than a failure.
-    pub fn is_bystander(self) -> bool {
+    pub fn is_non_candidate(self) -> bool {
         use Cause::*;
         matches!(
             self,

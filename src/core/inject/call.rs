@@ -19,7 +19,7 @@ use crate::sys::clock::{self, Time};
 use crate::sys::ptrace::{self, Request, ThreadState};
 use crate::sys::signal::SignalSet;
 
-/// How often the record is read in case the stub finished without telling us.
+/// How often the call page is read in case the stub finished without telling us.
 const CHECK_EVERY: Time = Time::from_millis(250);
 /// The most stops that one poll handles, so that a signal storm cannot starve other calls.
 const STOPS_PER_POLL: usize = 64;
@@ -116,7 +116,7 @@ impl<'t> Call<'t> {
         }
         // A seccomp filter may have swallowed the signal. The stub then returns through its frame.
         self.checked = now;
-        let result = self.site.record(process).ok().flatten().and_then(|record| record.result());
+        let result = self.site.call_page(process).ok().flatten().and_then(|page| page.result());
         let is_sure = core::mem::replace(&mut self.seemed_finished, result.is_some());
         Ok(result.filter(|_| is_sure))
     }
@@ -155,7 +155,7 @@ impl<'t> Call<'t> {
             let Ok(registers) = ptrace::registers(self.tracee.tid).map(|registers| registers.general) else { break };
             let is_ours = match event {
                 Event::Syscall => {
-                    self.keeps_restart_block &= !idle::spoils_restart_block(&registers);
+                    self.keeps_restart_block &= !idle::overwrites_restart_block(&registers);
                     registers.rax != ENTERING
                 }
                 _ => self.is_mapped && self.signal == Some(signal),

@@ -11,7 +11,7 @@ use crate::process::Process;
 
 /// What a thread is doing.
 #[derive(Clone, Copy)]
-enum Doing {
+enum Activity {
     Idling(Wait),
     Running,
     AwaitingLock,
@@ -24,12 +24,12 @@ pub fn idle_thread(process: &Process, site: &Site, tried: &[Pid]) -> Result<Pid>
     let mut best: Option<(Wait, Pid)> = None;
     let (mut running, mut locked, mut blocked) = (0, 0, 0);
     process.any_thread(&mut |tid| {
-        match if tried.contains(&tid) { Some(Doing::Running) } else { doing(process, tid, site.is_musl) } {
-            Some(Doing::Idling(wait)) if best.is_none_or(|(best, _)| wait < best) => best = Some((wait, tid)),
-            Some(Doing::Running) => running += 1,
-            Some(Doing::AwaitingLock) => locked += 1,
-            Some(Doing::Blocked) => blocked += 1,
-            Some(Doing::Idling(_)) | None => {}
+        match if tried.contains(&tid) { Some(Activity::Running) } else { activity(process, tid, site.is_musl) } {
+            Some(Activity::Idling(wait)) if best.is_none_or(|(best, _)| wait < best) => best = Some((wait, tid)),
+            Some(Activity::Running) => running += 1,
+            Some(Activity::AwaitingLock) => locked += 1,
+            Some(Activity::Blocked) => blocked += 1,
+            Some(Activity::Idling(_)) | None => {}
         }
         matches!(best, Some((Wait::Repeatable, _)))
     });
@@ -50,26 +50,26 @@ fn none_idle(running: u32, locked: u32, blocked: u32) -> Error {
 }
 
 /// `None` if it has exited.
-fn doing(process: &Process, tid: Pid, is_musl: bool) -> Option<Doing> {
+fn activity(process: &Process, tid: Pid, is_musl: bool) -> Option<Activity> {
     Some(match process.thread_stat(tid).filter(|stat| !stat.is_dead)?.state {
         b'S' => match process.thread_file(tid, "syscall") {
-            Ok(line) => from_syscall(&line, is_musl).unwrap_or(Doing::Running),
+            Ok(line) => from_syscall(&line, is_musl).unwrap_or(Activity::Running),
             // A sidecar may not read that file.
             Err(_) => from_wchan(process.thread_file(tid, "wchan").as_deref().unwrap_or(b"0"))
-                .map_or(Doing::Blocked, Doing::Idling),
+                .map_or(Activity::Blocked, Activity::Idling),
         },
-        b'D' => Doing::Blocked,
-        _ => Doing::Running,
+        b'D' => Activity::Blocked,
+        _ => Activity::Running,
     })
 }
 
-fn from_syscall(line: &[u8], is_musl: bool) -> Option<Doing> {
+fn from_syscall(line: &[u8], is_musl: bool) -> Option<Activity> {
     let mut words = words(line);
     let call = decimal(words.next()?)?;
     let mut argument = || number(words.next()?.strip_prefix(b"0x")?, 16);
     let arguments = [argument()?, argument()?, argument()?, argument()?];
-    let otherwise = if is_lock(call, arguments, is_musl) { Doing::AwaitingLock } else { Doing::Blocked };
-    Some(Wait::of(call, arguments, is_musl).map_or(otherwise, Doing::Idling))
+    let otherwise = if is_lock(call, arguments, is_musl) { Activity::AwaitingLock } else { Activity::Blocked };
+    Some(Wait::of(call, arguments, is_musl).map_or(otherwise, Activity::Idling))
 }
 
 /// A guess from the kernel function in which the thread sleeps. Its registers have the last word,

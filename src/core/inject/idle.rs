@@ -126,9 +126,9 @@ pub fn undo_eintr(registers: &mut pt_regs) -> bool {
 }
 
 /// Whether a system call stop in the callee shows that the restart block has been overwritten.
-pub fn spoils_restart_block(registers: &pt_regs) -> bool {
-    let spoilers = [__NR_nanosleep, __NR_clock_nanosleep, __NR_rt_sigreturn].map(u64::from);
-    spoilers.contains(&registers.orig_rax) || registers.rax as i64 == ERESTART_RESTARTBLOCK
+pub fn overwrites_restart_block(registers: &pt_regs) -> bool {
+    let overwriters = [__NR_nanosleep, __NR_clock_nanosleep, __NR_rt_sigreturn].map(u64::from);
+    overwriters.contains(&registers.orig_rax) || registers.rax as i64 == ERESTART_RESTARTBLOCK
 }
 
 /// Makes the thread repeat its call rather than continue from the restart block.

@@ -1,11 +1,12 @@
-//! Starting a call on a held thread: the frame, the private stack, the arguments and the record.
+//! Starting a call on a held thread: the frame, the private stack, the arguments and the call page.
 
 use linux_raw_sys::general::*;
 use linux_raw_sys::ptrace::pt_regs;
+use rocinject_abi::slot::{Notes, Word};
 
 use super::call::Call;
+use super::call_page::CallPage;
 use super::frame::Frame;
-use super::record::{Notes, Record, Word};
 use super::stub::Label;
 use super::tracee::STOP_LIMIT;
 use super::{Held, Task};
@@ -27,18 +28,18 @@ const FAULTS: SignalSet = SignalSet::of(&[SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGF
 pub struct Launch<'t> {
     call: Call<'t>,
     length: u64,
-    /// `None` until the process has a record.
-    record_at: Option<Address>,
+    /// `None` until the process has a call page.
+    page_at: Option<Address>,
 }
 
 impl<'t> Launch<'t> {
     /// Points the thread at the stub, which maps room for `task`.
     pub fn begin(held: Held<'t>, process: &Process, task: &Task) -> Result<Self> {
         let length = (STACK + task.size()).next_multiple_of(PAGE) + PAGE;
-        let record_at = held.site.install(process, held.tracee.tid)?;
+        let page_at = held.site.install(process, held.tracee.tid)?;
         enter_stub(&held, process, length)?;
         let signal = completion_signal(&held);
-        Ok(Self { call: Call::begin(held, process.identity(), signal), length, record_at })
+        Ok(Self { call: Call::begin(held, process.identity(), signal), length, page_at })
     }
 
     /// The mapping, once the stub has made it.
@@ -50,21 +51,21 @@ impl<'t> Launch<'t> {
         Ok(mapping)
     }
 
-    /// Starts `task`, and stores `notes` in the record in the same instant.
+    /// Starts `task`, and stores `notes` in the call page in the same instant.
     pub fn submit(self, process: &Process, mapping: Address, task: &Task, notes: &Notes) -> Result<Call<'t>> {
-        let Self { mut call, length, record_at } = self;
+        let Self { mut call, length, page_at } = self;
         let site = call.site;
         let spare_page = mapping + length - PAGE;
-        let mut record = Record::request(site.magic, site.owner, mapping, notes);
-        record.set(Word::ErrnoLocation, &[site.errno_location.0]);
-        record.set(Word::Stack, &[(mapping + STACK).0]);
-        record.set(Word::Signal, &[call.signal.unwrap_or(0).into()]);
-        task.write(process, mapping + STACK, &mut record, record_at.unwrap_or(spare_page))?;
-        if record_at.is_none() {
+        let mut page = CallPage::request(site.owner, mapping, notes);
+        page.set(Word::ErrnoLocation, &[site.errno_location.0]);
+        page.set(Word::Stack, &[(mapping + STACK).0]);
+        page.set(Word::Signal, &[call.signal.unwrap_or(0).into()]);
+        task.write(process, mapping + STACK, &mut page, page_at.unwrap_or(spare_page))?;
+        if page_at.is_none() {
             site.publish(process, call.tid(), spare_page)?;
         }
         // From this write on, the call happens, with us or without.
-        process.write(record_at.unwrap_or(spare_page), record.encode().as_flattened()).to("write the record")?;
+        process.write(page_at.unwrap_or(spare_page), page.encode().as_flattened()).to("write the call page")?;
         call.proceed();
         Ok(call)
     }

@@ -4,7 +4,7 @@
 //! `docs/injection.md` describes the protocol. In code it reads:
 //!
 //! ```text
-//! Site::find        where the stub and the record are; read-only
+//! Site::find        where the stub and the call page are; read-only
 //! Stopping          seize a thread, and stop it
 //! Held              check that it was waiting, and save its state
 //! Launch            frame on its stack, one SETREGS, arguments, record
@@ -15,13 +15,13 @@
 //! any of them lets the thread go; a started call then finishes alone.
 
 mod call;
+mod call_page;
 pub mod choose;
 mod exit;
 mod frame;
 mod held;
 mod idle;
 mod launch;
-pub mod record;
 mod seccomp;
 mod site;
 mod stub;
@@ -30,6 +30,7 @@ mod tracee;
 mod tracer;
 
 pub use call::Call;
+pub use call_page::CallPage;
 pub use held::{Held, Stopping};
 pub use launch::Launch;
 pub use site::Site;

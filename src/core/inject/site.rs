@@ -1,9 +1,10 @@
-//! Where in a process the stub and the record are, or will be.
+//! Where in a process the stub and the call page are, or will be.
 
 use elf::abi::{PF_R, PF_X};
+use rocinject_abi::slot;
 use rustix::process::Pid;
 
-use super::record::{self, Record};
+use super::call_page::{self, CallPage};
 use super::stub::{self, Label};
 use crate::error::{Attempt, Result};
 use crate::memory::Address;
@@ -25,8 +26,6 @@ pub struct Site {
     /// Signals that its libc sends to every thread and waits for, as in `setuid`.
     pub(super) libc_signals: SignalSet,
     pub(super) is_musl: bool,
-    /// That of the slot, or of the one that will be written.
-    pub(super) magic: u64,
     random: Address,
     fingerprint: [u64; 2],
 }
@@ -41,10 +40,8 @@ impl Site {
         let slot = images.filter(|image| !image.holds(auxv.vdso)).find_map(|image| padding(&image));
         let slot = slot.ok_or_else(|| error!(MalformedTarget, "none of its libraries has room for the stub"))?;
         let is_musl = libc.is_some_and(|libc| libc.is_musl());
-        let is_first_format = memory.words(slot + stub::RECORD_AT + 8) == Ok([record::FIRST_MAGIC]);
         Ok(Self {
             slot,
-            magic: if is_first_format { record::FIRST_MAGIC } else { record::MAGIC },
             errno_location: errno_location.ok_or_else(|| error!(MalformedTarget, "its C library cannot be found"))?,
             owner: status.inner_pid,
             libc_signals: SignalSet::of(if is_musl { &[32, 33, 34] } else { &[32, 33] }),
@@ -59,48 +56,42 @@ impl Site {
         process.live_words(self.random) == Ok(self.fingerprint)
     }
 
-    /// Whether the first release has been here, which must be able to come again.
-    pub fn is_first_format(&self) -> bool {
-        self.magic == record::FIRST_MAGIC
-    }
-
     /// `None` if no call has ever been made in this process.
-    pub fn record(&self, process: &Process) -> Result<Option<Record>> {
-        match self.anchor(process)?.and_then(Address::non_null) {
-            Some(at) => Record::decode(process.live_words(at).to("read its record")?, self.owner),
+    pub fn call_page(&self, process: &Process) -> Result<Option<CallPage>> {
+        match self.page_address(process)?.and_then(Address::non_null) {
+            Some(at) => CallPage::decode(process.live_words(at).to("read its call page")?, self.owner),
             None => Ok(None),
         }
     }
 
-    /// The address of the record, null if there is none yet, or `None` if there is no stub.
-    fn anchor(&self, process: &Process) -> Result<Option<Address>> {
-        let [record, magic] = process.live_words(self.slot + stub::RECORD_AT).to("read its code")?;
-        Ok(record::is_magic(magic)?.then_some(Address(record)))
+    /// The address of the call page, null if there is none yet, or `None` if there is no stub.
+    fn page_address(&self, process: &Process) -> Result<Option<Address>> {
+        let [page, magic] = process.live_words(self.slot + slot::PAGE_ADDRESS_AT).to("read its code")?;
+        Ok(call_page::is_magic(magic)?.then_some(Address(page)))
     }
 
-    /// Puts the stub in place unless it is there, and returns the record's address if it has one.
+    /// Puts the stub in place unless it is there, and returns the call page's address if it has one.
     pub(super) fn install(&self, process: &Process, tid: Pid) -> Result<Option<Address>> {
-        let Some(record) = self.anchor(process)? else {
+        let Some(page) = self.page_address(process)? else {
             process.write_code(tid, self.slot, stub::slot()).to("write the stub")?;
             return Ok(None);
         };
-        let [code @ .., _, magic]: [u64; stub::SIZE as usize / 8] =
+        let [code @ .., _, magic]: [u64; slot::SIZE as usize / 8] =
             process.live_words(self.slot).to("read its code")?;
-        if magic != self.magic {
-            bail!(
-                SettingsChanged,
-                "another release of rocinject came to it after our checks, which may no longer hold"
-            );
-        }
         if !code.iter().zip(stub::slot().as_chunks().0).all(|(word, ours)| word.to_ne_bytes() == *ours) {
             bail!(MalformedTarget, "something has overwritten the stub that an earlier call left in it");
         }
-        Ok(record.non_null())
+        // Every version so far has this same stub. An older rocinject refuses the process from here on.
+        if magic != slot::MAGIC {
+            let raised = slot::MAGIC.to_ne_bytes();
+            process.write_code(tid, self.slot + slot::MAGIC_AT, &raised).to("raise the version of its stub")?;
+        }
+        Ok(page.non_null())
     }
 
-    /// Makes the page at `record` the record, in one write.
-    pub(super) fn publish(&self, process: &Process, tid: Pid, record: Address) -> Result<()> {
-        process.write_code(tid, self.slot + stub::RECORD_AT, &record.0.to_ne_bytes()).to("publish the record")
+    /// Makes the page at `page` the call page, in one write.
+    pub(super) fn publish(&self, process: &Process, tid: Pid, page: Address) -> Result<()> {
+        process.write_code(tid, self.slot + slot::PAGE_ADDRESS_AT, &page.0.to_ne_bytes()).to("publish the call page")
     }
 
     pub(super) fn label(&self, label: Label) -> Address {
@@ -116,6 +107,6 @@ fn padding(image: &Image) -> Option<Address> {
         let end = segment.end().checked_next_multiple_of(PAGE)?;
         // Another segment in the same page would also decide its protection.
         let sharing = segments.iter().filter(|other| other.start < end && end.saturating_sub(PAGE) < other.end());
-        (end - segment.end() >= stub::SIZE && sharing.count() == 1).then(|| image.loaded(end - stub::SIZE))
+        (end - segment.end() >= slot::SIZE && sharing.count() == 1).then(|| image.loaded(end - slot::SIZE))
     })
 }

@@ -4,15 +4,9 @@
 
 use linux_raw_sys::general::*;
 use linux_raw_sys::prctl::PR_SET_NAME;
+use rocinject_abi::slot::{MAGIC, PAGE_ADDRESS_AT, SIZE, Word};
 
-use super::record::{self, Word};
 use crate::sys::PAGE;
-
-/// The size of the slot that holds the stub. Every format version keeps it, so that every
-/// version of rocinject picks the same place.
-pub const SIZE: u64 = 512;
-/// Where in the slot the address of the record is. The magic number follows it.
-pub const RECORD_AT: u64 = SIZE - 16;
 
 #[derive(Clone, Copy)]
 pub enum Label {
@@ -34,8 +28,8 @@ struct Stub {
 core::arch::global_asm!(
     include_str!("../../../asm/stub.s"),
     PAGE = const PAGE,
-    RECORD_AT = const RECORD_AT,
-    MAGIC = const record::MAGIC,
+    PAGE_ADDRESS_AT = const PAGE_ADDRESS_AT,
+    MAGIC = const MAGIC,
     RUNNING = const Word::Running.offset(),
     RESULT = const Word::Result.offset(),
     FUNCTION = const Word::Function.offset(),
@@ -69,7 +63,7 @@ unsafe extern "C" {
     safe static rocinject_stub: Stub;
 }
 
-/// A fresh slot: the code, no record yet, and the magic number last.
+/// A fresh slot: the code, no call page yet, and the magic number last.
 pub fn slot() -> &'static [u8] {
     &rocinject_stub.slot
 }

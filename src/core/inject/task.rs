@@ -1,7 +1,9 @@
 //! What to run in a target: a function, and its arguments.
 
+use rocinject_abi::slot::Word;
+
 use super::Site;
-use super::record::{Record, Word};
+use super::call_page::CallPage;
 use super::stub::Label;
 use crate::error::{Attempt, Result};
 use crate::memory::Address;
@@ -18,7 +20,7 @@ pub enum Argument<'a> {
     Word(u64),
     /// The address of a copy that lasts as long as the call. Zeros follow it.
     Bytes(&'a [u8]),
-    /// The address of a copy in the record, which a new thread can still read after the call.
+    /// The address of a copy in the call page, which a new thread can still read after the call.
     Lasting([u64; 3]),
 }
 
@@ -55,13 +57,13 @@ impl<'a> Task<'a> {
         self.arguments.iter().map(Argument::room).sum()
     }
 
-    /// Copies the arguments to `area`, and describes the call in the record that belongs at `record_at`.
+    /// Copies the arguments to `area`, and describes the call in the call page that belongs at `page_at`.
     pub(super) fn write(
         &self,
         process: &Process,
         mut area: Address,
-        record: &mut Record,
-        record_at: Address,
+        page: &mut CallPage,
+        page_at: Address,
     ) -> Result<()> {
         let mut words = [0; 4];
         for (word, argument) in words.iter_mut().zip(&self.arguments) {
@@ -70,14 +72,14 @@ impl<'a> Task<'a> {
                 Argument::Bytes([]) => area.0,
                 Argument::Bytes(bytes) => process.write(area, bytes).to("write the arguments").map(|()| area.0)?,
                 Argument::Lasting(words) => {
-                    record.set(Word::Thread, &words);
-                    (record_at + Word::Thread.offset()).0
+                    page.set(Word::Thread, &words);
+                    (page_at + Word::Thread.offset()).0
                 }
             };
             area = area + argument.room();
         }
-        record.set(Word::Function, &[self.function.0]);
-        record.set(Word::Arguments, &words);
+        page.set(Word::Function, &[self.function.0]);
+        page.set(Word::Arguments, &words);
         Ok(())
     }
 }

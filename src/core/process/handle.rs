@@ -74,7 +74,7 @@ impl Process {
     pub fn reopen(identity: Identity) -> Result<PageBox<Self>> {
         match Self::open(identity.pid) {
             Ok(process) if process.identity() == identity => Ok(process),
-            Err(error) if !error.cause().is_bystander() => Err(error),
+            Err(error) if !error.cause().is_non_candidate() => Err(error),
             _ => bail!(TargetExited, "the process has exited"),
         }
     }

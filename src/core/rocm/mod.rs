@@ -1,15 +1,18 @@
-//! ROCm's attach protocol, in the order of its stages:
+//! ROCm's attach protocol. Each module uses only those above it:
 //!
 //! | Module | Job |
 //! |---|---|
+//! | `settings` | the variables that an attach sets, and the values that ROCm aborts on |
+//! | `agent` | our side of the agent, through which the calls go |
 //! | `target` | what a process has loaded, and whether it can be attached |
-//! | `tool`, `settings` | what to ask of it, and whether it would survive that |
+//! | `tool` | which library to load, and whether the target could |
+//! | `stock` | what AMD's stock tool needs besides |
 //! | `attach` | the plan of calls, and making them |
-//! | `agent` | our side of the agent, through which the calls go where they can |
 
 pub mod agent;
 pub mod attach;
 pub mod settings;
+pub mod stock;
 pub mod target;
 pub mod tool;
 

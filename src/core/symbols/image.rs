@@ -50,7 +50,7 @@ pub(super) struct Tables {
 pub(super) enum Bias {
     /// It is not loaded.
     File,
-    Known(u64),
+    AgentAddresses(u64),
     /// The program headers say where they were linked.
     FromHeaders,
 }
@@ -74,7 +74,7 @@ impl<'s> Image<'s> {
     /// Reads a loaded object that was linked at 0, from its ELF header at `start`.
     pub(super) fn at_header(source: &'s dyn Source, start: Address) -> Option<PageBox<Self>> {
         let header = header(source, start)?;
-        Self::new(source, start + header.e_phoff, header.e_phnum.into(), Bias::Known(start.0))
+        Self::new(source, start + header.e_phoff, header.e_phnum.into(), Bias::AgentAddresses(start.0))
     }
 
     /// Reads an object from the `count` program headers at `at`.
@@ -97,7 +97,7 @@ impl<'s> Image<'s> {
         }
         let bias = match bias {
             Bias::File => None,
-            Bias::Known(bias) => Some(bias),
+            Bias::AgentAddresses(bias) => Some(bias),
             Bias::FromHeaders => Some((at - own_address?).0),
         };
         let mut image =

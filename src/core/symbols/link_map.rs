@@ -165,7 +165,7 @@ impl<'m> Module<'m> {
             // musl follows the address with their count and size; glibc with the entry point and count.
             let count = if word == size_of::<Elf64_Phdr>() as u64 { window[1] } else { word } as u16;
             let at = Address(window[0]).non_null().filter(|_| count != 0)?;
-            Image::new(memory, at, count.into(), Bias::Known(bias)).filter(is_this)
+            Image::new(memory, at, count.into(), Bias::AgentAddresses(bias)).filter(is_this)
         })
     }
 }

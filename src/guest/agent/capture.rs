@@ -2,21 +2,25 @@
 
 use alloc::ffi::CString;
 
-use rocinject_abi::agent::{Field, Obstacle, Operation, Phase, Post, flag};
+use rocinject_abi::agent::{Field, Obstacle, Operation, Phase, StateWord, flag};
 use rocinject_runtime::libc;
+use rocinject_runtime::lock::Lock;
 use rocinject_runtime::sys::time::Clock;
 
 use crate::disk::Counter;
-use crate::entry::{Request, with_agent, with_inherited_agent};
 use crate::loader::Loader;
-use crate::rocm::{self, Functions, StockTool};
+use crate::request::Request;
+use crate::rocm::{self, Functions};
 use crate::spill::Spill;
-use crate::stock::Places;
+use crate::stock::CapturePaths;
 use crate::timer::{self, Deadline};
-use crate::{board, environment};
+use crate::{environment, state};
 
 /// How often the timer tries again to end a capture that it could not.
 const RETRY: u64 = 1_000_000_000;
+
+/// If the timer, a `detach` and the process's exit coincide, this lock lets only one of them end the capture.
+pub static AGENT: Lock<Agent> = Lock::new(Agent::new());
 
 pub struct Agent {
     loader: Loader,
@@ -25,7 +29,7 @@ pub struct Agent {
     /// The stock tool keeps its first spill directory for good.
     spill: Option<CString>,
     /// Those of the last capture, while the stock tool's settings are those under which it writes nothing.
-    quiet: Option<Places>,
+    quiet: Option<CapturePaths>,
     has_exit_hook: bool,
     is_exiting: bool,
 }
@@ -34,7 +38,7 @@ struct Capture {
     functions: Functions,
     tool: CString,
     /// Set if the tool is the stock one.
-    places: Option<Places>,
+    paths: Option<CapturePaths>,
     deadline: Option<Deadline>,
 }
 
@@ -75,10 +79,10 @@ impl Agent {
         let mut capture = Capture::of(request);
         if let Err(code) = self.begin(&capture, request) {
             timer::cancel();
-            capture.places.inspect(Places::clear);
+            capture.paths.inspect(CapturePaths::clear);
             return Err(code);
         }
-        capture.places.iter_mut().for_each(Places::find_tool);
+        capture.paths.iter_mut().for_each(CapturePaths::find_tool);
         let (window, now) = (request.get(Field::Window), Clock::Wall.now());
         let until = if request.has(flag::UNTIL) {
             capture.deadline = Some((Clock::Wall, window));
@@ -90,7 +94,7 @@ impl Agent {
             0
         };
         // Only a hook that is newer than the stock tool's statics runs while they are alive.
-        if capture.places.is_some() || !core::mem::replace(&mut self.has_exit_hook, true) {
+        if capture.paths.is_some() || !core::mem::replace(&mut self.has_exit_hook, true) {
             libc::at_exit(end_at_exit);
         }
         self.capture = Some(capture);
@@ -99,37 +103,39 @@ impl Agent {
     }
 
     fn announce(since: u64, until: u64) {
-        for (word, value) in [(Post::Since, since), (Post::Until, until), (Post::Trouble, 0), (Post::Refuge, 0)] {
-            board::post(word, value);
+        for (word, value) in
+            [(StateWord::Since, since), (StateWord::Until, until), (StateWord::Failure, 0), (StateWord::FallbackDir, 0)]
+        {
+            state::set(word, value);
         }
-        board::enter(Phase::Attached);
+        state::enter(Phase::Attached);
     }
 
     fn begin(&mut self, capture: &Capture, request: &Request) -> Result<(), i32> {
-        capture.places.as_ref().map_or(Ok(()), Places::prepare)?;
+        capture.paths.as_ref().map_or(Ok(()), CapturePaths::prepare)?;
         // Its thread waits for the lock, and so for the deadline to be known.
         if request.has(flag::TIMED | flag::UNTIL) {
-            timer::start().map_err(|errno| Obstacle::NoTimer.code(errno))?;
+            timer::start(run_timer).map_err(|errno| Obstacle::NoTimer.code(errno))?;
         }
-        if let Some(places) = &capture.places {
-            if self.spill.replace(places.spill().into()).is_none() {
+        if let Some(paths) = &capture.paths {
+            if self.spill.replace(paths.spill().into()).is_none() {
                 libc::at_exit(clear_at_exit);
             }
             // Records that came after the last detach belong to no capture.
             if self.quiet.take().is_some() && !request.has(flag::FOREIGN) {
-                StockTool::find().inspect(|tool| tool.flush());
+                paths.drop_records();
             }
             if request.has(flag::NUMBERED) {
                 self.counter.put_back();
             }
         }
-        let is_first_of_stock = capture.places.is_some() && board::read(Post::Since) == 0;
+        let is_first_of_stock = capture.paths.is_some() && state::read(StateWord::Since) == 0;
         let result = self.loader.load(request, || {
             let result = request.functions.attach(request.settings, request.tool);
             is_first_of_stock.then(rocm::prepare_database_writer);
             result
         });
-        if capture.places.is_some() {
+        if capture.paths.is_some() {
             self.counter.keep_later(Counter::take());
         }
         if result != 0 {
@@ -145,43 +151,55 @@ impl Agent {
             self.capture = Some(Capture::of(request));
             Self::announce(request.get(Field::Since), 0);
         }
-        let is_reported = board::read(Post::Reported) == board::read(Post::Since);
+        let is_reported = state::read(StateWord::Reported) == state::read(StateWord::Since);
         if self.capture.is_none() && is_reported { Obstacle::NotAttached.code(0) } else { self.end(false) }
     }
 
     /// Detaches, unless that has been done. On failure the capture goes on.
     fn end(&mut self, must_end: bool) -> i32 {
-        let Some(Capture { functions, tool, places, .. }) = &self.capture else { return 0 };
+        let Some(Capture { functions, tool, paths, .. }) = &self.capture else { return 0 };
         let now = Clock::Wall.now();
-        let result = match places {
-            Some(places) => places.detach(&mut self.loader, *functions, tool, must_end),
+        let result = match paths {
+            Some(paths) => paths.detach(&mut self.loader, *functions, tool, must_end),
             None => self.loader.again(&[], || functions.detach()),
         };
         if result == 0 {
-            self.quiet = self.capture.take().and_then(|capture| capture.places);
+            self.quiet = self.capture.take().and_then(|capture| capture.paths);
             timer::cancel();
-            board::post(Post::Until, now);
+            state::set(StateWord::Until, now);
         }
-        board::enter(if result == 0 { Phase::Ended } else { Phase::Attached });
+        state::enter(if result == 0 { Phase::Ended } else { Phase::Attached });
         result
     }
 
     /// As [`Self::end`], when nobody is there to be told.
     fn end_alone(&mut self) {
-        board::enter(Phase::Ending);
+        state::enter(Phase::Ending);
         self.end(true);
     }
 }
 
 impl Capture {
     fn of(request: &Request) -> Self {
-        let places = request.has(flag::STOCK).then(|| Places::of(request));
-        Self { functions: request.functions, tool: request.tool.into(), places, deadline: None }
+        let paths = request.has(flag::STOCK).then(|| CapturePaths::of(request));
+        Self { functions: request.functions, tool: request.tool.into(), paths, deadline: None }
+    }
+}
+
+/// Runs `work` under the lock. `None` in a forked child, and on a thread that is already in a call.
+pub fn with_agent<R>(work: impl FnOnce(&mut Agent) -> R) -> Option<R> {
+    state::is_owner().then(|| AGENT.with(work))?
+}
+
+/// The same with a forked child's copy of its parent's agent, unless that was in the middle of a call.
+fn with_inherited_agent(work: impl FnOnce(&mut Agent)) {
+    if !state::is_owner() && AGENT.is_free() {
+        AGENT.with(work);
     }
 }
 
 /// The timer's work. Returns when to come again, or `None` once its window is not open any more.
-pub fn end_if_due(is_open: impl Fn() -> bool) -> Option<Deadline> {
+fn end_if_due(is_open: &dyn Fn() -> bool) -> Option<Deadline> {
     with_agent(|agent| {
         let (clock, time) = agent.capture.as_ref().filter(|_| is_open())?.deadline?;
         if clock.now() < time {
@@ -192,19 +210,24 @@ pub fn end_if_due(is_open: impl Fn() -> bool) -> Option<Deadline> {
     })?
 }
 
+extern "C" fn run_timer(window: usize) -> usize {
+    timer::serve(window, end_if_due);
+    0
+}
+
 /// Taking the lock also lets a detach that is writing its files finish.
 extern "C" fn end_at_exit(_: usize) {
     with_agent(|agent| {
         agent.is_exiting = true;
         timer::cancel();
         // Any other tool ends a capture in its own way.
-        if agent.capture.as_ref().is_some_and(|capture| capture.places.is_some()) {
+        if agent.capture.as_ref().is_some_and(|capture| capture.paths.is_some()) {
             agent.end_alone();
         }
     });
     with_inherited_agent(|agent| {
-        let places = agent.capture.take().and_then(|capture| capture.places).or(agent.quiet.take());
-        places.inspect(|places| places.disown(&mut agent.loader));
+        let paths = agent.capture.take().and_then(|capture| capture.paths).or(agent.quiet.take());
+        paths.inspect(|paths| paths.drop_in_child(&mut agent.loader));
     });
 }
 

@@ -57,7 +57,7 @@ impl Entry {
 pub struct Variables {
     kept: Vec<Entry>,
     /// The same, for rocinject to read.
-    posted: &'static [Slot],
+    published: &'static [Slot],
     /// What `environ` is during a call.
     shown: &'static [Slot],
 }
@@ -108,12 +108,12 @@ impl Names {
 
 impl Variables {
     pub const fn new() -> Self {
-        Self { kept: Vec::new(), posted: &[], shown: &[] }
+        Self { kept: Vec::new(), published: &[], shown: &[] }
     }
 
     /// The address of a null-ended array of the kept entries, or 0.
     pub fn address(&self) -> u64 {
-        if self.posted.is_empty() { 0 } else { self.posted.as_ptr().expose_provenance() as u64 }
+        if self.published.is_empty() { 0 } else { self.published.as_ptr().expose_provenance() as u64 }
     }
 
     /// Runs `call` with our variables in the environment, and keeps what it makes of them.
@@ -138,7 +138,7 @@ impl Variables {
             }
         };
         self.kept.extend(left.into_iter().filter(|entry| !places.contains(entry) && !is_overridden(entry)));
-        fill(&mut self.posted, &self.kept);
+        fill(&mut self.published, &self.kept);
         result
     }
 

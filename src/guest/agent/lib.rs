@@ -8,7 +8,6 @@
 
 extern crate alloc;
 
-mod board;
 mod capture;
 mod disk;
 mod entry;
@@ -17,8 +16,10 @@ mod heap;
 mod images;
 mod loader;
 mod modules;
+mod request;
 mod rocm;
 mod signals;
 mod spill;
+mod state;
 mod stock;
 mod timer;

@@ -3,13 +3,13 @@
 use alloc::vec::Vec;
 use core::ffi::CStr;
 
-use rocinject_abi::agent::{Obstacle, Path, Post, flag};
+use rocinject_abi::agent::{Obstacle, Path, StateWord, flag};
 use rocinject_runtime::library::Library;
 
-use crate::entry::Request;
 use crate::environment::{Additions, Entry, Variables};
 use crate::images::Patches;
-use crate::{board, signals};
+use crate::request::Request;
+use crate::{signals, state};
 
 /// What ROCm sets by itself.
 const ROCM_SETS: [&[u8]; 3] =
@@ -72,7 +72,7 @@ impl Loader {
 
     fn show<R>(&mut self, additions: &Additions, call: impl FnOnce() -> R) -> R {
         let result = self.variables.during(additions, call);
-        board::post(Post::Variables, self.variables.address());
+        state::set(StateWord::Variables, self.variables.address());
         result
     }
 

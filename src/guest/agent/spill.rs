@@ -19,12 +19,12 @@ struct OpenFile {
 }
 
 /// A name that leads to an open file, until this is dropped.
-pub struct Mended {
+pub struct Relinked {
     name: CString,
     _copy: File,
 }
 
-impl Drop for Mended {
+impl Drop for Relinked {
     fn drop(&mut self) {
         let _ = file::remove(&self.name);
     }
@@ -50,21 +50,21 @@ impl Spill<'_> {
 
     /// The tool writes a file through a descriptor, but reads it back by name, and aborts if that has gone. So
     /// each name that has been removed, by a user or by a forked child's exit, becomes a link to the open file.
-    pub fn mend(&self) -> Result<Vec<Mended>> {
+    pub fn relink(&self) -> Result<Vec<Relinked>> {
         let lost = self.open_files().into_iter().filter(|file| file::id(&file.name) != file::id(&file.link));
-        let mend = |OpenFile { descriptor, name, .. }| {
+        let relink = |OpenFile { descriptor, name, .. }| {
             let copy = File::copy_of(descriptor)?;
             let link = format!("/proc/self/task/{}/fd/{}", process::thread_id(), copy.number());
             // The tool may make an empty file of that name at any time, so the link takes its place in one step.
             let draft = path(&[name.to_bytes(), b".link"]);
             file::make_link(&path(&[link.as_bytes()]), &draft).and_then(|()| file::rename(&draft, &name))?;
-            Ok(Mended { name, _copy: copy })
+            Ok(Relinked { name, _copy: copy })
         };
-        lost.map(mend).collect()
+        lost.map(relink).collect()
     }
 
     /// For a forked child, whose descriptors lead to its parent's files.
-    pub fn disown(&self) {
+    pub fn disconnect(&self) {
         let Ok(nothing) = File::open(c"/dev/null", file::READ_AND_WRITE) else { return };
         self.open_files().iter().for_each(|file| nothing.put_in_place_of(file.descriptor));
     }

@@ -5,16 +5,16 @@ use core::ffi::CStr;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use rocinject_abi::agent::{Field, Obstacle, Path, Post, REFUGE_NAME};
+use rocinject_abi::agent::{FALLBACK_NAME, Field, Obstacle, Path, StateWord};
 use rocinject_runtime::sys::{self, file, process};
 
-use crate::board;
 use crate::disk::{self, Counter, Needs};
-use crate::entry::Request;
 use crate::environment::Entry;
 use crate::loader::Loader;
+use crate::request::Request;
 use crate::rocm::{Functions, StockTool};
 use crate::spill::Spill;
+use crate::state;
 
 /// With these the tool writes nothing. It keeps them until the next attach, or the job's exit.
 const QUIET: [Entry; 7] = [
@@ -31,10 +31,10 @@ const QUIET: [Entry; 7] = [
 static HAS_MOVED: AtomicBool = AtomicBool::new(false);
 
 /// The places of one capture. An empty path is one that is not known.
-pub struct Places {
+pub struct CapturePaths {
     marker: CString,
     spill: CString,
-    refuge: CString,
+    fallback_dir: CString,
     needs: Needs,
     /// Where a tool that ignores [`QUIET`] writes, so that its files go with the spill directory.
     quiet_directory: Option<Entry>,
@@ -42,15 +42,16 @@ pub struct Places {
     tool: Option<&'static StockTool>,
 }
 
-impl Places {
+impl CapturePaths {
     pub fn of(request: &Request) -> Self {
-        let [marker, spill, refuge] = [Path::Marker, Path::Spill, Path::Refuge].map(|path| request.path(path).into());
+        let [marker, spill, fallback_dir] =
+            [Path::Marker, Path::Spill, Path::FallbackDir].map(|path| request.path(path).into());
         Self {
             quiet_directory: (!request.path(Path::Spill).is_empty())
                 .then(|| Entry::new(b"ROCPROF_OUTPUT_PATH", request.path(Path::Spill).to_bytes())),
             marker,
             spill,
-            refuge,
+            fallback_dir,
             tool: StockTool::find(),
             needs: Needs { files: request.get(Field::Files), bytes: request.get(Field::Room) },
         }
@@ -97,16 +98,16 @@ impl Places {
         if let Err(code) = find_working_directory().and_then(|()| self.try_spill()) {
             return code;
         }
-        let mended = match Spill(&self.spill).mend() {
-            Ok(mended) => mended,
+        let relinked = match Spill(&self.spill).relink() {
+            Ok(relinked) => relinked,
             Err(errno) => return Obstacle::Spill.code(errno),
         };
         // No format was seen to take more than twice the room of the spilled records.
         let needs = Needs { bytes: self.needs.bytes + 2 * Spill(&self.spill).bytes(), ..self.needs };
         let obstacle = self.try_output(needs).err();
         if let Some(code) = obstacle {
-            if let Some(settings) = self.tool.and_then(|_| self.divert(needs)) {
-                self.retune(loader, &settings);
+            if let Some(settings) = self.tool.and_then(|_| self.redirect(needs)) {
+                self.reconfigure(loader, &settings);
             } else if must_end && self.tool.is_some() {
                 self.silence(loader);
             } else {
@@ -122,42 +123,47 @@ impl Places {
         // A call that was in progress leaves a record after this, which the tool would write at the
         // job's exit: over the capture, or into an abort.
         self.silence(loader);
-        drop(mended);
+        drop(relinked);
         let filled =
             || self.try_output(Needs { files: 1, bytes: 1 }).err().map(|code| Obstacle::Filled.code(code as u16));
-        board::post(Post::Trouble, obstacle.or_else(filled).unwrap_or(0) as u64);
+        state::set(StateWord::Failure, obstacle.or_else(filled).unwrap_or(0) as u64);
         self.clear();
         0
     }
 
     /// For a forked child that exits. The tool's own hook would write the child's copy of the records over the
     /// parent's files, or abort the child. So it drops them now, while it can reach no file.
-    pub fn disown(&self, loader: &mut Loader) {
+    pub fn drop_in_child(&self, loader: &mut Loader) {
         self.silence(loader);
-        Spill(&self.spill).disown();
-        self.tool.inspect(|tool| process::without_new_files(|| tool.flush()));
+        Spill(&self.spill).disconnect();
+        process::without_new_files(|| self.drop_records());
+    }
+
+    /// Only for a tool that has been silenced, which would otherwise write them.
+    pub fn drop_records(&self) {
+        self.tool.inspect(|tool| tool.flush());
     }
 
     /// Has the tool write nothing from now on.
     fn silence(&self, loader: &mut Loader) {
-        self.retune(loader, &[&QUIET, self.quiet_directory.as_slice()].concat());
+        self.reconfigure(loader, &[&QUIET, self.quiet_directory.as_slice()].concat());
     }
 
-    fn retune(&self, loader: &mut Loader, settings: &[Entry]) {
+    fn reconfigure(&self, loader: &mut Loader, settings: &[Entry]) {
         loader.again(settings, || self.tool.map(StockTool::read_settings));
         Counter::take();
     }
 
-    /// The settings that send the files to the refuge, if they fit there.
-    fn divert(&self, needs: Needs) -> Option<[Entry; 2]> {
-        if self.refuge.is_empty() || disk::try_writing(&self.refuge, needs).is_err() {
-            let _ = file::remove_directory(&self.refuge);
+    /// The settings that send the files to the fallback directory, if they fit there.
+    fn redirect(&self, needs: Needs) -> Option<[Entry; 2]> {
+        if self.fallback_dir.is_empty() || disk::try_writing(&self.fallback_dir, needs).is_err() {
+            let _ = file::remove_directory(&self.fallback_dir);
             return None;
         }
-        board::post(Post::Refuge, self.refuge.clone().into_raw().expose_provenance() as u64);
+        state::set(StateWord::FallbackDir, self.fallback_dir.clone().into_raw().expose_provenance() as u64);
         Some([
-            Entry::new(b"ROCPROF_OUTPUT_PATH", self.refuge.to_bytes()),
-            Entry::new(b"ROCPROF_OUTPUT_FILE_NAME", REFUGE_NAME.as_bytes()),
+            Entry::new(b"ROCPROF_OUTPUT_PATH", self.fallback_dir.to_bytes()),
+            Entry::new(b"ROCPROF_OUTPUT_FILE_NAME", FALLBACK_NAME.as_bytes()),
         ])
     }
 }
@@ -175,5 +181,5 @@ fn find_working_directory() -> Result<(), i32> {
         return Ok(());
     }
     HAS_MOVED.store(true, Relaxed);
-    file::move_thread_to(c"/").map_err(|errno| Obstacle::Homeless.code(errno))
+    file::move_thread_to(c"/").map_err(|errno| Obstacle::CwdDeleted.code(errno))
 }

@@ -5,9 +5,7 @@ use core::sync::atomic::Ordering::SeqCst;
 
 use rocinject_runtime::sys::time::Clock;
 use rocinject_runtime::sys::{self, futex, process};
-use rocinject_runtime::thread::Thread;
-
-use crate::capture;
+use rocinject_runtime::thread::{Start, Thread};
 
 /// The tool writes its files on this stack.
 const STACK_SIZE: usize = 8 << 20;
@@ -21,8 +19,8 @@ static ENDED: AtomicU32 = AtomicU32::new(0);
 pub static THREAD: Thread = Thread::none();
 static SERVED: AtomicU32 = AtomicU32::new(0);
 
-/// The thread inherits the call's signal mask, which blocks all but faults.
-pub fn start() -> sys::Result<()> {
+/// The thread inherits the call's signal mask, which blocks all but faults. `run` must call [`serve`].
+pub fn start(run: Start) -> sys::Result<()> {
     SERVED.store(ENDED.load(SeqCst), SeqCst);
     THREAD.spawn(run, SERVED.load(SeqCst) as usize, STACK_SIZE)
 }
@@ -39,14 +37,14 @@ pub fn cancel() {
     futex::wake_all(&ENDED);
 }
 
-extern "C" fn run(window: usize) -> usize {
+/// Calls `work` at each deadline that it returns, while the window is open.
+pub fn serve(window: usize, work: fn(&dyn Fn() -> bool) -> Option<Deadline>) {
     let window = window as u32;
     let is_open = || ENDED.load(SeqCst) == window;
     process::name_thread(c"rocinject-timer");
     while is_open()
-        && let Some(deadline) = capture::end_if_due(is_open)
+        && let Some(deadline) = work(&is_open)
     {
         while is_open() && futex::wait(&ENDED, window, Some(deadline)) != Err(sys::ETIMEDOUT) {}
     }
-    0
 }

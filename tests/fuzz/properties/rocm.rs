@@ -1,7 +1,8 @@
 //! The record that a target holds, and the settings that are checked for it.
 
+use rocinject_abi::slot::{self, MAGIC, WORDS, Word};
 use rocinject_core::error::Cause;
-use rocinject_core::inject::record::{MAGIC, Record, WORDS, Word};
+use rocinject_core::inject::CallPage;
 use rocinject_core::rocm::settings::values;
 use rocinject_core::rocm::target::attachment::{Purpose, State};
 
@@ -22,8 +23,9 @@ pub fn records() -> Vec<Vec<u8>> {
 pub fn record(input: &[u8]) -> bool {
     let mut draw = Draw(input);
     let words = [(); WORDS].map(|()| draw.word());
-    let is_ours = words[Word::Magic as usize] == MAGIC && words[Word::Owner as usize] == u64::from(OWNER);
-    let decoded = Record::decode(words, OWNER).inspect_err(|error| assert_eq!(error.cause(), Cause::NewerFormat));
+    let is_known = (1..=slot::VERSION).any(|version| words[Word::Magic as usize] == slot::magic(version));
+    let is_ours = is_known && words[Word::Owner as usize] == u64::from(OWNER);
+    let decoded = CallPage::decode(words, OWNER).inspect_err(|error| assert_eq!(error.cause(), Cause::NewerFormat));
     assert_eq!(matches!(decoded, Ok(Some(_))), is_ours);
     let Ok(Some(record)) = decoded else { return false };
 

@@ -77,7 +77,7 @@ fn from_the_command_that_sent_its_tool() {
         theirs(old, host, &format!("attach {options}")).run().succeeds();
         let copies = |host: &Host| {
             let maps = fs::read_to_string(format!("/proc/{}/maps", host.pid())).unwrap();
-            maps.lines().filter(|line| line.contains("/memfd:")).count()
+            maps.lines().filter(|line| line.contains("/memfd:") && !line.contains("rocinject-agent")).count()
         };
         let sent = copies(host);
         assert_ne!(sent, 0);
@@ -154,22 +154,13 @@ fn from_the_library() {
 }
 
 #[test]
-fn a_process_that_a_release_has_been_in_keeps_its_format() {
+fn a_process_that_a_release_once_attached_gets_the_agent() {
     each_host(|old, host, _| {
-        let tool = Rocm::current().test_tool();
-        theirs(old, host, &format!("-d 0 -t {tool}")).run().succeeds();
-        let attach = cli(&binary(), &format!("attach -p {}", host.pid())).run().succeeds();
-        assert_eq!(attach.stderr_has("an older rocinject has been in it").stderr.lines().count(), 1);
-        theirs(old, host, "detach").run().succeeds();
-        assert_eq!(counts(host), [2, 2]);
-    });
-}
-
-#[test]
-fn a_release_refuses_a_process_that_has_the_agent() {
-    each_host(|old, host, _| {
-        ours(host, &format!("-d 0 -t {}", Rocm::current().test_tool()), 0);
-        theirs(old, host, "attach --kernel-trace").run().exits(1).stderr_has("format 2");
-        assert_eq!(counts(host), [1, 1]);
+        theirs(old, host, "--kernel-trace -d 0").run().succeeds();
+        let report = ours(host, "attach --kernel-trace -d 1ms", 0);
+        assert_eq!(report["warnings"], serde_json::json!([]));
+        wait_until("the agent has ended the window", || ours(host, "list", 0)["outcome"] == "attachable");
+        assert_eq!(ours(host, "detach", 0)["files"].as_array().map(Vec::len), Some(1));
+        host.finish().succeeds();
     });
 }

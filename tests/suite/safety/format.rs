@@ -37,12 +37,20 @@ impl Memory {
         words.map(u64::from_le_bytes)
     }
 
-    fn record_address(&self) -> u64 {
+    fn page_address(&self) -> u64 {
         self.words::<1>(self.slot + CODE as u64)[0]
     }
 
-    fn record(&self) -> [u64; 23] {
-        self.words(self.record_address())
+    fn page(&self) -> [u64; 23] {
+        self.words(self.page_address())
+    }
+}
+
+/// Leaves the slot and the call page as the first release wrote them. The stub is the same.
+pub fn lower_to_version_1(pid: u32) {
+    let memory = Memory::of(pid);
+    for at in [memory.page_address() + 7, memory.slot + SLOT - 1] {
+        memory.file.write_all_at(&[1], at).unwrap();
     }
 }
 
@@ -62,41 +70,53 @@ fn the_stub_is_that_of_version_1() {
 }
 
 #[test]
-fn the_record_is_that_of_version_2() {
+fn the_call_page_is_that_of_version_2() {
     let mut host = Host::start(&mut Rocm::v7_2().host());
     let (pid, began) = (host.pid(), now());
     let mut injector = blocked_attach(&mut host, &[]);
     let (memory, helper) = (Memory::of(pid), host.expect("attach").field::<u64>("tid"));
-    assert_eq!(memory.record_address() % 4096, 0);
+    assert_eq!(memory.page_address() % 4096, 0);
 
-    let record = memory.record();
-    let (mapping, attached_at) = (record[2], record[16]);
+    let page = memory.page();
+    let (mapping, attached_at) = (page[2], page[16]);
     assert!((began..now()).contains(&attached_at));
-    assert_eq!(record[..2], [MAGIC, pid.into()]);
-    assert_eq!([record[5], record[10], record[11]], [mapping + (8 << 20), mapping + (8 << 20), libc::SIGURG as u64]);
-    let board = record[21];
-    assert_eq!(record[15..], [1, attached_at, 0, 0, helper, 0, board, 0]);
-    assert_eq!(memory.words(board), [pid.into(), 0, 0, 0, 0, 0, 0, 0]);
+    assert_eq!(page[..2], [MAGIC, pid.into()]);
+    assert_eq!([page[5], page[10], page[11]], [mapping + (8 << 20), mapping + (8 << 20), libc::SIGURG as u64]);
+    let agent = page[21];
+    assert_eq!(page[15..], [1, attached_at, 0, 0, helper, 0, agent, 0]);
+    assert_eq!(memory.words(agent), [pid.into(), 0, 0, 0, 0, 0, 0, 0]);
     host.ask("release");
     injector.wait().succeeds();
-    assert_eq!(memory.record()[2..4], [0, 0]);
-    let [owner, phase, since, until, variables, rest @ ..]: [u64; 8] = memory.words(board);
+    assert_eq!(memory.page()[2..4], [0, 0]);
+    let [owner, phase, since, until, variables, rest @ ..]: [u64; 8] = memory.words(agent);
     assert_eq!(([owner, phase, since, until], rest), ([pid.into(), 1, attached_at, 0], [0; 3]));
     assert_eq!(memory.words::<1>(memory.words::<1>(variables)[0])[0].to_le_bytes()[..3], *b"HSA");
 
     host.ask("setenv ROCP_TEST_DETACH_CODE=-3");
     fails_with(detach(pid).run(), "rocm_error");
-    let record = memory.record();
-    assert!((attached_at..now()).contains(&record[16]));
-    assert_eq!(record[2..4], [0, -3i64 as u64]);
-    assert_eq!(record[15..], [2, record[16], attached_at, 1, helper, 0, board, 0]);
+    let page = memory.page();
+    assert!((attached_at..now()).contains(&page[16]));
+    assert_eq!(page[2..4], [0, -3i64 as u64]);
+    assert_eq!(page[15..], [2, page[16], attached_at, 1, helper, 0, agent, 0]);
     assert_eq!(helpers(pid), [helper as u32]);
 
     host.ask("setenv ROCP_TEST_DETACH_CODE=0");
     detach(pid).run().succeeds();
-    let [_, phase, since, until, _, trouble, refuge, reported] = memory.words(board);
-    assert_eq!([phase, since, trouble, refuge, reported], [3, attached_at, 0, 0, attached_at]);
-    assert!((record[16]..now()).contains(&until));
+    let [_, phase, since, until, _, failure, fallback, reported] = memory.words(agent);
+    assert_eq!([phase, since, failure, fallback, reported], [3, attached_at, 0, 0, attached_at]);
+    assert!((page[16]..now()).contains(&until));
+}
+
+#[test]
+fn a_slot_of_version_1_is_raised_in_place() {
+    let mut host = Host::with(&[]);
+    attach(host.pid(), "").run().succeeds();
+    let slot = Memory::of(host.pid()).slot;
+    lower_to_version_1(host.pid());
+    detach(host.pid()).run().succeeds();
+    assert_eq!(host.expect("detach").field::<u32>("count"), 1);
+    let memory = Memory::of(host.pid());
+    assert_eq!((memory.slot, memory.page()[0]), (slot, MAGIC));
 }
 
 #[test]
@@ -117,7 +137,7 @@ fn a_newer_format_and_an_overwritten_stub_are_refused() {
     let memory = Memory::of(pid);
     for (at, cause) in [
         (memory.slot + SLOT - 1, "newer_format"),
-        (memory.record_address() + 7, "newer_format"),
+        (memory.page_address() + 7, "newer_format"),
         (memory.slot + 100, "malformed_target"),
     ] {
         let [original] = memory.words(at - 7).map(|word| (word >> 56) as u8);

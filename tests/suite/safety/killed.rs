@@ -12,6 +12,11 @@ use crate::support::{Launch, Rocm, Snapshot, command, rocinject, status_field, w
 /// Runs an attach or a detach once for each place where it can die. Each time the canary
 /// must be intact, the record true, and the process must end up as if nothing had gone wrong.
 fn sweep(wait: &str, options: &str, is_detach: bool) {
+    sweep_after(wait, options, is_detach, |_| {});
+}
+
+/// The same, where `prepare` has the last word on what the injector finds.
+fn sweep_after(wait: &str, options: &str, is_detach: bool, prepare: fn(&Canary)) {
     let killer = program("cc", "killer.c", &[]);
     let fresh = || {
         let mut canary = Canary::start(wait, options);
@@ -20,6 +25,7 @@ fn sweep(wait: &str, options: &str, is_detach: bool) {
             // This overwrites the attach's frame, which could otherwise stand in for a missing one.
             canary.check();
         }
+        prepare(&canary);
         canary
     };
     let injector = |canary: &Canary| if is_detach { detach(canary.pid()) } else { canary.attach() };
@@ -98,6 +104,11 @@ fn during_a_detach() {
 #[test]
 fn during_a_detach_that_is_followed_call_by_call() {
     sweep("futex-until", "named handlers", true);
+}
+
+#[test]
+fn while_it_raises_the_version_of_the_slot() {
+    sweep_after("read", "named", true, |canary| super::format::lower_to_version_1(canary.pid()));
 }
 
 #[test]

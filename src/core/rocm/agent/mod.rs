@@ -1,11 +1,12 @@
-//! Our side of the agent in `src/guest/agent`: finding it in a target, reading its board, and giving it orders.
+//! Our side of the agent in `src/guest/agent`: finding it in a target, and reading its state.
 
-mod board;
-mod order;
+mod options;
+mod state;
 
-pub use board::{Board, obstacle};
-pub use order::{Care, Order, Window};
-pub use rocinject_abi::agent as interface;
+pub use options::{AgentOptions, Window};
+pub use state::{AgentState, obstacle};
+
+use rocinject_abi::agent::{ENTRY, STATE};
 
 use crate::buffer::pages::Bytes;
 use crate::error::Result;
@@ -25,7 +26,7 @@ pub fn is_its_memfd(path: &[u8]) -> bool {
 /// An agent that a target has loaded.
 pub struct Agent {
     pub entry: Address,
-    pub board: Address,
+    pub state_address: Address,
     pub path: Bytes,
 }
 
@@ -33,9 +34,9 @@ impl Agent {
     pub fn find(memory: &dyn Source, libraries: &LinkMap) -> Result<Option<Self>> {
         let found = libraries.modules().filter(|module| module.path().starts_with(b"/proc/")).find_map(|module| {
             let image = module.image(memory)?;
-            Some((image.function(interface::ENTRY)?, image.variable(interface::BOARD)?, module.path()))
+            Some((image.function(ENTRY)?, image.variable(STATE)?, module.path()))
         });
-        let Some((entry, board, path)) = found else { return Ok(None) };
-        Ok(Some(Self { entry, board, path: Bytes::concat(&[path])? }))
+        let Some((entry, state_address, path)) = found else { return Ok(None) };
+        Ok(Some(Self { entry, state_address, path: Bytes::concat(&[path])? }))
     }
 }

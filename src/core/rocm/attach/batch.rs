@@ -1,7 +1,8 @@
 //! Running the jobs of many targets at once, so that the ranks of a job share one window.
 //! One thread of ours serves them all, and none waits for another.
 
-use super::job::{Done, Job, Progress, Work};
+use super::job::{Job, Progress, Work};
+use super::outcome::Done;
 use crate::buffer::pages::PageVec;
 use crate::error::Result;
 use crate::frontend::{Backoff, GRACE};

@@ -19,7 +19,7 @@ pub type Tried = heapless::Vec<Pid, 64>;
 pub enum Found {
     Helper(Helper),
     /// A thread on which to start it, and the right to do so.
-    Lender(Pid, OwnedFd),
+    Borrowable(Pid, OwnedFd),
 }
 
 /// Finds the helper thread, which we or another rocinject may have just started, or else a thread to borrow.
@@ -38,12 +38,12 @@ pub fn find(process: &Process, site: &Site, tried: &mut Tried) -> Result<Found> 
     if tried.push(tid).is_err() {
         tried.clear();
     }
-    Ok(Found::Lender(tid, lock))
+    Ok(Found::Borrowable(tid, lock))
 }
 
 /// The helper thread, or `None` if nobody has started one.
 fn started(process: &Process, site: &Site) -> Result<Option<Helper>> {
-    // The record is read first: a thread that is started after that read cannot be missed.
+    // The call page is read first: a thread that is started after that read cannot be missed.
     let state = State::read(process, site)?;
     if let Some((helper, _)) = Helper::find(process, state.helper) {
         return Ok(Some(helper));

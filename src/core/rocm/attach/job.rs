@@ -1,15 +1,16 @@
 //! Taking one plan's steps, one call after another, without ever waiting for the target.
 
+use rocinject_abi::slot::Notes;
 use rustix::fd::OwnedFd;
 use rustix::process::Pid;
 
 use super::helper_thread::{self, Found, Tried};
+use super::outcome::{CaptureId, Done};
+use super::plan::Plan;
 use super::starvation::Starvation;
-use super::{Plan, Ticket};
 use crate::buffer::pages::PageBox;
 use crate::error::{Cause, Error, Result};
 use crate::frontend::{GRACE, Level};
-use crate::inject::record::Notes;
 use crate::inject::{Call, Held, Launch, Stopping, Tracer};
 use crate::process::Process;
 use crate::rocm::HELPER_THREAD;
@@ -28,26 +29,7 @@ const LOCK_LIMIT: Time = Time::from_secs(10);
 pub enum Work<'p> {
     Planned(PageBox<Plan<'p>>),
     /// The end of a capture of ours. It is planned when its turn comes, from what the target is then.
-    End(Ticket),
-}
-
-/// How a job ends, unless it fails. Each time is how long ROCm's function took.
-pub enum Done {
-    Attached {
-        ticket: Ticket,
-        took: Time,
-        has_agent: bool,
-    },
-    Detached {
-        took: Time,
-        /// When the capture ended, by the wall clock. The agent's timer may have come first.
-        ended_at: Time,
-        /// Whether the files went to the agent's refuge, since their own directory failed.
-        is_diverted: bool,
-    },
-    Loaded,
-    /// The process exited before its detach could begin.
-    Exited,
+    End(CaptureId),
 }
 
 pub enum Progress {
@@ -77,7 +59,7 @@ struct Attempt<'t> {
     phase: Phase<'t>,
     /// When the thread was seized, by the monotonic clock.
     began: Time,
-    /// When the call was admitted, by the wall clock, as in the record.
+    /// When the call was admitted, by the wall clock, as in the call page.
     admitted: Time,
     /// The lock for using the thread, if it is the application's.
     borrowed: Option<OwnedFd>,
@@ -148,7 +130,7 @@ impl<'t, 'p> Job<'t, 'p> {
         if is_too_early {
             self.not_before = clock::monotonic() + TOO_EARLY_PAUSE;
         }
-        (cause.is_passing() || is_too_early) && self.first_try.is_some_and(|first| clock::since(first) < limit)
+        (cause.is_transient() || is_too_early) && self.first_try.is_some_and(|first| clock::since(first) < limit)
     }
 
     /// Seizes the thread for the next step.
@@ -157,8 +139,8 @@ impl<'t, 'p> Job<'t, 'p> {
         // Either way its memory is opened, so that the batch sees the descriptor in use.
         let process = match &self.work {
             Work::Planned(plan) => plan.reopen()?,
-            Work::End(ticket) => {
-                let (plan, process) = match Plan::end(*ticket, tracer.frontend) {
+            Work::End(capture) => {
+                let (plan, process) = match Plan::end(*capture, tracer.frontend) {
                     Err(error) if error.cause() == Cause::TargetExited => {
                         return Ok(Progress::Finished(Ok(Done::Exited)));
                     }
@@ -173,7 +155,7 @@ impl<'t, 'p> Job<'t, 'p> {
         let (tid, borrowed) = match plan.helper {
             Helper::Running { tid, .. } => (tid, None),
             Helper::Missing { .. } => match helper_thread::find(&process, &plan.site, &mut self.tried)? {
-                Found::Lender(tid, lock) => (tid, Some(lock)),
+                Found::Borrowable(tid, lock) => (tid, Some(lock)),
                 Found::Helper(helper) => {
                     (plan.helper, self.first_try) = (helper, None);
                     plan.advance();
@@ -210,8 +192,8 @@ impl<'t, 'p> Job<'t, 'p> {
             Phase::Stopping(mut stopping) => {
                 if stopping.poll(process).map_err(|error| explain(plan, process, error))? {
                     let mut held = stopping.hold(process).map_err(|error| explain(plan, process, error))?;
-                    if plan.step().purpose() == Purpose::SendAgent && held.would_die_of_memfd() == Some(true) {
-                        return plan.skip_agent(tracer.frontend).map(|()| Progress::Moved);
+                    if !plan.choose_file(&held, process, tracer.frontend)? {
+                        return Ok(Progress::Moved);
                     }
                     if attempt.borrowed.is_none() {
                         held.start_wait_over();
@@ -237,11 +219,14 @@ impl<'t, 'p> Job<'t, 'p> {
                         return call.finish().and(concluded).map(|_| Progress::Moved);
                     }
                     let Some(held) = call.again()? else { return Ok(Progress::Moved) };
+                    if !plan.choose_file(&held, process, tracer.frontend)? {
+                        return Ok(Progress::Moved);
+                    }
                     attempt.began = clock::monotonic();
                     (launch(plan, held, process, &mut attempt.admitted)?, true)
                 }
                 Some(result) => {
-                    let (ticket, took) = (plan.ticket(attempt.admitted), clock::since(call.started));
+                    let (capture, took) = (plan.capture(attempt.admitted), clock::since(call.started));
                     plan.acknowledge(process, result);
                     call.finish()?;
                     if attempt.borrowed.is_some() {
@@ -251,7 +236,7 @@ impl<'t, 'p> Job<'t, 'p> {
                     }
                     if plan.conclude(process, result, took, tracer.frontend)? {
                         let done = if plan.goal == Purpose::Attach {
-                            Done::Attached { ticket, took, has_agent: plan.route.is_some() }
+                            Done::Attached { capture, took, has_agent: plan.route.is_some() }
                         } else if plan.goal == Purpose::Load {
                             Done::Loaded
                         } else {
@@ -284,16 +269,15 @@ fn launch<'t>(plan: &mut Plan, held: Held<'t>, process: &Process, admitted: &mut
     if plan.step().purpose() == plan.goal {
         plan.encode()?;
     }
-    plan.choose_carrier(&held, process)?;
     *admitted = clock::wall();
     let notes = plan.admit(process, *admitted)?;
     Ok(Phase::Launching(Launch::begin(held, process, &plan.task())?, notes))
 }
 
-/// When the thread cannot be had, the record may give a better reason, such as a call that is running.
+/// When the thread cannot be had, the call page may give a better reason, such as a call that is running.
 fn explain(plan: &Plan, process: &Process, error: Error) -> Error {
     let state = State::read(process, &plan.site).ok();
-    state.and_then(|state| state.permits_beside(plan.stranger, plan.step().purpose()).err()).unwrap_or(error)
+    state.and_then(|state| state.permits_beside(plan.foreign, plan.step().purpose()).err()).unwrap_or(error)
 }
 
 fn never_started() -> Error {

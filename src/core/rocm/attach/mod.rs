@@ -6,20 +6,24 @@
 //! Batch                 take every plan's steps, all targets at once
 //! ```
 
+mod agent_request;
 mod batch;
-mod carrier;
+mod calls;
+mod delivery;
+mod end;
 mod helper_thread;
 mod job;
 mod load;
+mod outcome;
 mod plan;
 mod route;
 mod starvation;
 mod step;
 pub mod targets;
-mod ticket;
+mod temp_file;
 pub mod verdict;
 
 pub use batch::Batch;
-pub use job::{Done, Work};
+pub use job::Work;
+pub use outcome::{CaptureId, Done};
 pub use plan::{Plan, Request};
-pub use ticket::Ticket;

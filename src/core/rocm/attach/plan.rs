@@ -1,8 +1,10 @@
 //! The checks on a request, and the queue of steps that carries it out.
 
-use super::carrier::Unnamed;
-use super::route::Route;
+use rocinject_abi::agent::{Operation, flag};
+
+use super::agent_request::AgentRequest;
 use super::step::Step;
+use super::temp_file::TempFile;
 use crate::bail;
 use crate::buffer::pages::{Bytes, PageBox, PageVec};
 use crate::buffer::text::Escaped;
@@ -11,22 +13,33 @@ use crate::frontend::{Frontend, Level};
 use crate::inject::Site;
 use crate::process::environment::Environment;
 use crate::process::{Identity, Process};
-use crate::rocm::agent::interface::{Operation, flag};
-use crate::rocm::agent::{Care, Order};
-use crate::rocm::settings::places::Places;
-use crate::rocm::settings::{self, ATTACH_TOOL, Effective, TOOL_LIBRARIES, output, reattach, values};
+use crate::rocm::agent::{Agent, AgentOptions};
+use crate::rocm::settings::{self, ATTACH_TOOL, Effective, TOOL_LIBRARIES, output, values};
+use crate::rocm::stock::paths::CapturePaths;
+use crate::rocm::stock::{needs, reattach, risks};
 use crate::rocm::target::attachment::{Purpose, State};
-use crate::rocm::target::{ForeignAttach, Helper, Inspection};
-use crate::rocm::tool::delivery::Parcel;
-use crate::rocm::tool::{Context, Tool};
+use crate::rocm::target::{Context, ForeignAttach, Helper, Inspection};
+use crate::rocm::tool::Tool;
+use crate::rocm::tool::delivery::ToolFiles;
 
 /// What a front end asks of one process.
 pub struct Request<'p> {
     pub tool: Tool,
     pub settings: Environment,
     /// The tool's files, if they are on our side.
-    pub parcel: Option<&'p Parcel<'p>>,
-    pub care: Care,
+    pub tool_files: Option<&'p ToolFiles<'p>>,
+    pub options: AgentOptions,
+}
+
+/// A call through the agent.
+pub(super) struct Route {
+    pub request: AgentRequest,
+    /// `None` until it is loaded.
+    pub agent: Option<Agent>,
+    /// Where it is being loaded from; then the last argument of the call.
+    pub paths: Bytes,
+    /// Whether the plan must fail rather than go on without it.
+    pub is_needed: bool,
 }
 
 /// A plan holds no descriptor, so that there can be thousands.
@@ -36,7 +49,7 @@ pub struct Plan<'p> {
     pub(super) helper: Helper,
     /// How many attaches there had been when the checks were made.
     pub(super) attaches: u64,
-    pub(super) stranger: ForeignAttach,
+    pub(super) foreign: ForeignAttach,
     /// What the whole plan is for.
     pub(super) goal: Purpose,
     pub(super) steps: PageVec<Step<'p>>,
@@ -52,22 +65,26 @@ pub struct Plan<'p> {
     /// That of the agent's file, while it is being loaded.
     pub(super) descriptor: i32,
     /// Set if a library may have to go as an unnamed file.
-    pub(super) unnamed: Option<Unnamed>,
+    pub(super) temp_file: Option<TempFile>,
 }
 
 impl<'p> Plan<'p> {
     /// Checks that the target would survive `request`, and plans the attach.
     pub fn attach(context: &Context, helper: Helper, request: Request<'p>) -> Result<PageBox<Self>> {
-        let Request { tool, mut settings, parcel, care } = request;
+        let Request { tool, mut settings, tool_files, options } = request;
         let effective = Effective { sent: &settings, present: &context.environment };
         values::all(effective)?;
-        if !care.forbids_agent {
-            values::spm_beside_agent(context.target, effective)?;
+        if !options.forbids_agent {
+            needs::spm_beside_agent(context.target, effective)?;
         }
         if context.was_attached() {
             reattach::check(context, effective)?;
         }
-        tool.prepare(context, &mut settings)?;
+        if tool.is_stock {
+            needs::check(context, effective)?;
+            risks::warn(context, effective);
+        }
+        tool.prepare(&mut settings)?;
         if tool.is_stock && !context.was_attached() {
             reattach::prepare_first(context, &mut settings)?;
         }
@@ -78,20 +95,22 @@ impl<'p> Plan<'p> {
             settings.set(TOOL_LIBRARIES, loaded)?;
         }
         let target = context.target;
-        let mut order = Order::new(target, Operation::Attach, target.register.attach);
-        order.take_care(care);
+        let mut request = AgentRequest::new(target, Operation::Attach, target.register.attach);
+        request.set_options(options);
         if tool.is_stock {
             let sampling =
                 Effective { sent: &settings, present: &context.environment }.get_filled("ROCPROF_PC_SAMPLING_METHOD");
-            order.add_flag(flag::DECODES, sampling.is_some_and(|method| method != b"none"));
-            order.set_places(Places::choose(context, &mut settings)?);
+            request.add_flag(flag::DECODES, sampling.is_some_and(|method| method != b"none"));
+            request.set_paths(CapturePaths::choose(context, &mut settings)?);
         }
         let mut plan = Self::new(target, helper, Purpose::Attach)?;
         // An agent that is there holds the variables of the earlier attaches.
-        if !care.forbids_agent || target.state.agent.is_some() {
-            plan.route(context, order, care.needs_timer)?;
+        if !options.forbids_agent || target.state.agent.is_some() {
+            plan.route(context, request, options.needs_timer)?;
         }
-        for (path, contents) in parcel.iter().filter(|_| tool.string.is_empty()).flat_map(|parcel| parcel.files()) {
+        for (path, contents) in
+            tool_files.iter().filter(|_| tool.string.is_empty()).flat_map(|tool_files| tool_files.files())
+        {
             plan.steps.push(Step::SendTool { path, contents })?;
         }
         plan.steps.push(Step::Attach(target.register.attach))?;
@@ -105,24 +124,24 @@ impl<'p> Plan<'p> {
     /// Plans the end of whatever capture is running.
     pub fn detach(target: &Inspection, frontend: &dyn Frontend) -> Result<PageBox<Self>> {
         let mut plan = Self::new(target, target.ready_for(Purpose::Detach)?, Purpose::Detach)?;
-        let mut order = Order::new(target, Operation::Detach, target.register.attach);
-        if target.stranger.has_been_here() {
+        let mut request = AgentRequest::new(target, Operation::Detach, target.register.attach);
+        if target.foreign.has_been_here() {
             // The agent knows none of what an attach of ours would have told it.
             let context = Context::of(target, frontend)?;
             plan.tool = Tool::earlier(&context)?.unwrap_or_default();
             if plan.tool.is_stock {
-                order.set_places(Places::default());
+                request.set_paths(CapturePaths::default());
             }
-            plan.route(&context, order, false)?;
+            plan.route(&context, request, false)?;
         } else if target.state.agent.is_some() {
-            plan.route_again(target, order)?;
+            plan.route_again(target, request)?;
         }
         plan.steps.push(Step::Detach(target.register.detach))?;
         Ok(plan)
     }
 
     pub(super) fn new(target: &Inspection, helper: Helper, goal: Purpose) -> Result<PageBox<Self>> {
-        Self::at(target.process.identity(), target.site, helper, &target.state, target.stranger, goal)
+        Self::at(target.process.identity(), target.site, helper, &target.state, target.foreign, goal)
     }
 
     pub(super) fn at(
@@ -130,7 +149,7 @@ impl<'p> Plan<'p> {
         site: Site,
         helper: Helper,
         state: &State,
-        stranger: ForeignAttach,
+        foreign: ForeignAttach,
         goal: Purpose,
     ) -> Result<PageBox<Self>> {
         let mut steps = PageVec::new();
@@ -142,7 +161,7 @@ impl<'p> Plan<'p> {
             site,
             helper,
             attaches: state.attaches,
-            stranger,
+            foreign,
             goal,
             steps,
             taken: 0,
@@ -151,7 +170,7 @@ impl<'p> Plan<'p> {
             encoded: Bytes::new(),
             route: None,
             descriptor: -1,
-            unnamed: None,
+            temp_file: None,
         })?)
     }
 
@@ -188,8 +207,8 @@ impl<'p> Plan<'p> {
             self.settings.set(TOOL_LIBRARIES, &self.tool.string)?;
         }
         self.encoded = settings::encode(&self.settings)?;
-        if let Some(Route { agent: Some(agent), order, paths, .. }) = &mut self.route {
-            *paths = order.paths(&agent.path)?;
+        if let Some(Route { agent: Some(agent), request, paths, .. }) = &mut self.route {
+            *paths = request.path_strings(&agent.path)?;
         }
         Ok(())
     }
@@ -197,7 +216,7 @@ impl<'p> Plan<'p> {
     /// Gives the files another name, in the same directory.
     pub fn rename(&mut self, name: &[u8]) -> Result<()> {
         self.settings.set(output::FILE_NAME, name)?;
-        self.route.iter_mut().try_for_each(|route| route.order.places.rename(name, self.site.owner))
+        self.route.iter_mut().try_for_each(|route| route.request.paths.rename(name, self.site.owner))
     }
 
     /// Says what will be done.

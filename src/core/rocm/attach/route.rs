@@ -2,22 +2,24 @@
 
 use core::fmt;
 
+use rocinject_abi::agent::{Field, Obstacle};
 use rustix::io::Errno;
 
-use super::carrier::Unnamed;
+use super::agent_request::AgentRequest;
+use super::outcome::Done;
+use super::plan::{Plan, Route};
 use super::step::Step;
-use super::{Done, Plan};
+use super::temp_file::TempFile;
 use crate::buffer::pages::Bytes;
 use crate::buffer::text::Escaped;
 use crate::error::{Error, Reason, Result};
 use crate::frontend::{Frontend, Level};
 use crate::memory::{Address, Source};
 use crate::process::Process;
-use crate::rocm::agent::interface::{Field, Obstacle};
-use crate::rocm::agent::{self, Agent, Board, Order};
-use crate::rocm::target::attachment::{Purpose, attached_by_stranger};
+use crate::rocm::agent::{self, Agent, AgentState};
+use crate::rocm::target::Context;
+use crate::rocm::target::attachment::{Purpose, attached_by_another};
 use crate::rocm::target::{ForeignAttach, Inspection};
-use crate::rocm::tool::Context;
 use crate::rocm::tool::delivery::check_proc;
 use crate::symbols::LinkMap;
 use crate::sys::clock::{self, Time};
@@ -27,38 +29,26 @@ use crate::{bail, error};
 const WITHOUT_AGENT: &str = "so the job keeps the tool's signal handlers and variables, the stock tool may abort it \
     later, and only rocinject can end the window";
 
-/// A call through the agent.
-pub(super) struct Route {
-    pub order: Order,
-    /// `None` until it is loaded.
-    pub agent: Option<Agent>,
-    /// Where it is being loaded from; then the last argument of the call.
-    pub paths: Bytes,
-    /// Whether the plan must fail rather than go on without it.
-    pub is_needed: bool,
-}
-
 impl Plan<'_> {
     /// Plans to go through the agent, with the steps that load it if the target has none yet.
-    pub(super) fn route(&mut self, context: &Context, mut order: Order, is_needed: bool) -> Result<()> {
+    pub(super) fn route(&mut self, context: &Context, mut request: AgentRequest, is_needed: bool) -> Result<()> {
         let Context { target, frontend, .. } = *context;
         let (memory, libraries) = (target.process.memory(), &target.libraries);
         let loader = target.state.agent.is_none().then(|| loader(memory, libraries)).flatten();
         if let Some([dlopen, dlsym]) = loader {
-            order.set(Field::Dlopen, dlopen.0);
-            order.set(Field::Dlsym, dlsym.0);
+            request.set(Field::Dlopen, dlopen.0);
+            request.set(Field::Dlsym, dlsym.0);
         }
-        self.unnamed = Unnamed::find(context);
-        let route = Route { order, agent: Agent::find(memory, libraries)?, paths: Bytes::new(), is_needed };
+        self.temp_file = TempFile::find(context);
+        let route = Route { request, agent: Agent::find(memory, libraries)?, paths: Bytes::new(), is_needed };
         if self.route.insert(route).agent.is_some() {
             return Ok(());
         }
-        let Some([dlopen, _]) = loader else { return self.forgo_agent(format_args!("it has no dlopen"), frontend) };
-        if target.site.is_first_format() {
-            return self.forgo_agent(format_args!("an older rocinject has been in it"), frontend);
-        }
+        let Some([dlopen, _]) = loader else {
+            return self.go_without_agent(format_args!("it has no dlopen"), frontend);
+        };
         if check_proc(target, &context.root).is_err() {
-            return self.forgo_agent(format_args!("it has no /proc of its own"), frontend);
+            return self.go_without_agent(format_args!("it has no /proc of its own"), frontend);
         }
         match abandoned_copy(target) {
             Some(descriptor) => self.locate_agent(descriptor)?,
@@ -68,10 +58,10 @@ impl Plan<'_> {
     }
 
     /// The same, for a target whose agent has been called before.
-    pub(super) fn route_again(&mut self, target: &Inspection, order: Order) -> Result<()> {
+    pub(super) fn route_again(&mut self, target: &Inspection, request: AgentRequest) -> Result<()> {
         let agent = Agent::find(target.process.memory(), &target.libraries)?;
         let agent = agent.ok_or_else(|| error!(MalformedTarget, "its agent is not among its libraries"))?;
-        self.route = Some(Route { order, agent: Some(agent), paths: Bytes::new(), is_needed: true });
+        self.route = Some(Route { request, agent: Some(agent), paths: Bytes::new(), is_needed: true });
         Ok(())
     }
 
@@ -86,7 +76,7 @@ impl Plan<'_> {
             Errno::NOMEM => Err(Error::system("make a file in it", Errno::NOMEM)),
             errno => {
                 self.advance();
-                self.forgo_agent(format_args!("it may not make a memfd ({})", Reason(errno)), frontend)
+                self.go_without_agent(format_args!("it may not make a memfd ({})", Reason(errno)), frontend)
             }
         }
     }
@@ -95,7 +85,7 @@ impl Plan<'_> {
     pub(super) fn skip_agent(&mut self, frontend: &dyn Frontend) -> Result<()> {
         self.advance();
         self.advance();
-        self.forgo_agent(format_args!("its seccomp filter would kill it for making a memfd"), frontend)
+        self.go_without_agent(format_args!("its seccomp filter would kill it for making a memfd"), frontend)
     }
 
     /// Follows `Step::DropAgent`, with the result of the probe before it.
@@ -104,7 +94,7 @@ impl Plan<'_> {
             return Err(refusal(Obstacle::Output, Errno::MFILE, self.goal));
         }
         self.advance();
-        self.forgo_agent(format_args!("it may not run code from a memfd"), frontend)
+        self.go_without_agent(format_args!("it may not run code from a memfd"), frontend)
     }
 
     /// Follows `Step::LoadAgent`. Only the loader's list tells its outcome: the result is half a pointer.
@@ -127,10 +117,10 @@ impl Plan<'_> {
     }
 
     /// Goes on with a plain call, if that is allowed.
-    pub(super) fn forgo_agent(&mut self, reason: fmt::Arguments, frontend: &dyn Frontend) -> Result<()> {
+    pub(super) fn go_without_agent(&mut self, reason: fmt::Arguments, frontend: &dyn Frontend) -> Result<()> {
         let is_needed = self.route.take().is_some_and(|route| route.is_needed);
         match self.goal {
-            Purpose::Detach if self.stranger == ForeignAttach::Capturing => {}
+            Purpose::Detach if self.foreign == ForeignAttach::Capturing => {}
             Purpose::Detach => {
                 bail!(NotAttached, "it is not attached by rocinject, and shows no sign of another attacher")
             }
@@ -159,34 +149,34 @@ impl Plan<'_> {
         matches!(self.step(), Step::SendAgent | Step::LoadAgent { .. })
     }
 
-    /// Tells the agent that its detach has had a witness.
+    /// Marks the detach as reported, so that it is not reported twice.
     pub(super) fn acknowledge(&self, process: &Process, result: i32) {
         if let (Step::Detach(_), 0, Some(Route { agent: Some(agent), .. })) = (self.step(), result, &self.route) {
-            Board::acknowledge(process, agent.board);
+            AgentState::acknowledge(process, agent.state_address);
         }
     }
 
     /// What has come of a detach that `took` so long. An error if the agent knows that the files are not whole.
     pub(super) fn detached(&self, process: &Process, took: Time, frontend: &dyn Frontend) -> Result<Done> {
         let agent = self.route.as_ref().and_then(|route| route.agent.as_ref());
-        let board = agent.and_then(|agent| Board::read(process, agent.board, self.site.owner).ok()?);
-        let ended_at = board.and_then(|board| board.until).unwrap_or_else(|| clock::wall() - took);
-        let Some((board, (obstacle, errno))) = board.and_then(|board| Some((board, board.trouble?))) else {
-            return Ok(Done::Detached { took, ended_at, is_diverted: false });
+        let state = agent.and_then(|agent| AgentState::read(process, agent.state_address, self.site.owner).ok()?);
+        let ended_at = state.and_then(|state| state.until).unwrap_or_else(|| clock::wall() - took);
+        let Some((state, (obstacle, errno))) = state.and_then(|state| Some((state, state.failure?))) else {
+            return Ok(Done::Detached { took, ended_at, used_fallback: false });
         };
         let reason = Reason(errno);
-        match (obstacle, board.refuge(process)) {
+        match (obstacle, state.fallback_dir(process)) {
             (Obstacle::Filled, _) => {
                 bail!(OutputLost, "its output directory filled up, so the files may be cut: {reason}")
             }
             (_, None) => {
                 bail!(OutputLost, "when its window ended it could write nowhere, so the capture was dropped: {reason}")
             }
-            (_, Some(refuge)) => {
+            (_, Some(fallback_dir)) => {
                 let message =
-                    format_args!("its output directory failed ({reason}), so it wrote to {}/", Escaped(&refuge));
+                    format_args!("its output directory failed ({reason}), so it wrote to {}/", Escaped(&fallback_dir));
                 frontend.say(Level::Warning, self.identity.pid, message);
-                Ok(Done::Detached { took, ended_at, is_diverted: true })
+                Ok(Done::Detached { took, ended_at, used_fallback: true })
             }
         }
     }
@@ -214,10 +204,10 @@ fn abandoned_copy(target: &Inspection) -> Option<i32> {
 pub(super) fn refusal(obstacle: Obstacle, errno: Errno, goal: Purpose) -> Error {
     let stays = if goal == Purpose::Detach { "; the capture goes on" } else { "" };
     match (obstacle, errno) {
-        (Obstacle::Attached, _) => attached_by_stranger(),
+        (Obstacle::Attached, _) => attached_by_another(),
         (Obstacle::NotAttached, _) => error!(NotAttached, "it is not attached"),
         (Obstacle::Exiting, _) => error!(TargetExited, "the process is exiting"),
-        (Obstacle::Homeless, _) => error!(BadOutput, "its working directory has been deleted{stays}")
+        (Obstacle::CwdDeleted, _) => error!(BadOutput, "its working directory has been deleted{stays}")
             .with_remedy("Have it change directory; the tool would abort the target"),
         (Obstacle::ImageGone, _) => {
             error!(CodeUnmapped, "it has freed the image of GPU code that it loaded from memory, which ROCm would read")

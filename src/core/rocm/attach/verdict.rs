@@ -45,7 +45,7 @@ pub fn check_all<T>(
         let has_worker = results.iter().any(Result::is_ok);
         let may_pass = |result: &Result<T>| {
             let cause = result.as_ref().err().map(Error::cause);
-            cause.is_some_and(|cause| cause.is_passing() || (cause == Cause::RuntimeNotStarted && !has_worker))
+            cause.is_some_and(|cause| cause.is_transient() || (cause == Cause::RuntimeNotStarted && !has_worker))
         };
         if !results.iter().any(may_pass) {
             break;
@@ -62,7 +62,7 @@ pub fn check_all<T>(
 fn classify<T>(targets: &[Target], results: PageVec<Result<T>>) -> Result<PageVec<Verdict<T>>> {
     let mut is_candidate = PageVec::new();
     for (target, result) in targets.iter().zip(results.iter()) {
-        is_candidate.push(!result.as_ref().is_err_and(|error| is_bystander(target.pid, error)))?;
+        is_candidate.push(!result.as_ref().is_err_and(|error| is_non_candidate(target.pid, error)))?;
     }
     let has_relative = |target: &Target| {
         let mut others = targets.iter().zip(is_candidate.iter());
@@ -80,7 +80,7 @@ fn classify<T>(targets: &[Target], results: PageVec<Result<T>>) -> Result<PageVe
     Ok(verdicts)
 }
 
-fn is_bystander(pid: Pid, error: &Error) -> bool {
-    error.cause().is_bystander()
+fn is_non_candidate(pid: Pid, error: &Error) -> bool {
+    error.cause().is_non_candidate()
         || (error.cause().is_denial() && !Process::open(pid).is_ok_and(|process| detect::is_rocm(&process)))
 }

@@ -2,7 +2,7 @@
 
 use rustix::fs::{Access, FileType, StatVfsMountFlags};
 
-use super::{Effective, is_one_of};
+use super::variables::{Effective, is_one_of};
 use crate::buffer::pages::{Bytes, PageBox};
 use crate::buffer::text::{Escaped, contains, pieces, split_last, words};
 use crate::error::Result;
@@ -106,7 +106,7 @@ pub fn check_directory(root: &Root, directory: &[u8]) -> Result<()> {
     writable(root, &with_hostname(root, directory)?).map(drop)
 }
 
-pub(super) fn with_hostname(root: &Root, path: &[u8]) -> Result<Bytes> {
+pub(in crate::rocm) fn with_hostname(root: &Root, path: &[u8]) -> Result<Bytes> {
     let hostname = contains(path, HOSTNAME).then(|| root.hostname()).flatten();
     replace(path, HOSTNAME, hostname.as_deref().map_or(HOSTNAME, <[u8]>::trim_ascii_end))
 }

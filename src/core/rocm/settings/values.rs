@@ -2,10 +2,9 @@
 
 use core::ops::RangeInclusive;
 
-use super::{Effective, THREAD_TRACE, is_one_of, is_true};
+use super::variables::{Effective, THREAD_TRACE, is_one_of, is_true};
 use crate::buffer::text::{Escaped, decimal, look_up, number, pieces, split_last, split_once};
 use crate::error::Result;
-use crate::rocm::target::Inspection;
 use crate::{bail, error};
 
 /// The last words in the names of booleans. One too many costs little: only an empty value is refused.
@@ -108,23 +107,13 @@ pub(in crate::rocm) fn all(settings: Effective) -> Result<()> {
     Ok(())
 }
 
-/// The SDK reads SPM's switch again at the first kernel, when the agent has long since hidden what we sent.
-pub(in crate::rocm) fn spm_beside_agent(target: &Inspection, settings: Effective) -> Result<()> {
-    const SWITCH: &str = "ROCPROFILER_SPM_BETA_ENABLED";
-    if settings.is_on(SPM) && !target.process.environment(Some(&target.libraries))?.get(SWITCH).is_some_and(is_true) {
-        return Err(error!(BadSetting, "SPM aborts a process that lacks {SWITCH} in its own environment")
-            .with_remedy("Restart it with that set to 1, or attach without the agent (--no-agent)"));
-    }
-    Ok(())
-}
-
 /// Whether `word` is in a list such as "a, b or c".
 fn is_among(word: &[u8], list: &[u8]) -> bool {
     word != b"or" && pieces(list, b", ").any(|choice| choice == word)
 }
 
 /// How many launches a kernel range such as `[1, 3-5]` holds, or `None` if it is malformed.
-pub(super) fn launches(ranges: &[u8]) -> Option<u64> {
+pub(in crate::rocm) fn launches(ranges: &[u8]) -> Option<u64> {
     pieces(ranges, b"[], ").try_fold(0u64, |sum, range| {
         let (first, last) = split_once(range, b'-').unwrap_or((range, range));
         Some(sum.saturating_add(decimal(last)?.checked_sub(decimal(first)?)?).saturating_add(1))
@@ -132,7 +121,7 @@ pub(super) fn launches(ranges: &[u8]) -> Option<u64> {
 }
 
 /// The counters in lines such as `pmc: A B:device=0 # comment`, as the tool splits them.
-pub(super) fn counters(lines: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(in crate::rocm) fn counters(lines: &[u8]) -> impl Iterator<Item = &[u8]> {
     let words = pieces(lines, b"\n").flat_map(|line| {
         pieces(split_once(line, b'#').map_or(line, |(code, _)| code), b" \t\r!@$%&(),*+-./;<>?{}^`~|")
     });

@@ -1,32 +1,51 @@
-//! Whether a process is attached. ROCm does not keep track, so we do: in the target's record,
-//! and on its agent's board.
+//! Whether a process is attached. ROCm does not keep track, so we do: in the target's call page,
+//! and in its agent's state.
 
-use super::ForeignAttach;
+use rocinject_abi::agent::Phase;
+use rocinject_abi::slot::{Note, Notes, purpose};
+
 use crate::bail;
 use crate::error;
 use crate::error::{Cause, Error, Result};
-use crate::inject::Site;
-use crate::inject::record::{Notes, Record};
+use crate::inject::{CallPage, Site};
 use crate::memory::Address;
 use crate::process::Process;
-use crate::rocm::agent::Board;
-use crate::rocm::agent::interface::Phase;
+use crate::rocm::agent::AgentState;
 use crate::sys::clock::Age;
 use crate::sys::clock::{self, Time};
 
 /// What a call is for. The numbers are stored.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
 pub enum Purpose {
-    Attach = 1,
-    Detach = 2,
-    StartHelper = 3,
-    SendTool = 4,
-    SendAgent = 5,
-    LoadAgent = 6,
+    Attach = purpose::ATTACH,
+    Detach = purpose::DETACH,
+    StartHelper = purpose::START_HELPER,
+    SendTool = purpose::SEND_TOOL,
+    SendAgent = purpose::SEND_AGENT,
+    LoadAgent = purpose::LOAD_AGENT,
     /// Closing the memfd of an agent that could not be loaded.
-    DropAgent = 7,
+    DropAgent = purpose::DROP_AGENT,
     /// Loading the recorder.
-    Load = 8,
+    Load = purpose::LOAD_THROUGH_SDK,
+}
+
+/// What is known of captures by another attacher, such as AMD's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ForeignAttach {
+    None,
+    /// The process was attached without the agent. Only a call can tell whether it still is.
+    Possible,
+    /// And its last attach is newer than the last spill file. A capture of nothing looks the same.
+    Likely,
+    /// And it has spill files now, which the stock tool removes when it detaches.
+    Capturing,
+}
+
+impl ForeignAttach {
+    pub fn has_been_here(self) -> bool {
+        self != Self::None
+    }
 }
 
 /// The notes hold the state from before the last call; that call's result gives the state now.
@@ -41,10 +60,10 @@ pub struct State {
     pub helper: u32,
     /// A hash of the files behind the tool string, if they were sent into the target, or 0.
     pub sent: u64,
-    /// Where the agent's board is, once a call has gone through the agent, or null.
-    pub board: Address,
-    /// What is on it. It then decides whether the process is attached.
-    pub agent: Option<Board>,
+    /// Where the agent's state is, once a call has gone through the agent, or null.
+    pub agent_address: Address,
+    /// That state. It then decides whether the process is attached.
+    pub agent: Option<AgentState>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -81,22 +100,30 @@ impl Purpose {
 
 impl State {
     pub(in crate::rocm) fn read(process: &Process, site: &Site) -> Result<Self> {
-        let mut state = site.record(process)?.map(|record| Self::of(&record)).unwrap_or_default();
-        if let Some(address) = state.board.non_null() {
-            state.agent = Board::read(process, address, site.owner)?;
-            let running = state.agent.filter(|board| matches!(board.phase, Phase::Attached | Phase::Ending));
-            state.attached_since = running.and_then(|board| board.since);
+        let mut state = site.call_page(process)?.map(|page| Self::of(&page)).unwrap_or_default();
+        if let Some(address) = state.agent_address.non_null() {
+            state.agent = AgentState::read(process, address, site.owner)?;
+            let running = state.agent.filter(|state| matches!(state.phase, Phase::Attached | Phase::Ending));
+            state.attached_since = running.and_then(|state| state.since);
         }
         Ok(state)
     }
 
-    pub fn of(record: &Record) -> Self {
-        let [purpose, started, since, attaches, helper, sent, board, _] = record.notes();
-        let last = Purpose::ALL.into_iter().find(|&known| known as u64 == purpose);
-        let last = last.map(|purpose| LastCall { purpose, started: Time(started), result: record.result() });
-        let attached_since = (since != 0).then_some(Time(since));
-        let mut state =
-            Self { last, attached_since, attaches, helper: helper as u32, sent, board: Address(board), agent: None };
+    pub fn of(page: &CallPage) -> Self {
+        let note = |note: Note| page.notes()[note as usize];
+        let purpose = Purpose::ALL.into_iter().find(|&known| known as u64 == note(Note::Purpose));
+        let last =
+            purpose.map(|purpose| LastCall { purpose, started: Time(note(Note::Started)), result: page.result() });
+        let attaches = note(Note::Attaches);
+        let mut state = Self {
+            last,
+            attached_since: Some(Time(note(Note::AttachedSince))).filter(|&since| since != Time::ZERO),
+            attaches,
+            helper: note(Note::Helper) as u32,
+            sent: note(Note::SentTools),
+            agent_address: Address(note(Note::Agent)),
+            agent: None,
+        };
         match last {
             Some(LastCall { purpose: Purpose::Attach, started, result: Some(0) }) => {
                 state.attached_since = Some(started);
@@ -112,28 +139,27 @@ impl State {
 
     /// The notes for a call that starts at `now`.
     pub(in crate::rocm) fn notes(&self, purpose: Purpose, now: Time) -> Notes {
-        [
-            purpose as u64,
-            now.0,
-            self.attached_since.unwrap_or_default().0,
-            self.attaches,
-            self.helper.into(),
-            self.sent,
-            self.board.0,
-            0,
-        ]
+        let mut notes = Notes::default();
+        notes[Note::Purpose as usize] = purpose as u64;
+        notes[Note::Started as usize] = now.0;
+        notes[Note::AttachedSince as usize] = self.attached_since.unwrap_or_default().0;
+        notes[Note::Attaches as usize] = self.attaches;
+        notes[Note::Helper as usize] = self.helper.into();
+        notes[Note::SentTools as usize] = self.sent;
+        notes[Note::Agent as usize] = self.agent_address.0;
+        notes
     }
 
     /// The capture that has ended, if no detach has reported it yet.
-    pub fn unreported(&self) -> Option<Board> {
-        self.agent.filter(|board| board.is_unreported)
+    pub fn unreported(&self) -> Option<AgentState> {
+        self.agent.filter(|state| state.is_unreported)
     }
 
     /// As [`Self::permits`], but a capture that is not ours may be ended, and stands in the way of an attach.
-    pub fn permits_beside(&self, stranger: ForeignAttach, purpose: Purpose) -> Result<()> {
+    pub fn permits_beside(&self, foreign: ForeignAttach, purpose: Purpose) -> Result<()> {
         match self.permits(purpose) {
-            Err(error) if error.cause() == Cause::NotAttached && stranger.has_been_here() => Ok(()),
-            Ok(()) if purpose == Purpose::Attach && stranger == ForeignAttach::Capturing => Err(attached_by_stranger()),
+            Err(error) if error.cause() == Cause::NotAttached && foreign.has_been_here() => Ok(()),
+            Ok(()) if purpose == Purpose::Attach && foreign == ForeignAttach::Capturing => Err(attached_by_another()),
             permitted => permitted,
         }
     }
@@ -146,7 +172,7 @@ impl State {
                 bail!(Busy, "{} has been running in it for {}", purpose.noun(), age(started))
             }
             (_, Some(_)) if purpose == Purpose::Detach => Ok(()),
-            _ if self.agent.is_some_and(|board| board.phase == Phase::Ending) => {
+            _ if self.agent.is_some_and(|state| state.phase == Phase::Ending) => {
                 bail!(Busy, "its window has ended, and it is writing its files")
             }
             (_, Some(since)) => bail!(AlreadyAttached, "it is already attached, since {} ago", age(since)),
@@ -164,6 +190,6 @@ impl State {
     }
 }
 
-pub fn attached_by_stranger() -> Error {
+pub fn attached_by_another() -> Error {
     error!(AlreadyAttached, "it is already attached, by another attacher")
 }

@@ -59,7 +59,7 @@ pub fn explain_number(pid: Pid, mut error: Error) -> Error {
     if !is_absent && error.cause() != Cause::NotRocm {
         return error;
     }
-    if let Some(outer) = namesake(pid) {
+    if let Some(outer) = by_inner_pid(pid) {
         if is_absent {
             error = error!(PidNamespace, "there is no such process here");
         }
@@ -75,7 +75,7 @@ pub fn explain_number(pid: Pid, mut error: Error) -> Error {
 }
 
 /// A ROCm process that calls itself `pid` in a namespace below ours.
-fn namesake(pid: Pid) -> Option<Pid> {
+fn by_inner_pid(pid: Pid) -> Option<Pid> {
     let has_number = |status: &Status| status.is_nested && i64::from(status.inner_id) == i64::from(pid.as_raw_pid());
     let mut found = None;
     // If /proc cannot be listed, there is no hint to give.

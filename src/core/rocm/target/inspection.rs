@@ -4,9 +4,9 @@ use core::cell::OnceCell;
 
 use rustix::process::getpid;
 
-use super::ForeignAttach;
-use super::attachment::{Purpose, State};
+use super::attachment::{ForeignAttach, Purpose, State};
 use super::readiness::{self, Helper};
+use super::recorder;
 use super::register::Register;
 use crate::buffer::pages::{Bytes, PageBox};
 use crate::error::Result;
@@ -15,8 +15,7 @@ use crate::process::environment::Environment;
 use crate::process::root::Root;
 use crate::process::status::Status;
 use crate::process::{Process, access, freezer};
-use crate::ring::RecorderHandle;
-use crate::rocm::HELPER_LIBRARY;
+use crate::rocm::{HELPER_LIBRARY, SDK_LIBRARY};
 use crate::symbols::LinkMap;
 use crate::{bail, error};
 
@@ -25,7 +24,7 @@ pub struct Inspection {
     pub status: PageBox<Status>,
     pub libraries: LinkMap,
     pub state: State,
-    pub stranger: ForeignAttach,
+    pub foreign: ForeignAttach,
     environment: OnceCell<Environment>,
     is_secure: bool,
     pub(in crate::rocm) site: Site,
@@ -33,7 +32,7 @@ pub struct Inspection {
 }
 
 impl Inspection {
-    /// Finds ROCm and our record in the process.
+    /// Finds ROCm and our call page in the process.
     pub fn of(process: PageBox<Process>) -> Result<Self> {
         let status = process.status()?;
         match status.process {
@@ -50,9 +49,17 @@ impl Inspection {
         let register = Register::find(process.memory(), &libraries)?;
         let site = Site::find(&process, &status, &auxv, &libraries)?;
         let state = State::read(&process, &site)?;
-        let (stranger, environment, is_secure) = (ForeignAttach::None, OnceCell::new(), auxv.is_secure);
-        let target = Self { process, status, libraries, state, stranger, environment, is_secure, site, register };
-        Ok(Self { stranger: ForeignAttach::find(&target), ..target })
+        let (foreign, environment, is_secure) = (ForeignAttach::None, OnceCell::new(), auxv.is_secure);
+        let target = Self { process, status, libraries, state, foreign, environment, is_secure, site, register };
+        Ok(Self { foreign: target.find_foreign_attach(), ..target })
+    }
+
+    fn find_foreign_attach(&self) -> ForeignAttach {
+        let has_sdk = || self.libraries.modules().any(|module| module.is_named(SDK_LIBRARY));
+        let environment = (self.state.attached_since.is_none() && has_sdk()).then(|| self.environment().ok()).flatten();
+        environment.map_or(ForeignAttach::None, |environment| {
+            ForeignAttach::find(&self.process, &self.status, &self.state, environment)
+        })
     }
 
     /// The job's own variables.
@@ -66,14 +73,14 @@ impl Inspection {
 
     /// Checks that a call could be made now, and returns the thread for it.
     pub fn ready_for(&self, purpose: Purpose) -> Result<Helper> {
-        if RecorderHandle::locate(self.process.memory(), &self.libraries).is_some() {
+        if recorder::locate(self.process.memory(), &self.libraries).is_some() {
             match purpose {
                 Purpose::Detach => bail!(NotAttached, "its recorder is not running"),
                 _ => bail!(RecorderLoaded, "it has rocinject's recorder, and ROCm takes no tool after its first"),
             }
         }
         self.register.check_attach(&self.libraries)?;
-        self.state.permits_beside(self.stranger, purpose)?;
+        self.state.permits_beside(self.foreign, purpose)?;
         let without_helper = || readiness::without_helper(&self.process, &self.libraries, &self.site);
         // A late load that was cut short leaves a helper thread in a process that ROCm cannot attach to.
         if self.state.last.is_some() && !self.libraries.modules().any(|module| module.is_named(HELPER_LIBRARY)) {

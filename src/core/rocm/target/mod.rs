@@ -1,13 +1,16 @@
 //! What a process has loaded, and whether it can be attached. Nothing here changes it.
 
 pub mod attachment;
+mod context;
 pub mod detect;
 mod foreign;
 mod inspection;
+mod load_method;
 pub(super) mod readiness;
+pub mod recorder;
 pub(super) mod register;
-mod way;
 
-pub use foreign::ForeignAttach;
+pub use attachment::ForeignAttach;
+pub use context::Context;
 pub use inspection::Inspection;
 pub use readiness::Helper;

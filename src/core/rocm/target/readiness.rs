@@ -28,7 +28,7 @@ pub enum Helper {
 
 impl Helper {
     /// The oldest thread of that name, since threads that a tool starts inherit it. `known` is
-    /// its inner id from the record, which saves reading every thread's name.
+    /// its inner id from the call page, which saves reading every thread's name.
     pub fn find(process: &Process, known: u32) -> Option<(Self, PageBox<Status>)> {
         let named = |tid| process.thread_is_named(tid, HELPER_THREAD).then(|| process.thread_status(tid))?;
         let with_status = |tid, status: PageBox<Status>| (Self::Running { tid, inner_id: status.inner_id }, status);

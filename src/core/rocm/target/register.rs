@@ -47,10 +47,10 @@ impl Register {
             let Some(register) = Self::of(&image, copy) else { continue };
             let is_its_own =
                 |helper: Module| helper.image(memory).is_some_and(|helper| is_registered_with(memory, &image, &helper));
-            let merit = (register.attach != Address::NULL, is_contested && helpers().any(is_its_own));
+            let rank = (register.attach != Address::NULL, is_contested && helpers().any(is_its_own));
             match &mut chosen {
-                Some((_, best, is_tied)) if *best >= merit => *is_tied |= *best == merit && is_contested,
-                _ => chosen = Some((register, merit, false)),
+                Some((_, best, is_tied)) if *best >= rank => *is_tied |= *best == rank && is_contested,
+                _ => chosen = Some((register, rank, false)),
             }
         }
         match chosen {

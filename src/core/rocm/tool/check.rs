@@ -6,7 +6,6 @@ use core::fmt;
 use elf::abi::{DF_1_NOOPEN, DF_1_PIE, DT_FLAGS_1, DT_RPATH, DT_RUNPATH, DT_SONAME, DT_SYMTAB};
 use rustix::fs::StatVfsMountFlags;
 
-use super::Context;
 use super::search::{Library, RunPath, Search};
 use crate::buffer::pages::{Bytes, PageBox, PageVec};
 use crate::buffer::text::{Escaped, contains, split_last};
@@ -14,6 +13,7 @@ use crate::error::{Attempt, Cause, Error, Result};
 use crate::memory::Source;
 use crate::rocm::SDK_LIBRARY;
 use crate::rocm::settings::{SDK_PATH, is_one_of};
+use crate::rocm::target::Context;
 use crate::symbols::Image;
 use crate::{bail, error};
 
@@ -27,12 +27,12 @@ const MAX_LIBRARIES: usize = 4096;
 pub(super) struct Loader<'a> {
     context: &'a Context<'a>,
     /// What it will have loaded so far, in its own order.
-    brought: PageVec<Brought>,
+    dependencies: PageVec<Dependency>,
     /// The SDK's path, if ROCm must be told it. A fault of the SDK waits here, since one of a tool says more.
     sdk: Result<Option<Bytes>>,
 }
 
-struct Brought {
+struct Dependency {
     /// What it was asked for by, and its SONAME. Either finds it again.
     names: [Bytes; 2],
     /// Empty if it is not a file of the target's.
@@ -65,10 +65,10 @@ pub(in crate::rocm) fn check_sdk_for(
     functions: &[&CStr],
     must_be_found: bool,
 ) -> Result<Option<Bytes>> {
-    let Loader { brought, sdk, .. } = Loader::new(context);
+    let Loader { dependencies, sdk, .. } = Loader::new(context);
     let told = sdk?;
     // The SDK is the first that is brought, unless it could not be read.
-    let Some(Brought { path, .. }) = brought.first() else {
+    let Some(Dependency { path, .. }) = dependencies.first() else {
         return if must_be_found {
             Err(error!(NoSdk, "we cannot read a {} in its ROCm", Escaped(SDK_NAME)))
         } else {
@@ -86,19 +86,19 @@ pub(in crate::rocm) fn check_sdk_for(
 
 impl<'a> Loader<'a> {
     pub fn new(context: &'a Context) -> Self {
-        let mut loader = Self { context, brought: PageVec::new(), sdk: Ok(None) };
+        let mut loader = Self { context, dependencies: PageVec::new(), sdk: Ok(None) };
         loader.sdk = loader.load_sdk();
         loader
     }
 
     /// Checks the contents of a tool. `spelt` is its absolute path in the target, if it has one.
     pub fn load_tool(&mut self, path: &[u8], file: &dyn Source, size: u64, spelt: Option<&[u8]>) -> Result<()> {
-        let (tool, before) = (Subject { path, is_sdk: false, through: None }, self.brought.len());
+        let (tool, before) = (Subject { path, is_sdk: false, through: None }, self.dependencies.len());
         let image = match self.load(tool, file, size, spelt.unwrap_or_default()) {
             Ok(image) => image,
             Err(error) => {
-                while self.brought.len() > before {
-                    self.brought.pop();
+                while self.dependencies.len() > before {
+                    self.dependencies.pop();
                 }
                 // The SDK may have been meant to bring what the tool lacks.
                 return Err(match &self.sdk {
@@ -155,12 +155,12 @@ impl<'a> Loader<'a> {
         size: u64,
         spelt: &[u8],
     ) -> Result<PageBox<Image<'f>>> {
-        let image = loadable(file, size).map_err(|flaw| error!(ToolInvalid, "{subject} {}", flaw))?;
-        let first = self.brought.len();
-        self.bring(spelt, spelt, &image, None)?;
+        let image = loadable(file, size).map_err(|defect| error!(ToolInvalid, "{subject} {}", defect))?;
+        let first = self.dependencies.len();
+        self.add(spelt, spelt, &image, None)?;
         self.load_needed(subject, &image, first)?;
         let mut next = first + 1;
-        while let Some(path) = self.brought.get(next).map(|library| Bytes::concat(&[&library.path])).transpose()? {
+        while let Some(path) = self.dependencies.get(next).map(|library| Bytes::concat(&[&library.path])).transpose()? {
             if let Ok(file) = self.context.root.walk(&path)?.open()
                 && let Some(image) = Image::of_file(&file)
             {
@@ -171,8 +171,8 @@ impl<'a> Loader<'a> {
         Ok(image)
     }
 
-    fn bring(&mut self, name: &[u8], path: &[u8], image: &Image, parent: Option<usize>) -> Result<()> {
-        if self.brought.len() == MAX_LIBRARIES {
+    fn add(&mut self, name: &[u8], path: &[u8], image: &Image, parent: Option<usize>) -> Result<()> {
+        if self.dependencies.len() == MAX_LIBRARIES {
             bail!(Limit, "the tool needs more than {MAX_LIBRARIES} libraries");
         }
         let list = image.text_of(DT_RUNPATH).or_else(|| image.text_of(DT_RPATH));
@@ -181,7 +181,7 @@ impl<'a> Loader<'a> {
             None => None,
         };
         let names = [Bytes::concat(&[name])?, image.text_of(DT_SONAME).unwrap_or_default()];
-        Ok(self.brought.push(Brought { names, path: Bytes::concat(&[path])?, parent, passes_on })?)
+        Ok(self.dependencies.push(Dependency { names, path: Bytes::concat(&[path])?, parent, passes_on })?)
     }
 
     /// `image` is that of the library at `index`.
@@ -214,7 +214,9 @@ impl<'a> Loader<'a> {
         if let Some(provider) = context.loaded(name) {
             return check_versions(&provider);
         }
-        if let Some(library) = self.brought.iter().find(|library| library.names.iter().any(|known| **known == *name)) {
+        if let Some(library) =
+            self.dependencies.iter().find(|library| library.names.iter().any(|known| **known == *name))
+        {
             let Ok(file) = context.root.walk(&library.path)?.open() else { return Ok(()) };
             return Image::of_file(&file).map_or(Ok(()), |provider| check_versions(&provider));
         }
@@ -228,14 +230,14 @@ impl<'a> Loader<'a> {
         match search.found {
             Some(Library { node, spelt }) => {
                 let unfit =
-                    |flaw: &str| error!(ToolDependency, "{subject} needs {}, which {}", Escaped(&node.path), flaw);
+                    |defect: &str| error!(ToolDependency, "{subject} needs {}, which {}", Escaped(&node.path), defect);
                 if node.is_mounted(StatVfsMountFlags::NOEXEC) {
                     return Err(unfit(NOEXEC));
                 }
                 let Ok(file) = node.open() else { return Ok(()) };
                 let provider = loadable(&file, node.metadata.size).map_err(unfit)?;
                 check_versions(&provider)?;
-                self.bring(name, &spelt, &provider, Some(index))
+                self.add(name, &spelt, &provider, Some(index))
             }
             None if search.is_unsure => {
                 context.warn(format_args!("{subject} needs {shown}, which the target's loader may not find"));
@@ -251,12 +253,12 @@ impl<'a> Loader<'a> {
     }
 
     fn find(&self, search: &mut Search, image: &Image, index: usize, name: &[u8]) -> bool {
-        let library = &self.brought[index];
+        let library = &self.dependencies[index];
         if contains(name, b"/") {
             return search.at(name);
         }
-        let above = core::iter::successors(library.parent, |&index| self.brought[index].parent);
-        let inherited = above.filter_map(|index| self.brought[index].passes_on.as_ref());
+        let above = core::iter::successors(library.parent, |&index| self.dependencies[index].parent);
+        let inherited = above.filter_map(|index| self.dependencies[index].passes_on.as_ref());
         search.on_behalf_of(image, origin_of(&library.path), inherited)
     }
 }

@@ -4,27 +4,24 @@ use rustix::fd::AsFd;
 use rustix::fs::{CWD, OFlags};
 
 use super::check::Loader;
-use super::{Context, Tool, elements};
+use super::choice::{HAS_STOCK, Tool, elements, has_stock};
 use crate::buffer::pages::{Bytes, PageVec};
 use crate::buffer::text::Escaped;
 use crate::error::{Reason, Result};
 use crate::process::root::Root;
 use crate::process::stat::Stat;
-use crate::rocm::target::Inspection;
+use crate::rocm::target::{Context, Inspection};
 use crate::sys::file::{self, Metadata};
 use crate::{bail, error};
 
-/// Set in the hash if the stock tool is among the files: the path of a memfd does not show it.
-pub(super) const HAS_STOCK: u64 = 2;
-
 /// The files, read once, so that what is checked is what every target gets.
-pub struct Parcel<'a> {
+pub struct ToolFiles<'a> {
     list: &'a [u8],
     files: PageVec<Bytes>,
     hash: u64,
 }
 
-impl<'a> Parcel<'a> {
+impl<'a> ToolFiles<'a> {
     pub fn read(list: &'a [u8]) -> Result<Self> {
         let (mut files, mut hash) = (PageVec::new(), 0xcbf2_9ce4_8422_2325u64);
         for path in elements(list) {
@@ -39,7 +36,7 @@ impl<'a> Parcel<'a> {
             hash = contents.iter().fold(hash, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
             files.push(contents)?;
         }
-        Ok(Self { list, files, hash: hash << 2 | 1 | if super::has_stock(list) { HAS_STOCK } else { 0 } })
+        Ok(Self { list, files, hash: hash << 2 | 1 | if has_stock(list) { HAS_STOCK } else { 0 } })
     }
 
     /// Each path with its contents.

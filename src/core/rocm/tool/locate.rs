@@ -2,7 +2,6 @@
 
 use rustix::fs::{Access, CWD, StatVfsMountFlags};
 
-use super::Context;
 use super::check::{Loader, NOEXEC};
 use super::search::{Library, Search};
 use super::stock::{self, STOCK_TOOL};
@@ -13,6 +12,7 @@ use crate::error::Cause;
 use crate::error::{Error, Result};
 use crate::process::path::from_our_directory;
 use crate::process::root::{Node, Obstacle, Root};
+use crate::rocm::target::Context;
 use crate::symbols::is_library;
 use crate::sys::file::Metadata;
 

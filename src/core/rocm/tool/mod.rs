@@ -2,155 +2,16 @@
 //! only its first tool string for the life of the process.
 
 mod check;
-mod context;
+mod choice;
 pub mod delivery;
 mod locate;
-mod needs;
 mod search;
 mod stock;
 mod version;
 
-use crate::bail;
-use crate::buffer::pages::Bytes;
-use crate::buffer::text::{Escaped, pieces};
-use crate::error::Result;
-use crate::process::environment::Environment;
-use crate::rocm::agent;
-use crate::rocm::settings::{ATTACH_TOOL, Effective, SDK_PATH, TOOL_LIBRARIES, risks};
-use crate::rocm::target::attachment::Purpose;
-use crate::symbols::is_library;
-use check::Loader;
 pub(super) use check::check_sdk_for;
-pub use context::Context;
+pub(super) use choice::add_element;
+pub use choice::{Tool, check_filled, requested};
 pub use locate::check_exists;
-use stock::STOCK_TOOL;
+pub(super) use search::Search;
 pub use version::Version;
-
-#[derive(Default)]
-pub struct Tool {
-    /// The second argument of the call. Empty until a tool that is to be sent has been.
-    pub string: Bytes,
-    /// What `ROCP_TOOL_LIBRARIES` must stay, if that is not the string.
-    pub(super) loaded: Option<Bytes>,
-    /// The SDK's path, if ROCm would not find it by itself.
-    sdk: Option<Bytes>,
-    pub(super) sent: u64,
-    pub is_stock: bool,
-}
-
-/// The tools that our environment asks for, as a colon list.
-///
-/// The callers of ROCm 7.1 and 7.2 put the attach library where later ones put the tool.
-pub fn requested(ours: &Environment) -> Option<&[u8]> {
-    let is_attacher = |path| {
-        ["librocprofv3-attach", "librocprofiler-sdk-rocattach", "librocinject"]
-            .iter()
-            .any(|name| is_library(path, name))
-    };
-    match ours.get(ATTACH_TOOL) {
-        Some(path) if is_attacher(path) => ours.get_filled(TOOL_LIBRARIES),
-        other => other,
-    }
-}
-
-/// Refuses a colon list that names no tool.
-pub fn check_filled(wanted: Option<&[u8]>) -> Result<()> {
-    if wanted.is_some_and(|list| elements(list).next().is_none()) {
-        bail!(ToolMissing, "the tool path is empty");
-    }
-    Ok(())
-}
-
-fn elements(list: &[u8]) -> impl Iterator<Item = &[u8]> {
-    pieces(list, b":")
-}
-
-/// Adds to a list. SDKs before ROCm 10.2 drop whatever follows the last colon.
-pub(super) fn add_element(list: &mut Bytes, path: &[u8]) -> Result<()> {
-    match list.last() {
-        None => list.append(&[path]),
-        Some(b':') => list.append(&[path, b":"]),
-        Some(_) => list.append(&[b":", path, b":"]),
-    }?;
-    Ok(())
-}
-
-impl Tool {
-    /// The tools in the colon list `wanted`; without one, the earlier tool or else the stock one.
-    pub fn choose(context: &Context, wanted: Option<&[u8]>) -> Result<Self> {
-        check_filled(wanted)?;
-        let Some(earlier) = Self::earlier(context)? else {
-            let (mut string, mut loader) = (Bytes::new(), Loader::new(context));
-            match wanted {
-                Some(list) => elements(list)
-                    .try_for_each(|path| add_element(&mut string, &locate::checked(context, &mut loader, path)?))?,
-                None => string = locate::stock(context, &mut loader)?,
-            }
-            return Ok(Self { is_stock: has_stock(&string), string, loaded: None, sdk: loader.finish()?, sent: 0 });
-        };
-        match wanted {
-            Some(list) if !earlier.is_same(context, list) => Err(earlier.changed(list)),
-            _ => Ok(earlier),
-        }
-    }
-
-    /// Checks what it needs of the target under these settings, and adds what ROCm needs to load it.
-    pub(super) fn prepare(&self, context: &Context, settings: &mut Environment) -> Result<()> {
-        if self.is_stock {
-            let effective = Effective { sent: settings, present: &context.environment };
-            needs::check(context, effective)?;
-            risks::warn(context, effective);
-        }
-        Ok(self.sdk.iter().try_for_each(|path| settings.set(SDK_PATH, path))?)
-    }
-
-    /// The tool of an earlier attach by any program, all of which leave the string in a variable.
-    pub(in crate::rocm) fn earlier(context: &Context) -> Result<Option<Self>> {
-        let (environment, state) = (&context.environment, &context.target.state);
-        // A failed attach sets the variables, but ROCm may not have kept its tool.
-        let reached_rocm = state.result_of(Purpose::Attach).is_some_and(|result| agent::obstacle(result).is_none());
-        let has_only_failed = state.attaches == 0 && reached_rocm;
-        let Some(loaded) =
-            environment.get_filled(TOOL_LIBRARIES).filter(|_| context.was_attached() && !has_only_failed)
-        else {
-            return Ok(None);
-        };
-        let string = environment.get_filled(ATTACH_TOOL).unwrap_or(loaded);
-        Ok(Some(Self {
-            string: Bytes::concat(&[string])?,
-            loaded: (loaded != string).then(|| Bytes::concat(&[loaded])).transpose()?,
-            sdk: None,
-            sent: state.sent,
-            is_stock: has_stock(loaded) || state.sent & delivery::HAS_STOCK != 0,
-        }))
-    }
-
-    /// Whether `wanted` is this tool under any spelling.
-    fn is_same(&self, context: &Context, wanted: &[u8]) -> bool {
-        let inode = |path: &[u8]| {
-            let library = locate::find(context, path).ok()?.1?;
-            Some(library.node.metadata.id)
-        };
-        let same = |(ours, theirs): (&[u8], &[u8])| {
-            ours == theirs || inode(ours).is_some_and(|ours| inode(theirs) == Some(ours))
-        };
-        let matches = |list: &[u8]| {
-            elements(list).count() == elements(wanted).count() && elements(list).zip(elements(wanted)).all(same)
-        };
-        matches(&self.string) || self.loaded.as_deref().is_some_and(matches)
-    }
-
-    fn changed(&self, wanted: &[u8]) -> crate::error::Error {
-        let loaded = self.loaded.as_ref().unwrap_or(&self.string);
-        crate::error!(
-            ToolChanged,
-            "the tool {} differs from {}, which it was first attached with",
-            Escaped(wanted),
-            Escaped(loaded)
-        )
-    }
-}
-
-fn has_stock(list: &[u8]) -> bool {
-    elements(list).any(|path| is_library(path, STOCK_TOOL))
-}

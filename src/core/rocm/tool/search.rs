@@ -6,11 +6,11 @@ use elf::abi::{DT_RPATH, DT_RUNPATH};
 use rustix::fd::AsFd;
 use rustix::fs::Access;
 
-use super::Context;
 use crate::buffer::pages::{Bytes, PageBox};
 use crate::buffer::text::{contains, split_last, words};
 use crate::process::environment::Environment;
 use crate::process::root::{Node, Obstacle};
+use crate::rocm::target::Context;
 use crate::symbols::{Image, cached_path, is_foreign};
 use crate::sys::file;
 

@@ -2,13 +2,13 @@
 
 use rustix::fd::AsFd;
 
-use super::Context;
 use crate::buffer::pages::Bytes;
 use crate::buffer::text::{Escaped, decimal, pieces, split_last, split_once};
 use crate::error;
 use crate::error::Result;
 use crate::process::root::Obstacle;
 use crate::rocm::HELPER_LIBRARY;
+use crate::rocm::target::Context;
 use crate::sys::file;
 
 pub const STOCK_TOOL: &str = "librocprofiler-sdk-tool";

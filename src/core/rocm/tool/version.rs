@@ -4,10 +4,10 @@ use core::fmt;
 
 use rustix::fd::AsFd;
 
-use super::Context;
 use crate::buffer::pages::Bytes;
 use crate::buffer::text::{Escaped, split_last, words};
 use crate::rocm::HELPER_LIBRARY;
+use crate::rocm::target::Context;
 use crate::sys::file;
 
 pub struct Version {

@@ -2,30 +2,30 @@
 
 use rustix::rand::{GetRandomFlags, getrandom};
 
-use super::output::{self, PATH, TEMPORARY, has_keys};
-use super::{Effective, is_one_of, is_true};
 use crate::buffer::pages::Bytes;
 use crate::buffer::text::{contains, split_last};
 use crate::error::Result;
 use crate::process::environment::Environment;
 use crate::process::path::{join, replace};
-use crate::rocm::tool::Context;
+use crate::rocm::settings::output::{self, PATH, TEMPORARY, has_keys};
+use crate::rocm::settings::{Effective, is_one_of, is_true};
+use crate::rocm::target::Context;
 use crate::sys::{clock, file};
 
 const OWN_SPILL: &str = ".rocinject-";
 
 /// Paths in the target. One that is empty is not known.
 #[derive(Default)]
-pub struct Places {
+pub struct CapturePaths {
     pub marker: Bytes,
     pub spill: Bytes,
-    pub refuge: Bytes,
+    pub fallback_dir: Bytes,
     /// What even a small capture needs.
     pub files: u64,
     pub room: u64,
 }
 
-impl Places {
+impl CapturePaths {
     /// Also gives the process a spill directory of its own: the tool names the files by PIDs alone,
     /// which two containers may share.
     pub fn choose(context: &Context, sent: &mut Environment) -> Result<Self> {
@@ -50,7 +50,7 @@ impl Places {
             sent.set(TEMPORARY, &spill)?;
         }
         let settings = Effective { sent, present };
-        let refuge = match output::scratch(&context.root, present) {
+        let fallback_dir = match output::scratch(&context.root, present) {
             Some(scratch) => join(scratch, file::name(format_args!("rocinject-{token:016x}")).as_bytes())?,
             None => Bytes::new(),
         };
@@ -60,7 +60,7 @@ impl Places {
         Ok(Self {
             marker: marker(context, settings)?,
             spill: if has_keys(&spill) { Bytes::new() } else { spill },
-            refuge,
+            fallback_dir,
             files: 4 + kinds as u64,
             room: if is_database { 1 << 20 } else { 64 << 10 },
         })

@@ -1,49 +1,36 @@
 //! Ending the one capture that we began, and no other.
 
-use super::Plan;
-use super::route::Route;
+use super::agent_request::AgentRequest;
+use super::outcome::{AgentAddresses, CaptureId};
+use super::plan::{Plan, Route};
 use super::step::Step;
 use crate::buffer::pages::{Bytes, PageBox};
 use crate::error::{Cause, Result};
 use crate::frontend::Frontend;
-use crate::inject::{Held, Site};
-use crate::memory::Address;
-use crate::process::{Identity, Process, freezer};
-use crate::rocm::agent::{Agent, Order};
+use crate::inject::Held;
+use crate::process::{Process, freezer};
+use crate::rocm::agent::Agent;
 use crate::rocm::target::attachment::{Purpose, State};
 use crate::rocm::target::{ForeignAttach, Helper, Inspection};
 use crate::sys::clock::Time;
 use crate::{bail, error};
 
-/// Names one attachment, so that its owner never ends somebody else's.
-#[derive(Clone, Copy)]
-pub struct Ticket {
-    pub identity: Identity,
-    /// When it began, by the wall clock.
-    pub since: Time,
-    pub known: Option<Known>,
-}
-
-/// Addresses that hold until the process calls exec. With them a detach need read no symbols.
-#[derive(Clone, Copy)]
-pub struct Known {
-    site: Site,
-    entry: Address,
-    board: Address,
-}
-
 impl Plan<'_> {
     /// The ticket of this plan's attach, which was admitted at `since`.
-    pub(super) fn ticket(&self, since: Time) -> Ticket {
+    pub(super) fn capture(&self, since: Time) -> CaptureId {
         let agent = self.route.as_ref().and_then(|route| route.agent.as_ref());
-        let known = agent.map(|agent| Known { site: self.site, entry: agent.entry, board: agent.board });
-        Ticket { identity: self.identity, since, known }
+        let known = agent.map(|agent| AgentAddresses {
+            site: self.site,
+            entry: agent.entry,
+            state_address: agent.state_address,
+        });
+        CaptureId { identity: self.identity, since, known }
     }
 
     /// Also gives the process that it has just checked.
-    pub(super) fn end(ticket: Ticket, frontend: &dyn Frontend) -> Result<(PageBox<Self>, PageBox<Process>)> {
-        let process = Process::reopen(ticket.identity)?;
-        if let Some(plan) = ticket.known.and_then(|known| Self::end_as_expected(&process, ticket, known)) {
+    pub(super) fn end(capture: CaptureId, frontend: &dyn Frontend) -> Result<(PageBox<Self>, PageBox<Process>)> {
+        let process = Process::reopen(capture.identity)?;
+        if let Some(plan) = capture.known.and_then(|known| Self::end_as_expected(&process, capture, known)) {
             return Ok((plan, process));
         }
         let target = Inspection::of(process).map_err(|error| match error.cause() {
@@ -52,8 +39,9 @@ impl Plan<'_> {
             Cause::NoSuchProcess | Cause::Zombie => error!(TargetExited, "the process has exited"),
             _ => error,
         })?;
-        let latest = target.state.attached_since.or(target.state.unreported().and_then(|board| board.since));
-        if latest.is_some_and(|since| since != ticket.since) {
+        let latest =
+            target.state.attached_since.or(target.state.unreported().and_then(|state_address| state_address.since));
+        if latest.is_some_and(|since| since != capture.since) {
             bail!(NotAttached, "somebody else has detached it and attached again; their capture goes on");
         }
         target.state.permits(Purpose::Detach)?;
@@ -64,18 +52,18 @@ impl Plan<'_> {
     }
 
     /// Makes the checks of an inspection. `None` if one fails: the inspection then says why.
-    fn end_as_expected(process: &Process, ticket: Ticket, known: Known) -> Option<PageBox<Self>> {
-        let Known { site, entry, board } = known;
+    fn end_as_expected(process: &Process, capture: CaptureId, known: AgentAddresses) -> Option<PageBox<Self>> {
+        let AgentAddresses { site, entry, state_address } = known;
         let state = site.is_current(process).then(|| State::read(process, &site).ok())??;
         let (helper, helper_status) = Helper::find(process, state.helper)?;
         let checks = state.permits(Purpose::Detach).and(Held::check(&helper_status));
         checks.and_then(|()| Held::check(&*process.status()?)).ok()?;
-        if state.attached_since != Some(ticket.since) || freezer::is_frozen(process) {
+        if state.attached_since != Some(capture.since) || freezer::is_frozen(process) {
             return None;
         }
-        let mut plan = Self::at(ticket.identity, site, helper, &state, ForeignAttach::None, Purpose::Detach).ok()?;
-        let agent = Some(Agent { entry, board, path: Bytes::new() });
-        plan.route = Some(Route { order: Order::detach(), agent, paths: Bytes::new(), is_needed: true });
+        let mut plan = Self::at(capture.identity, site, helper, &state, ForeignAttach::None, Purpose::Detach).ok()?;
+        let agent = Some(Agent { entry, state_address, path: Bytes::new() });
+        plan.route = Some(Route { request: AgentRequest::detach(), agent, paths: Bytes::new(), is_needed: true });
         plan.steps.push(Step::Detach(entry)).ok()?;
         Some(plan)
     }

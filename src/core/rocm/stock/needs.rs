@@ -2,15 +2,15 @@
 
 use rustix::fs::FileType;
 
-use super::Context;
-use super::search::Search;
 use crate::buffer::pages::Bytes;
 use crate::buffer::text::{Escaped, split_last};
 use crate::error;
 use crate::error::Result;
 use crate::process::path::join;
 use crate::process::root::Obstacle;
-use crate::rocm::settings::{Effective, THREAD_TRACE};
+use crate::rocm::settings::{Effective, THREAD_TRACE, is_true};
+use crate::rocm::target::{Context, Inspection};
+use crate::rocm::tool::Search;
 
 const DECODER: &[u8] = b"librocprof-trace-decoder.so";
 
@@ -67,4 +67,16 @@ fn check_schema(context: &Context) -> Result<()> {
     }
     Err(error!(NoSdk, "its ROCm has no share/rocprofiler-sdk-rocpd, without which the rocpd format aborts it")
         .with_remedy("Install that directory, or choose another format, such as -f csv"))
+}
+
+/// The SDK reads SPM's switch again at the first kernel, when the agent has long since hidden what we sent.
+pub fn spm_beside_agent(target: &Inspection, settings: Effective) -> Result<()> {
+    const SWITCH: &str = "ROCPROFILER_SPM_BETA_ENABLED";
+    if settings.is_on("ROCPROF_SPM_COUNTER_COLLECTION")
+        && !target.process.environment(Some(&target.libraries))?.get(SWITCH).is_some_and(is_true)
+    {
+        return Err(error!(BadSetting, "SPM aborts a process that lacks {SWITCH} in its own environment")
+            .with_remedy("Restart it with that set to 1, or attach without the agent (--no-agent)"));
+    }
+    Ok(())
 }

@@ -1,8 +1,8 @@
 //! What may make the stock tool end the target or disappoint, and can be judged only on its GPU or afterwards.
 
-use super::{Effective, THREAD_TRACE, values};
 use crate::buffer::text::{Escaped, decimal, look_up, words};
-use crate::rocm::tool::Context;
+use crate::rocm::settings::{Effective, THREAD_TRACE, values};
+use crate::rocm::target::Context;
 
 /// With a few thousand kernels, a range of this many launches takes gigabytes.
 const MANY_LAUNCHES: u64 = 10_000;

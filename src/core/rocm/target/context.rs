@@ -5,6 +5,7 @@ use core::cell::RefCell;
 use elf::abi::DT_SONAME;
 use elf::hash::gnu_hash;
 
+use super::Inspection;
 use crate::buffer::pages::{PageBox, PageVec};
 use crate::error::Result;
 use crate::frontend::{Frontend, Level};
@@ -12,7 +13,6 @@ use crate::process::environment::Environment;
 use crate::process::root::Root;
 use crate::rocm::SDK_LIBRARY;
 use crate::rocm::settings::WAS_ATTACHED;
-use crate::rocm::target::Inspection;
 use crate::symbols::Image;
 
 pub struct Context<'a> {
@@ -27,7 +27,7 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn of(target: &'a Inspection, frontend: &'a dyn Frontend) -> Result<Self> {
-        let kept = target.state.agent.map(|board| board.variables(&target.process)).transpose()?.unwrap_or_default();
+        let kept = target.state.agent.map(|state| state.variables(&target.process)).transpose()?.unwrap_or_default();
         let mut environment = target.environment()?.filter(&|name| kept.value_of(name).is_none())?;
         kept.iter().try_for_each(|(name, value)| environment.push(name, value))?;
         Ok(Self {
@@ -40,7 +40,7 @@ impl<'a> Context<'a> {
     }
 
     /// The loaded library with the SONAME `name`.
-    pub(super) fn loaded(&self, name: &[u8]) -> Option<PageBox<Image<'_>>> {
+    pub(in crate::rocm) fn loaded(&self, name: &[u8]) -> Option<PageBox<Image<'_>>> {
         let (mut hashes, wanted) = (self.sonames.borrow_mut(), gnu_hash(name));
         for (index, module) in self.target.libraries.modules().enumerate() {
             if hashes.get(index).is_some_and(|&hash| hash != wanted) {

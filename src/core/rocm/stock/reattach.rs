@@ -2,14 +2,14 @@
 
 use core::fmt;
 
-use super::values::is_switch;
-use super::{Effective, is_one_of, is_true};
 use crate::bail;
 use crate::buffer::text::look_up;
 use crate::error::Result;
 use crate::frontend::{Frontend, Level};
 use crate::process::environment::Environment;
-use crate::rocm::tool::Context;
+use crate::rocm::settings::values::is_switch;
+use crate::rocm::settings::{Effective, is_one_of, is_true};
+use crate::rocm::target::Context;
 
 const FIXED: &str = "COUNTER_COLLECTION SPM_COUNTER_COLLECTION KERNEL_FILTER_INCLUDE_REGEX KERNEL_FILTER_EXCLUDE_REGEX \
     KERNEL_FILTER_RANGE EXTRA_COUNTERS_CONTENTS COUNTER_GROUPS_RANDOM_SEED COUNTER_GROUPS_INTERVAL PC_SAMPLING_METHOD \
