@@ -56,8 +56,12 @@ fn run(startup: &Startup) -> Result<Exit> {
     let uplink = cluster::relay::interpose(&mut typed)?;
     Ok(match args::parse(&typed, &ours) {
         Ok(Parsed::Print(text)) => Exit::after_printing(&text),
-        Ok(Parsed::Do(action, output)) => {
+        Ok(Parsed::Do { action, output, warning }) => {
             let console = Console::new(output);
+            // The head has said it for all nodes.
+            if let Some(warning) = warning.filter(|_| uplink.is_none()) {
+                console.err(format_args!("warning: {warning}"));
+            }
             let exit = execute(&typed, action, &ours, &console, uplink.as_ref());
             exit.unwrap_or_else(|error| results::fatal(&console, &error)).unless_output_was_lost(&console)
         }

@@ -9,6 +9,7 @@ mod record;
 mod selectors;
 mod suggestion;
 
+use rocinject_core::buffer::text::decimal;
 use rocinject_core::process::environment::Environment;
 
 use self::given::Given;
@@ -20,7 +21,7 @@ use crate::options::{Action, OutputOptions};
 
 #[expect(clippy::large_enum_variant, reason = "there is only ever one")]
 pub enum Parsed {
-    Do(Action, OutputOptions),
+    Do { action: Action, output: OutputOptions, warning: Option<String> },
     Print(String),
 }
 
@@ -53,7 +54,15 @@ pub fn parse(words: &[&[u8]], ours: &Environment) -> Usage<Parsed> {
         Command::Help => unreachable!("it has been answered"),
     };
     let output = output(&given, &action)?;
-    Ok(Parsed::Do(action, output))
+    Ok(Parsed::Do { action, output, warning: doubtful_duration(&given) })
+}
+
+/// `record -d 5` records for 5 ms, as in `rocprof-attach`, and whoever types it most likely means seconds.
+fn doubtful_duration(given: &Given) -> Option<String> {
+    let records = matches!(given.command, Command::Record | Command::Top);
+    let typed = given.values(Effect::Own(Own::Duration)).last().filter(|_| records)?;
+    let count = decimal(typed.trim_ascii()).filter(|count| (1..=120).contains(count))?;
+    Some(format!("-d {count} is {count} milliseconds; for seconds, write -d {count}s"))
 }
 
 fn output(given: &Given, action: &Action) -> Usage<OutputOptions> {

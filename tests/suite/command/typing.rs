@@ -150,3 +150,10 @@ fn an_input_file_gets_the_options_to_give_however_it_was_saved() {
     }
     typed("-i /missing.yaml").exits(2).stderr_has("cannot read /missing.yaml");
 }
+
+#[test]
+fn a_recording_of_a_few_milliseconds_says_how_to_ask_for_seconds() {
+    let says =
+        |line: &str| typed(&format!("{line} -p 2147483647")).exits(1).stderr.contains("for seconds, write -d 5s");
+    assert_eq!(["record -d 5", "top -d 5", "record -d 5ms", "record -d 5000"].map(says), [true, true, false, false]);
+}
