@@ -5,5 +5,6 @@
 #![doc(hidden)]
 #![cfg_attr(not(test), deny(clippy::disallowed_macros, clippy::disallowed_methods, clippy::disallowed_types))]
 
+pub mod analysis;
 pub mod format;
 pub mod model;

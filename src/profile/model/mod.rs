@@ -9,9 +9,9 @@ mod stack;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::name::{Name, Names};
-pub use self::process::{ClockOffset, End, Exit, Loss, LossKind, Process, ProcessId, Source, Warning, Window};
-pub use self::span::{Detail, Grid, Kind, Kinds, Shape, Span};
+pub use self::name::{Name, Names, is_plain};
+pub use self::process::{ClockOffset, End, Exit, Loss, LossKind, Process, Source, Warning, Window};
+pub use self::span::{Detail, Grid, Kind, Kinds, ProcessId, Shape, Span, UNKNOWN_GPU};
 pub use self::stack::{Frame, Sample, Stack, Stacks};
 
 /// A hash map that needs no random seed from the system. Its order must never reach an output.

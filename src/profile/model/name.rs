@@ -42,16 +42,34 @@ impl Name {
         self.0.digest
     }
 
-    /// The text as a JSON string, with its quotes.
+    /// The text as a JSON string, with its quotes, and with nothing in it that a terminal would act on.
     #[inline]
     pub fn json(&self) -> &str {
-        self.0.json.get_or_init(|| serde_json::Value::from(self.as_str()).to_string().into())
+        self.0.json.get_or_init(|| quote(self.as_str()).into())
     }
 
     /// About how many bytes it takes to keep this name in a table.
     pub fn footprint(&self) -> usize {
         128 + 2 * self.as_str().len()
     }
+}
+
+/// False for control characters, and for those that reorder or break a line.
+pub fn is_plain(character: char) -> bool {
+    !matches!(character, '\0'..' ' | '\x7f'..='\u{9f}' | '\u{61c}' | '\u{200e}' | '\u{200f}'
+        | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn quote(text: &str) -> String {
+    let mut quoted = String::with_capacity(text.len() + 2);
+    for character in serde_json::Value::from(text).to_string().chars() {
+        if is_plain(character) {
+            quoted.push(character);
+        } else {
+            quoted += &format!("\\u{:04x}", u32::from(character));
+        }
+    }
+    quoted
 }
 
 fn digest(text: &str) -> u64 {
@@ -150,5 +168,6 @@ mod tests {
         assert!(names.known.len() < 40_000);
         assert_eq!(first, names.intern("gemm"));
         assert_eq!(Name::from_bytes(b"a\"\n\xff").json(), "\"a\\\"\\n\u{fffd}\"");
+        assert_eq!(Name::new("\x7f\u{202e}").json(), r#""\u007f\u202e""#);
     }
 }

@@ -2,7 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Name, ProcessId};
+use super::Name;
+
+/// The GPU of work that has been launched and not yet reported, where the source cannot tell.
+pub const UNKNOWN_GPU: u16 = u16::MAX;
+
+/// Tells a process from every other of its recording. PIDs do not, since nodes can have the same.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ProcessId(pub u32);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
