@@ -3,5 +3,6 @@
 #![no_std]
 
 pub mod agent;
+pub mod hook;
 pub mod ring;
 pub mod slot;

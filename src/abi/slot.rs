@@ -89,4 +89,6 @@ pub mod purpose {
     pub const LOAD_AGENT: u8 = 6;
     pub const DROP_AGENT: u8 = 7;
     pub const LOAD_THROUGH_SDK: u8 = 8;
+    pub const SEND_RECORDER: u8 = 9;
+    pub const START_RECORDER: u8 = 10;
 }

@@ -80,9 +80,10 @@ causes! {
     RocmTooOld "rocm_too_old" "Run the job on ROCm 7.1 or later"
     AttachNotEnabled "attach_not_enabled" "Restart it with ROCP_TOOL_ATTACH=1 in its environment (Docker: -e; \
         Kubernetes: env; Slurm: export it before srun), or use `rocinject record`, which needs no restart"
-    AttachSuppressed "attach_suppressed" "ROCm offers no attach to a process that starts with a profiling tool; \
-        restart it under `rocinject launch`, with --stock-tool for the stock tool"
-    SdkInUse "sdk_in_use" "Use that profiler, or restart it under `rocinject launch` and use `rocinject record`"
+    AttachSuppressed "attach_suppressed" "ROCm offers no attach to a process that starts with a profiling tool. Use \
+        `rocinject record`, or restart it under `rocinject launch --stock-tool`"
+    SdkInUse "sdk_in_use" "Use that profiler, or `rocinject record` with its default traces. For HSA calls, restart it \
+        under `rocinject launch --hsa-trace`"
     RuntimeNotStarted "runtime_not_started" "Try again once it uses the GPU. If it already does, its ROCm lacks \
         librocprofiler-sdk-attach.so, as PyTorch's own wheels do"
     RuntimeStarting "runtime_starting" "Try again in a moment"
@@ -121,9 +122,17 @@ causes! {
         may delete in too"
 
     // The recorder.
+    NoHip "no_hip" "Try again once it has loaded HIP. For a program that uses HSA alone, add --hsa-trace, or restart \
+        it with ROCP_TOOL_ATTACH=1"
+    HipUnsupported "hip_unsupported" "Use a newer rocinject, or restart it with ROCP_TOOL_ATTACH=1 so that \
+        rocprofiler-sdk can record it"
+    LoadFailed "load_failed" "Give it a /tmp or a /dev/shm from which it may run code, or restart it under \
+        `rocinject launch --keep`"
+    NoRoom "no_room" "Raise that limit, or record fewer processes at once"
+    SdkUnsafe "sdk_unsafe" "Run the job on another version of ROCm, or add --force to accept the risk"
     SdkUnsupported "sdk_unsupported" "Run the job on ROCm 7.0 or later, or use the stock tool"
     RecorderLoaded "recorder_loaded" "Use `rocinject record`. For the stock tool, restart it with \
-        ROCP_TOOL_ATTACH=1 or under `rocinject launch --stock-tool`"
+        ROCP_TOOL_ATTACH=1, and record no HSA calls in it"
     AlreadyRecording "already_recording" "Read it with `rocinject record --last`, or end it with `rocinject detach`"
     NotRecording "not_recording" "Start a ring first with `rocinject record --keep`"
     RecorderSilent "recorder_silent" "See whether the process is stopped or frozen"
@@ -196,6 +205,7 @@ impl Cause {
                 | OwnProcess
                 | Not64Bit
                 | NotRocm
+                | NoHip
                 | RocmTooOld
                 | AttachNotEnabled
                 | AttachSuppressed

@@ -36,6 +36,18 @@ pub fn idle_thread(process: &Process, site: &Site, tried: &[Pid]) -> Result<Pid>
     best.map(|(_, tid)| tid).ok_or_else(|| none_idle(running, locked, blocked))
 }
 
+/// A thread that is running, other than those in `tried`.
+pub fn running_thread(process: &Process, tried: &[Pid]) -> Option<Pid> {
+    process.any_thread(&mut |tid| !tried.contains(&tid) && process.is_runnable(tid))
+}
+
+/// Fails if no thread is either idle or running.
+pub fn check_not_stuck(process: &Process, site: &Site) -> Result<()> {
+    let mut is_usable =
+        |tid| matches!(activity(process, tid, site.is_musl), Some(Activity::Idling(_) | Activity::Running));
+    if process.any_thread(&mut is_usable).is_some() { Ok(()) } else { idle_thread(process, site, &[]).map(drop) }
+}
+
 fn none_idle(running: u32, locked: u32, blocked: u32) -> Error {
     let mut error = error!(NoSafeThread, "none of its threads is idle enough to be borrowed");
     if running > 0 || locked + blocked == 0 {

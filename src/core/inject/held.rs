@@ -3,10 +3,10 @@
 use rustix::io::Errno;
 use rustix::process::Pid;
 
-use super::Site;
 use super::idle::{self, Wait};
 use super::tracee::Event;
 use super::tracer::{Seized, Tracer};
+use super::{Site, running};
 use crate::error::{Attempt, Error, Result};
 use crate::process::status::Status;
 use crate::process::{Process, access};
@@ -23,6 +23,7 @@ pub struct Stopping<'t> {
     site: Site,
     saved: ThreadState,
     signals_in_use: SignalSet,
+    may_be_running: bool,
 }
 
 /// A thread stopped in a wait. Nobody else can hold it too, which is what makes one injector win.
@@ -60,10 +61,20 @@ impl Held<'_> {
 impl<'t> Stopping<'t> {
     /// Seizes thread `tid`, and no other. Fails with `NoSafeThread` unless it is asleep.
     pub fn begin(process: &Process, site: &Site, tid: Pid, tracer: &'t Tracer) -> Result<Self> {
+        Self::seize(process, site, tid, tracer, false)
+    }
+
+    /// The same for a thread that may be running. It is held only if it stops at a point that is safe for a call.
+    pub fn interrupt(process: &Process, site: &Site, tid: Pid, tracer: &'t Tracer) -> Result<Self> {
+        Self::seize(process, site, tid, tracer, true)
+    }
+
+    fn seize(process: &Process, site: &Site, tid: Pid, tracer: &'t Tracer, may_be_running: bool) -> Result<Self> {
         let status = process.thread_status(tid).ok_or_else(|| not_idle(tid))?;
         Held::check(&status)?;
         match status.state {
             b'S' => {}
+            b'R' if may_be_running => {}
             b'D' => bail!(NoSafeThread, "its thread {tid} is stuck in the kernel"),
             _ => return Err(not_idle(tid)),
         }
@@ -72,7 +83,7 @@ impl<'t> Stopping<'t> {
             Errno::SRCH => not_idle(tid),
             _ => refusal(process, tid),
         })?;
-        Ok(Self { tracee, site: *site, saved, signals_in_use: status.signals_in_use })
+        Ok(Self { tracee, site: *site, saved, signals_in_use: status.signals_in_use, may_be_running })
     }
 
     /// Whether the thread has stopped, so that [`Self::hold`] can follow.
@@ -90,10 +101,18 @@ impl<'t> Stopping<'t> {
 
     /// Checks the stopped thread, and saves its state. Fails with `NoSafeThread` unless it was idle.
     pub fn hold(self, process: &Process) -> Result<Held<'t>> {
-        let Self { tracee, site, mut saved, signals_in_use } = self;
+        let Self { tracee, site, mut saved, signals_in_use, may_be_running } = self;
         let tid = tracee.tid;
-        let registers = tracee.settle().to("read its registers")?.general;
-        let wait = Wait::interrupted(&registers, site.is_musl).ok_or_else(|| not_idle(tid))?;
+        let registers = tracee.settle().to("read its registers")?;
+        let wait = match Wait::interrupted(&registers.general, site.is_musl) {
+            Some(wait) => wait,
+            // It has no wait that a call could spoil.
+            None if may_be_running && running::is_at_safe_point(process, tid, &registers) => Wait::Repeatable,
+            None if may_be_running => {
+                bail!(NoSafeThread, "no thread is idle, and thread {tid} is never at a safe point")
+            }
+            None => return Err(not_idle(tid)),
+        };
         // Ids are reused, and the process may have run another program since we looked.
         if !process.has_thread(tid)
             || !site.is_current(process)
@@ -101,7 +120,7 @@ impl<'t> Stopping<'t> {
         {
             bail!(TargetExeced, "the process has exited or run another program");
         }
-        if registers.cs != USER_CODE_64 {
+        if registers.general.cs != USER_CODE_64 {
             bail!(Not64Bit, "it runs 32-bit code");
         }
         if ptrace::has_shadow_stack(tid) {

@@ -87,7 +87,7 @@ pub fn is_lock(number: u64, [_, operation, value, _]: [u64; 4], is_musl: bool) -
     number == __NR_futex.into() && (operation as i32 & FUTEX_CMD_MASK) as u32 == FUTEX_WAIT && is_contended
 }
 
-fn wants_restart(registers: &pt_regs) -> bool {
+pub fn wants_restart(registers: &pt_regs) -> bool {
     matches!(registers.rax as i64, ERESTARTNOHAND..=ERESTARTSYS | ERESTART_RESTARTBLOCK)
 }
 

@@ -22,6 +22,7 @@ mod frame;
 mod held;
 mod idle;
 mod launch;
+mod running;
 mod seccomp;
 mod site;
 mod stub;

@@ -24,6 +24,8 @@ pub const INTERFACE_VERSION: [u32; 3] = [1, 4, 2];
 /// Long enough for a detach that writes a large trace.
 pub const DEFAULT_TIMEOUT: Time = Time::from_secs(1800);
 
+const HIP_LIBRARY: &str = "libamdhip64";
+const HSA_LIBRARY: &str = "libhsa-runtime64";
 const REGISTER_LIBRARY: &str = "librocprofiler-register";
 const SDK_LIBRARY: &str = "librocprofiler-sdk";
 /// The library in the target that makes attaching possible. AMD's attacher is `-rocattach`.

@@ -5,6 +5,7 @@
 mod cache;
 mod image;
 mod link_map;
+mod loader_lock;
 mod lookup;
 mod needs;
 

@@ -1,6 +1,6 @@
 //! What an object asks of the loader: libraries by name, and symbol versions from them.
 
-use elf::abi::{DT_NEEDED, DT_VERDEF, DT_VERNEED, VER_FLG_WEAK};
+use elf::abi::{DT_NEEDED, DT_STRSZ, DT_VERDEF, DT_VERNEED, VER_FLG_WEAK};
 use elf::gnu_symver::{VerDef, VerNeed, VerNeedAux};
 
 use super::Image;
@@ -22,6 +22,16 @@ impl Image<'_> {
             }
         }
         None
+    }
+
+    /// The whole dynamic string table.
+    pub fn strings(&self) -> Option<Bytes> {
+        const LIMIT: u64 = 64 << 20;
+        let mut table = Bytes::new();
+        let buffer = table.extend_zeroed(self.entry(DT_STRSZ).filter(|&size| size <= LIMIT)? as usize).ok()?;
+        let length = self.read(self.tables.strings?, buffer)?.len();
+        table.truncate(length);
+        Some(table)
     }
 
     /// The string of the dynamic entry `tag`, such as `DT_RUNPATH`.

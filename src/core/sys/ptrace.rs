@@ -19,8 +19,15 @@ use crate::buffer::pages::Bytes;
 #[derive(Clone, Copy)]
 pub struct Registers {
     pub general: pt_regs,
-    /// The fs and gs bases and four selectors, which we pass back unread.
+    /// The fs and gs bases and four selectors, which we pass back unchanged.
     segments: [u64; 6],
+}
+
+impl Registers {
+    /// The base of fs, which points at the C library's data for the thread.
+    pub fn thread_pointer(&self) -> u64 {
+        self.segments[0]
+    }
 }
 
 impl Default for Registers {
@@ -169,6 +176,15 @@ pub fn has_shadow_stack(tid: Pid) -> bool {
     let mut iovec = [&raw mut pointer as usize, size_of::<u64>()];
     // SAFETY: the kernel writes only the word and the `iovec`.
     unsafe { ptrace(PTRACE_GETREGSET, tid, NT_X86_SHSTK as usize, &raw mut iovec as usize) }.is_ok()
+}
+
+/// The address of the thread's `struct rseq`. `None` if it has none, or before Linux 5.13.
+pub fn rseq_area(tid: Pid) -> Option<u64> {
+    let mut configuration = [0u64; 3];
+    let (size, address) = (size_of_val(&configuration), &raw mut configuration as usize);
+    // SAFETY: the kernel writes at most as many bytes as it is told.
+    unsafe { ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tid, size, address) }.ok()?;
+    Some(configuration[0]).filter(|&address| address != 0)
 }
 
 /// What the kernel says of the stop that a thread is in.

@@ -42,7 +42,7 @@ pub fn find(process: &Process, site: &Site, tried: &mut Tried) -> Result<Found> 
 }
 
 /// The helper thread, or `None` if nobody has started one.
-fn started(process: &Process, site: &Site) -> Result<Option<Helper>> {
+pub(super) fn started(process: &Process, site: &Site) -> Result<Option<Helper>> {
     // The call page is read first: a thread that is started after that read cannot be missed.
     let state = State::read(process, site)?;
     if let Some((helper, _)) = Helper::find(process, state.helper) {
@@ -58,10 +58,10 @@ fn started(process: &Process, site: &Site) -> Result<Option<Helper>> {
 /// Two of us could borrow different threads, so ptrace alone does not make one win. The lock is on
 /// the target's PID namespace, which is the same inode from every container and needs no writable
 /// file system. Each process in the namespace has the byte at its PID.
-fn lock(process: &Process, site: &Site) -> Result<OwnedFd> {
+pub(super) fn lock(process: &Process, site: &Site) -> Result<OwnedFd> {
     let namespace = file::open(process.dir(), b"ns/pid", OFlags::RDONLY).to("open its PID namespace")?;
     if !try_lock(namespace.as_fd(), site.owner).to("lock its PID namespace")? {
-        bail!(Busy, "another rocinject is starting a helper thread");
+        bail!(Busy, "another rocinject is borrowing one of its threads");
     }
     Ok(namespace)
 }

@@ -5,9 +5,12 @@
 //! verdict::check_all    inspect each, and make a Plan; read-only
 //! Batch                 take every plan's steps, all targets at once
 //! ```
+//!
+//! `Wake` makes the few short calls that the recorder needs, which take no plan.
 
 mod agent_request;
 mod batch;
+mod caller;
 mod calls;
 mod delivery;
 mod end;
@@ -22,8 +25,10 @@ mod step;
 pub mod targets;
 mod temp_file;
 pub mod verdict;
+mod wake;
 
 pub use batch::Batch;
 pub use job::Work;
 pub use outcome::{CaptureId, Done};
 pub use plan::{Plan, Request};
+pub use wake::Wake;

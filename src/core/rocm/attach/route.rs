@@ -183,7 +183,7 @@ impl Plan<'_> {
 }
 
 /// `dlopen` and `dlsym`. Before glibc 2.34 they are in libdl.
-fn loader(memory: &dyn Source, libraries: &LinkMap) -> Option<[Address; 2]> {
+pub(super) fn loader(memory: &dyn Source, libraries: &LinkMap) -> Option<[Address; 2]> {
     let mut candidates =
         libraries.libc().into_iter().chain(libraries.modules().filter(|module| module.is_named("libdl")));
     candidates.find_map(|module| {

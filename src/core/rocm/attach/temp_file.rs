@@ -7,9 +7,10 @@ use rustix::fs::{Access, FileType, StatVfsMountFlags};
 
 use crate::memory::Address;
 use crate::process::own_status;
+use crate::process::root::Root;
 use crate::rocm::target::Context;
 
-const DIRECTORIES: [&[u8]; 2] = [b"/dev/shm", b"/tmp"];
+pub(super) const DIRECTORIES: [&[u8]; 2] = [b"/dev/shm", b"/tmp"];
 
 /// A way to make unnamed files in one target.
 #[derive(Clone, Copy)]
@@ -34,15 +35,20 @@ impl TempFile {
         if target.status.filters == 0 || target.status.filters <= own_status()?.filters {
             return None;
         }
-        let directory = DIRECTORIES.into_iter().find(|directory| {
-            root.walk(directory).is_ok_and(|node| {
-                (node.obstacle, node.kind()) == (None, FileType::Directory)
-                    && node.allows(root, Access::WRITE_OK | Access::EXEC_OK)
-                    && !node.is_mounted(StatVfsMountFlags::RDONLY)
-                    && !node.is_mounted(StatVfsMountFlags::NOEXEC)
-            })
-        })?;
+        let directory = directories(root).next()?;
         let open = target.libraries.libc()?.image(target.process.memory())?.function("open")?;
         Some(Self { open, directory, stage: Stage::Unused })
     }
+}
+
+/// Where the target can make a file, and run code from it.
+pub(super) fn directories(root: &Root) -> impl Iterator<Item = &'static [u8]> {
+    DIRECTORIES.into_iter().filter(|directory| {
+        root.walk(directory).is_ok_and(|node| {
+            (node.obstacle, node.kind()) == (None, FileType::Directory)
+                && node.allows(root, Access::WRITE_OK | Access::EXEC_OK)
+                && !node.is_mounted(StatVfsMountFlags::RDONLY)
+                && !node.is_mounted(StatVfsMountFlags::NOEXEC)
+        })
+    })
 }

@@ -26,8 +26,11 @@ pub enum Purpose {
     LoadAgent = purpose::LOAD_AGENT,
     /// Closing the memfd of an agent that could not be loaded.
     DropAgent = purpose::DROP_AGENT,
-    /// Loading the recorder.
+    /// Having the SDK load the recorder.
     Load = purpose::LOAD_THROUGH_SDK,
+    SendRecorder = purpose::SEND_RECORDER,
+    /// Any other call that loads the recorder without the SDK, or starts its thread.
+    StartRecorder = purpose::START_RECORDER,
 }
 
 /// What is known of captures by another attacher, such as AMD's.
@@ -75,7 +78,7 @@ pub struct LastCall {
 }
 
 impl Purpose {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 10] = [
         Self::Attach,
         Self::Detach,
         Self::StartHelper,
@@ -84,6 +87,8 @@ impl Purpose {
         Self::LoadAgent,
         Self::DropAgent,
         Self::Load,
+        Self::SendRecorder,
+        Self::StartRecorder,
     ];
 
     pub fn noun(self) -> &'static str {
@@ -91,7 +96,7 @@ impl Purpose {
             Self::Attach => "an attach",
             Self::Detach => "a detach",
             Self::StartHelper => "the start of its helper thread",
-            Self::Load => "the loading of the recorder",
+            Self::Load | Self::SendRecorder | Self::StartRecorder => "the loading of the recorder",
             Self::SendTool => "the delivery of a tool",
             Self::SendAgent | Self::LoadAgent | Self::DropAgent => "the delivery of the agent",
         }
@@ -171,6 +176,7 @@ impl State {
             (Some(LastCall { purpose, started, result: None }), _) => {
                 bail!(Busy, "{} has been running in it for {}", purpose.noun(), age(started))
             }
+            _ if purpose == Purpose::StartRecorder => Ok(()),
             (_, Some(_)) if purpose == Purpose::Detach => Ok(()),
             _ if self.agent.is_some_and(|state| state.phase == Phase::Ending) => {
                 bail!(Busy, "its window has ended, and it is writing its files")

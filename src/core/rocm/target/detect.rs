@@ -11,7 +11,7 @@ use crate::process::maps::Mapping;
 use crate::process::path::unescape;
 use crate::process::status::Status;
 use crate::process::{Process, tree};
-use crate::rocm::{HELPER_THREAD, REGISTER_LIBRARY};
+use crate::rocm::{HELPER_THREAD, HIP_LIBRARY, HSA_LIBRARY, REGISTER_LIBRARY};
 use crate::symbols::{LinkMap, is_library};
 use crate::sys::file::Metadata;
 
@@ -22,7 +22,7 @@ const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
 /// helper thread's name gives a process away.
 pub fn is_rocm(process: &Process) -> bool {
     !process.stat.is_kernel_thread
-        && process.any_mapping(&mut is_register).unwrap_or_else(|_| {
+        && process.any_mapping(&mut is_rocm_mapping).unwrap_or_else(|_| {
             process.stat.threads > 1
                 && process.any_thread(&mut |tid| process.thread_is_named(tid, HELPER_THREAD)).is_some()
         })
@@ -31,7 +31,7 @@ pub fn is_rocm(process: &Process) -> bool {
 /// The same by its loader's list, which is quick however large it is. False if that cannot be read.
 pub fn has_loaded_rocm(process: &Process) -> bool {
     let libraries = process.auxv().and_then(|auxv| LinkMap::read(process.memory(), auxv.executable).ok());
-    libraries.is_some_and(|libraries| libraries.modules().any(|module| module.is_named(REGISTER_LIBRARY)))
+    libraries.is_some_and(|libraries| libraries.modules().any(|module| is_rocm_library(module.path())))
 }
 
 /// Whether it has a GPU runtime of its own. The driver keeps its mappings out of a child.
@@ -39,18 +39,26 @@ pub fn holds_gpu(process: &Process) -> bool {
     process.any_mapping(&mut |mapping| mapping.path == b"/dev/kfd") == Ok(true)
 }
 
-/// The directory of its register library.
+/// The directory of its register library, or else of its HIP or its HSA.
 pub fn location(process: &Process) -> Option<Bytes> {
     let mut directory = None;
     let _ = process.any_mapping(&mut |mapping| {
-        directory = is_register(mapping).then(|| unescape(split_last(mapping.path, b'/').0)).flatten();
-        directory.is_some()
+        let is_register = mapping.is_executable && is_library(mapping.path, REGISTER_LIBRARY);
+        if is_register || (directory.is_none() && mapping.is_executable && is_rocm_library(mapping.path)) {
+            directory = unescape(split_last(mapping.path, b'/').0);
+        }
+        is_register
     });
     directory
 }
 
-fn is_register(mapping: &Mapping) -> bool {
-    mapping.is_executable && is_library(mapping.path, REGISTER_LIBRARY)
+fn is_rocm_mapping(mapping: &Mapping) -> bool {
+    mapping.path == b"/dev/kfd" || (mapping.is_executable && is_rocm_library(mapping.path))
+}
+
+/// A copy of HIP under another name still links HSA.
+fn is_rocm_library(path: &[u8]) -> bool {
+    [REGISTER_LIBRARY, HIP_LIBRARY, HSA_LIBRARY].iter().any(|stem| is_library(path, stem))
 }
 
 /// A PID that the user gave may be from another namespace. This adds to `error` what it could have meant.

@@ -6,16 +6,17 @@ use rustix::process::getpid;
 
 use super::attachment::{ForeignAttach, Purpose, State};
 use super::readiness::{self, Helper};
-use super::recorder;
+use super::recorder::Location;
 use super::register::Register;
+use super::{detect, hip};
 use crate::buffer::pages::{Bytes, PageBox};
-use crate::error::Result;
+use crate::error::{Cause, Result};
 use crate::inject::{Held, Site, choose};
 use crate::process::environment::Environment;
 use crate::process::root::Root;
 use crate::process::status::Status;
 use crate::process::{Process, access, freezer};
-use crate::rocm::{HELPER_LIBRARY, SDK_LIBRARY};
+use crate::rocm::{HELPER_LIBRARY, HSA_LIBRARY, SDK_LIBRARY};
 use crate::symbols::LinkMap;
 use crate::{bail, error};
 
@@ -46,7 +47,9 @@ impl Inspection {
         }
         let auxv = process.auxv().ok_or_else(|| error!(MalformedTarget, "its auxiliary vector cannot be read"))?;
         let libraries = LinkMap::read(process.memory(), auxv.executable)?;
-        let register = Register::find(process.memory(), &libraries)?;
+        let register = Register::find(process.memory(), &libraries).or_else(|error| {
+            hip::find(process.memory(), &libraries).map(|hip| Register::absent(hip.address())).ok_or(error)
+        })?;
         let site = Site::find(&process, &status, &auxv, &libraries)?;
         let state = State::read(&process, &site)?;
         let (foreign, environment, is_secure) = (ForeignAttach::None, OnceCell::new(), auxv.is_secure);
@@ -73,12 +76,16 @@ impl Inspection {
 
     /// Checks that a call could be made now, and returns the thread for it.
     pub fn ready_for(&self, purpose: Purpose) -> Result<Helper> {
-        if recorder::locate(self.process.memory(), &self.libraries).is_some() {
+        if Location::all(self.process.memory(), &self.libraries).any(|recorder| recorder.is_sdk_tool) {
             match purpose {
                 Purpose::Detach => bail!(NotAttached, "its recorder is not running"),
-                _ => bail!(RecorderLoaded, "it has rocinject's recorder, and ROCm takes no tool after its first"),
+                _ => bail!(
+                    RecorderLoaded,
+                    "its SDK has rocinject's recorder for a tool, and ROCm takes no tool after its first"
+                ),
             }
         }
+        self.check_register()?;
         self.register.check_attach(&self.libraries)?;
         self.state.permits_beside(self.foreign, purpose)?;
         let without_helper = || readiness::without_helper(&self.process, &self.libraries, &self.site);
@@ -87,6 +94,42 @@ impl Inspection {
             without_helper()?;
         }
         self.thread_for(purpose, &without_helper)
+    }
+
+    /// Fails if ROCm's SDK has no way into the process.
+    pub(super) fn check_register(&self) -> Result<()> {
+        const REMEDY: &str = "Use `rocinject record` with its default traces, which needs only HIP";
+        if !self.register.is_absent() {
+            return Ok(());
+        }
+        match Register::find(self.process.memory(), &self.libraries) {
+            Err(error) if error.cause() == Cause::NotRocm => {
+                Err(error!(AttachNotEnabled, "its HIP was built without rocprofiler-register").with_remedy(REMEDY))
+            }
+            Err(error) if error.cause() == Cause::RocmTooOld => Err(error.with_remedy(REMEDY)),
+            found => found.map(drop),
+        }
+    }
+
+    /// Fails unless the process has started a GPU runtime of its own.
+    pub fn check_gpu_open(&self) -> Result<()> {
+        let has_runtime = |process: &Process| {
+            let memory = process.memory();
+            // ROCr lists there the code that it has loaded onto GPUs.
+            let gpu_code = || {
+                let hsa = self.libraries.modules().find(|module| module.is_named(HSA_LIBRARY));
+                memory.pointer(hsa?.image(memory)?.variable("_amdgpu_r_debug")? + 8).ok()?.non_null()
+            };
+            (!self.register.is_absent() && self.register.has_runtime(memory, &self.libraries)) || gpu_code().is_some()
+        };
+        if has_runtime(&self.process) {
+            readiness::check_own(&self.process, &self.site, &has_runtime)
+        } else if detect::holds_gpu(&self.process) {
+            Ok(())
+        } else {
+            let error = error!(RuntimeNotStarted, "it has not started the GPU runtime yet");
+            Err(error.with_remedy("Try again once it uses the GPU, or give its PID with -p to record it from now on"))
+        }
     }
 
     /// `without_helper` judges a process that has no helper thread.

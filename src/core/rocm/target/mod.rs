@@ -4,6 +4,7 @@ pub mod attachment;
 mod context;
 pub mod detect;
 mod foreign;
+pub mod hip;
 mod inspection;
 mod load_method;
 pub(super) mod readiness;

@@ -55,7 +55,7 @@ pub fn without_helper(process: &Process, libraries: &LinkMap, site: &Site) -> Re
         || error!(RuntimeStarting, "its ROCm runtime is still starting: there is no {} thread yet", HELPER_THREAD);
     let image = library.image(process.memory()).filter(|_| libraries.is_settled).ok_or_else(starting)?;
     check_own(process, site, &|parent| library.image(parent.memory()).is_some())?;
-    if mentions(process.memory(), &image, HELPER_THREAD.as_bytes()) {
+    if starts_thread(process.memory(), &image) {
         return Err(starting());
     }
     to_be_started(process, libraries)
@@ -105,6 +105,11 @@ fn inherited(process: &Process, site: &Site, has_runtime: &dyn Fn(&Process) -> b
     let parent = process.stat.parent.and_then(|parent| Process::open(parent).ok());
     let parent = parent.filter(|parent| site.is_current(parent));
     parent.is_none_or(|parent| has_runtime(&parent)) && !holds_gpu(process)
+}
+
+/// Whether this helper library starts a helper thread, which those of ROCm 7.1 and 7.2 do not.
+pub fn starts_thread(memory: &dyn Source, helper: &Image) -> bool {
+    mentions(memory, helper, HELPER_THREAD.as_bytes())
 }
 
 fn mentions(memory: &dyn Source, image: &Image, word: &[u8]) -> bool {

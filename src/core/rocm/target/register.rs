@@ -30,12 +30,21 @@ pub struct Register {
 }
 
 impl Register {
+    /// For a process whose HIP has no register library that can be used. `hip` is an address in HIP.
+    pub fn absent(hip: Address) -> Self {
+        Self { attach: Address::NULL, detach: Address::NULL, propagate: None, address: hip }
+    }
+
+    pub fn is_absent(&self) -> bool {
+        self.attach == Address::NULL && self.propagate.is_none()
+    }
+
     pub fn find(memory: &dyn Source, libraries: &LinkMap) -> Result<Self> {
         // Each copy may have loaded one of its own.
         let helpers = || libraries.modules().filter(|module| module.is_named(HELPER_LIBRARY));
         let copies = || libraries.modules().filter(|module| module.is_named(REGISTER_LIBRARY));
         let Some(first) = copies().next() else {
-            bail!(NotRocm, "it is not a ROCm process: it has not loaded {}.so", REGISTER_LIBRARY);
+            bail!(NotRocm, "it is not a ROCm process: it has loaded neither HIP nor {}.so", REGISTER_LIBRARY);
         };
         // With no helper library no copy can attach, and the caller will say why.
         let is_contested = copies().nth(1).is_some() && helpers().next().is_some();
