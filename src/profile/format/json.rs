@@ -32,8 +32,10 @@ pub struct Fields<'a> {
     slow_kernels: Vec<SlowKernel<'a>>,
     no_progress_ns: Option<u64>,
     exit_status: Option<i32>,
-    signal: Option<String>,
-    warnings: Vec<&'static str>,
+    signal: Option<i32>,
+    signal_name: Option<String>,
+    /// The command adds its own.
+    pub warnings: Vec<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     clock_offset_ns: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -173,7 +175,8 @@ impl<'a> Fields<'a> {
                 .collect(),
             no_progress_ns: is_stalled.then_some(summary.quiet_for),
             exit_status: if let Some(Exit::Status(status)) = summary.exit { Some(status) } else { None },
-            signal: summary.signal().map(super::text::signal),
+            signal: summary.signal(),
+            signal_name: summary.signal().map(super::text::signal),
             warnings: warnings(summary),
             clock_offset_ns: summary.clock.map(|clock| clock.ahead),
             clock_error_ns: summary.clock.map(|clock| clock.error),
