@@ -5,6 +5,7 @@
 #![doc(hidden)]
 #![cfg_attr(not(test), deny(clippy::disallowed_macros, clippy::disallowed_methods, clippy::disallowed_types))]
 
+mod dump;
 pub mod memory;
 pub mod model;
 pub mod native;
@@ -12,5 +13,7 @@ pub mod python;
 pub mod queues;
 mod sampler;
 pub mod text;
+mod thread;
 
+pub use self::dump::dump;
 pub use self::sampler::Sampler;

@@ -3,15 +3,30 @@
 use rocinject_profile::model::Frame;
 use serde::{Deserialize, Serialize};
 
+use crate::queues::Queue;
+
 /// Any text in it comes from the target, so escape it before showing it.
 #[derive(Debug, Default, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dump {
+    pub role: Role,
     /// The version of its CPython, if it has one.
     pub python: Option<String>,
     /// The main thread is first, unless it has exited.
     pub threads: Vec<Thread>,
+    /// Those that have work, with their kernels' names demangled.
+    pub queues: Vec<Queue>,
     /// Why something is missing, each as a clause such as "it runs Python 3.8, ...".
     pub warnings: Vec<String>,
+}
+
+/// Launchers and data loaders inherit a rank. Among processes that have the same, it belongs to the last of these.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Role {
+    Forked,
+    #[default]
+    Plain,
+    HasLoadedHip,
+    HasOpenedGpu,
 }
 
 #[derive(Debug, Default, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,9 +8,9 @@ use rocinject_core::sys::clock::Time;
 use rocinject_profile::model::{Stack, Stacks};
 
 use crate::memory::Live;
-use crate::python::{Follower, FrameNames, Runtime, Unsupported};
+use crate::python::{Follower, FrameNames, Runtime, ThreadState, Unsupported};
 
-/// How often the interpreter's list of threads is read again for a thread that has no frames.
+/// How often the interpreter's list of threads is read again, while a thread has no frames.
 const RELIST: Time = Time::from_millis(100);
 
 /// Samples one process. Its memory has a bound, however long it runs.
@@ -18,53 +18,47 @@ pub struct Sampler {
     runtime: Runtime,
     names: FrameNames,
     stacks: Stacks,
-    threads: BTreeMap<u32, Followed>,
-}
-
-#[derive(Default)]
-struct Followed {
-    /// One for each interpreter that the thread is in.
-    followers: Vec<Follower>,
+    states: Vec<ThreadState>,
     next_listing: Time,
+    /// For each thread, one for each interpreter that it is in.
+    followers: BTreeMap<u32, Vec<Follower>>,
 }
 
 impl Sampler {
     /// `None` if the process has no CPython.
     pub fn new(process: &Process) -> Option<Result<Self, Unsupported>> {
         let libraries = LinkMap::read(process, process.auxv()?.executable).ok()?;
-        let new = |runtime| Self {
+        Some(Runtime::find(process, &libraries)?.map(|runtime| Self {
+            states: runtime.thread_states(&Live(process)).unwrap_or_default(),
             runtime,
             names: FrameNames::default(),
             stacks: Stacks::default(),
-            threads: BTreeMap::new(),
-        };
-        Some(Runtime::find(process, &libraries)?.map(new))
+            next_listing: Time::ZERO,
+            followers: BTreeMap::new(),
+        }))
     }
 
     /// The stack of the thread whose id in its own namespace is `tid`. `None` if it is not in Python.
     pub fn sample(&mut self, process: &Process, tid: u32, now: Time) -> Option<Stack> {
-        let Self { runtime, names, stacks, threads } = self;
-        let (memory, thread) = (Live(process), threads.entry(tid).or_default());
-        if thread.followers.is_empty() && now >= thread.next_listing {
-            thread.next_listing = now + RELIST;
-            let states = runtime.thread_states(&memory)?;
-            thread.followers = states.into_iter().filter(|state| state.tid == tid).map(Follower::new).collect();
+        let memory = Live(process);
+        let stack = self.read(&memory, tid);
+        // The thread may be new. A native one also gets a new state each time that it calls into Python.
+        if stack.is_none() && now >= self.next_listing {
+            self.next_listing = now + RELIST;
+            self.states = self.runtime.thread_states(&memory)?;
+            self.followers.clear();
+            return self.read(&memory, tid);
         }
-        let mut frames = Vec::new();
-        let mut append =
-            |follower: &mut Follower| names.append(runtime, &memory, follower.read(runtime, &memory)?, &mut frames);
-        let is_whole = thread.followers.iter_mut().all(|follower| append(follower).is_some());
-        if is_whole && !frames.is_empty() {
-            return Some(stacks.intern(&frames));
-        }
-        // A native thread gets a new state each time that it calls into Python.
-        if now >= thread.next_listing {
-            thread.followers.clear();
-        }
-        None
+        stack
     }
 
-    pub fn forget(&mut self, tid: u32) {
-        self.threads.remove(&tid);
+    fn read(&mut self, memory: &Live, tid: u32) -> Option<Stack> {
+        let states = self.states.iter().filter(|state| state.tid == tid);
+        let followers = self.followers.entry(tid).or_insert_with(|| states.copied().map(Follower::new).collect());
+        let mut frames = Vec::new();
+        for follower in followers {
+            self.names.append(&self.runtime, memory, follower.read(&self.runtime, memory)?, &mut frames)?;
+        }
+        (!frames.is_empty()).then(|| self.stacks.intern(&frames))
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! A large library has tens of megabytes of it, so only the two entries that are needed are read.
 
+use std::ops::Range;
+
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameOffset, Encoding, EndianSlice, EvaluationResult, LittleEndian, Register,
     RegisterRule, UnwindContext, UnwindExpression, UnwindSection, Value,
@@ -19,8 +21,8 @@ const MAX_ENTRY: u32 = 1 << 20;
 const MAX_OPERATIONS: u32 = 256;
 
 pub struct Rule {
-    /// Where the function starts, as linked.
-    pub function: u64,
+    /// The addresses of the function, as linked.
+    pub function: Range<u64>,
     /// Whether this is the code to which a signal handler returns.
     pub is_signal_return: bool,
     pub cfa: CfaRule<usize>,
@@ -48,7 +50,7 @@ impl Rule {
         let mut context = UnwindContext::new();
         let row = entry.unwind_info_for_address(&section, &bases, &mut context, address).ok()?;
         Some(Self {
-            function: entry.initial_address(),
+            function: entry.initial_address()..entry.end_address(),
             is_signal_return: entry.is_signal_trampoline(),
             cfa: row.cfa().clone(),
             registers: row.registers().cloned().collect(),

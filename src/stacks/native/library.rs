@@ -136,14 +136,15 @@ impl<'m> AddressSpace<'m> {
         Location { address, loaded }
     }
 
-    /// How to unwind from a location, and where its function starts in this process.
-    pub(super) fn rule(&self, libraries: &mut Libraries, location: Location) -> Option<(Rc<Rule>, u64)> {
+    /// How to unwind from a location, and where its function is in this process.
+    pub(super) fn rule(&self, libraries: &mut Libraries, location: Location) -> Option<(Rc<Rule>, Range<u64>)> {
         let Loaded { library, bias } = location.loaded?;
         let (library, linked) = (&mut libraries.0[library], location.address.wrapping_sub(bias));
         let index = library.frame_index?;
         let rule =
             library.rules.entry(linked).or_insert_with(|| Rule::find(self.memory, bias, index, linked).map(Rc::new));
-        rule.as_ref().map(|rule| (rule.clone(), rule.function.wrapping_add(bias)))
+        rule.as_ref()
+            .map(|rule| (rule.clone(), rule.function.start.wrapping_add(bias)..rule.function.end.wrapping_add(bias)))
     }
 
     /// Without `process`, only exported functions have names.

@@ -42,6 +42,10 @@ impl Maps {
         Self(text.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect())
     }
 
+    pub fn paths(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.iter().map(|mapping| &mapping.path[..])
+    }
+
     fn index_of(&self, address: u64) -> Option<usize> {
         let index = self.0.partition_point(|mapping| mapping.range.end <= address);
         self.0.get(index)?.range.contains(&address).then_some(index)

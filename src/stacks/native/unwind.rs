@@ -126,8 +126,7 @@ fn walk(
             return Some(Ending::Outermost);
         }
         let known = rule.frame_address(&registers, stack);
-        let Some(cfa) = known.or_else(|| frame_pointer::recover(space, &rule, function..address, pointer, stack))
-        else {
+        let Some(cfa) = known.or_else(|| frame_pointer::recover(space, &rule, function, pointer, stack)) else {
             return Some(Ending::UnknownRegister);
         };
         // `vfork` holds its return address in a register, and so has an empty frame.

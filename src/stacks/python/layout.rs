@@ -32,6 +32,7 @@ pub struct Layout {
     pub frame_copy: Option<usize>,
 
     pub code_file: usize,
+    /// From 3.11 the qualified name, such as `Attention.forward`.
     pub code_name: usize,
     pub code_first_line: usize,
     pub code_lines: usize,
@@ -93,7 +94,7 @@ const PYTHON_3_11: Layout = Layout {
     frame_instruction: 56,
     frame_state: 69,
     code_file: 112,
-    code_name: 120,
+    code_name: 128,
     code_first_line: 72,
     code_lines: 136,
     code_instructions: Some(184),
@@ -169,7 +170,7 @@ impl Layout {
             frame_state: offset(groups.frame + 5)?,
             frame_copy: offset(groups.frame + 7).filter(|_| has_copies),
             code_file: offset(groups.code + 1)?,
-            code_name: offset(groups.code + 2)?,
+            code_name: offset(groups.code + 3)?,
             code_lines: offset(groups.code + 4)?,
             code_first_line: offset(groups.code + 5)?,
             code_instructions: Some(offset(groups.code + 9)?),

@@ -1,10 +1,12 @@
 //! Dumps as text: processes whose stacks are alike share a group, and the odd ones come first.
 
+mod gpu;
 mod labels;
 mod summary;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use rocinject_core::buffer::text::Escaped;
@@ -19,7 +21,6 @@ pub struct Entry<'a> {
     pub pid: u32,
     /// Empty unless several nodes are shown.
     pub host: &'a str,
-    /// `None` also for a worker that has only inherited its parent's.
     pub rank: Option<u64>,
     pub dump: &'a Dump,
 }
@@ -36,6 +37,7 @@ struct Group {
 
 /// Lines are wrapped at `width`, if there is one.
 pub fn grouped(entries: &[Entry], width: Option<usize>) -> String {
+    let entries = &without_inherited_ranks(entries);
     let mut groups: Vec<Group> = Vec::new();
     for (index, entry) in entries.iter().enumerate() {
         let summary = Summary::of(entry);
@@ -78,6 +80,16 @@ pub fn grouped(entries: &[Entry], width: Option<usize>) -> String {
         let _ = writeln!(text, "\n{folded} helper {threads} not shown. --verbose shows every thread and frame.");
     }
     text
+}
+
+fn without_inherited_ranks<'a>(entries: &[Entry<'a>]) -> Vec<Entry<'a>> {
+    let mut owners = BTreeMap::new();
+    for entry in entries {
+        let role = owners.entry(entry.rank).or_insert(entry.dump.role);
+        *role = entry.dump.role.max(*role);
+    }
+    let own_rank = |entry: &Entry| entry.rank.filter(|_| owners[&entry.rank] == entry.dump.role);
+    entries.iter().map(|entry| Entry { rank: own_rank(entry), ..*entry }).collect()
 }
 
 impl Group {
@@ -131,7 +143,7 @@ pub fn full(entries: &[Entry]) -> String {
         let python = dump.python.as_ref().map(|version| format!(", Python {version}")).unwrap_or_default();
         lines.push(format!("PID {}{}{rank}{python}", entry.pid, labels::on_host(entry.host)));
         dump.threads.iter().for_each(|thread| describe(thread, &mut lines));
-        lines.extend(summary::gpu_lines(dump).into_iter().map(|line| format!("  {line}")));
+        lines.extend(gpu::lines(dump).into_iter().map(|line| format!("  {line}")));
         lines.push(String::new());
     }
     lines.iter().map(|line| escape(line)).collect::<Vec<_>>().join("\n")

@@ -2,8 +2,8 @@
 
 use rocinject_profile::model::Frame;
 
-use super::Entry;
-use crate::model::{Dump, NativeFrame, State, Thread};
+use super::{Entry, gpu};
+use crate::model::{NativeFrame, State, Thread};
 
 /// How the functions start by which a program waits for a GPU or for other ranks.
 const GPU_CALLS: [&str; 9] = ["hip", "nccl", "rccl", "hsa_", "rocblas_", "rocshmem_", "miopen", "MPI_", "PMPI_"];
@@ -84,7 +84,7 @@ impl Summary {
         }
         summary.stacks.extend(counted(others));
         summary.extras = counted(extras);
-        summary.extras.extend(gpu_lines(entry.dump).into_iter().map(|prefix| Line { prefix, frames: Vec::new() }));
+        summary.extras.extend(gpu::lines(entry.dump).into_iter().map(|prefix| Line { prefix, frames: Vec::new() }));
         summary
     }
 
@@ -120,9 +120,8 @@ fn line(thread: &Thread) -> Line {
 /// The one native call that says most, and then the Python frames.
 fn python_frames(thread: &Thread) -> Vec<String> {
     let is_wrapper = |frame: &Frame| {
-        WRAPPERS.iter().any(|(file, functions)| {
-            frame.file.as_str().ends_with(file) && functions.contains(&frame.function.as_str())
-        })
+        let function = frame.function.as_str().rsplit('.').next().unwrap_or_default();
+        WRAPPERS.iter().any(|(file, functions)| frame.file.as_str().ends_with(file) && functions.contains(&function))
     };
     let call = match gpu_call(thread) {
         Some(index) => thread.native[index].function.clone(),
@@ -220,8 +219,4 @@ pub fn state_name(state: State) -> &'static str {
         State::Uninterruptible => "uninterruptible",
         State::Stopped => "stopped",
     }
-}
-
-pub fn gpu_lines(_dump: &Dump) -> Vec<String> {
-    Vec::new()
 }

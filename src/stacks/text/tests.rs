@@ -1,7 +1,8 @@
 use rocinject_profile::model::Frame;
 
 use super::*;
-use crate::model::{NativeFrame, State};
+use crate::model::{NativeFrame, Role, State};
+use crate::queues::Queue;
 
 /// `native` is like `read@libc.so.6 ?@libx.so`, and `python` like `main@/a/train.py:7`. The innermost are first.
 fn thread(state: State, system_call: &str, native: &str, python: &str) -> Thread {
@@ -84,7 +85,7 @@ fn each_kind_of_thread_has_its_line() {
         (sleeping("ep_poll", "", "f@a.py:0"), "ep_poll <- f (a.py)"),
         (thread(State::Uninterruptible, "fsync", "", "f@a.py:1"), "(uninterruptible) fsync <- f (a.py:1)"),
         (
-            running("", "f@a.py:2 f@a.py:2 _call_impl@/torch/nn/modules/module.py:9 g@a.py:1"),
+            running("", "f@a.py:2 f@a.py:2 Module._call_impl@/torch/nn/modules/module.py:9 g@a.py:1"),
             "f (a.py:2) 2 times <- g (a.py:1)",
         ),
         (sleeping("read", "read@libc.so.6 ?@a ?@a main@a ?@libc.so.6 _start@a", ""), "read <- ? (a) <- main"),
@@ -130,10 +131,10 @@ fn a_native_program_shows_the_threads_that_work_or_wait_for_a_lock() {
 
 #[test]
 fn processes_without_a_rank_of_their_own_go_by_pid_and_come_last() {
-    let (odd, usual) = (saving(), dump(&[running("", "f@a.py:1")]));
+    let (odd, usual) = (Dump { role: Role::Forked, ..saving() }, dump(&[running("", "f@a.py:1")]));
     let entry = |pid, host, rank, dump| Entry { pid, host, rank, dump };
     let entries = [
-        entry(7, "n1", None, &odd),
+        entry(7, "n1", Some(1), &odd),
         entry(8, "n1", Some(0), &usual),
         entry(8, "n2", Some(0), &usual),
         entry(9, "n2", Some(1), &usual),
@@ -145,6 +146,24 @@ PID 7 on n1  read <- save_checkpoint (train.py:88)
                <- main (train.py:140)
 ";
     assert_eq!(grouped(&entries, Some(60)), expected);
+}
+
+#[test]
+fn a_queue_is_shown_with_no_more_claimed_than_is_known() {
+    let names = |names: &str| names.split(' ').filter(|name| !name.is_empty()).map(String::from).collect();
+    let cases = [
+        (false, "ncclDevKernel_Generic_1", "", "GPU queue, not moving: ncclDevKernel_Generic_1"),
+        (true, "a a b c d e f", "", "GPU queue, moving: a, b, c, d and more"),
+        (false, "", "a", "GPU queue, not moving: taken and not known to have ended: a"),
+        (false, "b", "a", "GPU queue, not moving: b; taken and not known to have ended: a"),
+        (false, "", "", "GPU queue, not moving: it waits for another queue or a copy"),
+    ];
+    for (is_moving, waiting, unconfirmed, expected) in cases {
+        let queues =
+            vec![Queue { id: 1, is_moving, packets: 9, waiting: names(waiting), unconfirmed: names(unconfirmed) }];
+        let text = grouped(&ranks(&[&Dump { queues, ..synchronizing() }]), None);
+        assert_eq!(text.lines().nth(1), Some(&*format!("        {expected}")));
+    }
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod process;
 mod queues;
 mod ring;
 mod rocm;
+mod stacks;
 
 use rocinject_core::memory::{Address, Source};
 use rustix::io::{Errno, Result};
@@ -49,6 +50,10 @@ properties! {
     ring::round_trip from noise,
     rocm::record from rocm::records,
     rocm::setting from rocm::settings,
+    stacks::python_frames from stacks::interpreters,
+    stacks::line_table from noise,
+    stacks::native_frames from stacks::libraries,
+    stacks::dump_text from noise,
 }
 
 fn noise() -> Vec<Vec<u8>> {
