@@ -7,6 +7,7 @@
 //! A summary can come from another node, so nothing here trusts its numbers to be consistent.
 
 mod communication;
+pub mod diff;
 mod durations;
 mod numbers;
 mod report;
@@ -18,6 +19,7 @@ mod timeline;
 mod totals;
 mod unfinished;
 
+pub(crate) use self::communication::Classifier;
 pub use self::report::{ProcessReport, Report, Status, Verdict, analyze};
 pub use self::rows::{IdleFunction, IdleKind, IdleRow, Row};
 pub use self::stall::{Activity, Group, Stall};

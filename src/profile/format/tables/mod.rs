@@ -8,6 +8,7 @@ mod waits;
 mod who;
 
 pub use self::section::Layout;
+pub(super) use self::section::{Line, first_rows, quote};
 pub use self::who::{full_label, label};
 use super::text::{head, wrap};
 use crate::analysis::Report;

@@ -2,10 +2,12 @@
 //!
 //! `docs/internals.md` defines the format.
 
+mod buffer;
 mod facts;
 mod flame;
 pub mod reader;
-mod text;
+#[cfg(test)]
+mod tests;
 mod tracks;
 mod writer;
 

@@ -6,16 +6,15 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::json;
 
+use super::buffer::Buffer;
 use super::facts::{self, EndFacts, LossFacts, OtherData, ProcessName, StackFacts};
 use super::flame::{Flame, Slice};
-use super::text::Text;
 use super::tracks::{FIRST_TRACK, Place, Tracks};
 use crate::model::{
     Detail, End, Grid, Item, Kind, Loss, LossKind, Map, Name, Process, ProcessId, Sample, Shape, Sink, Source, Span,
     Stack,
 };
 
-const FLUSH_AT: usize = 256 << 10;
 /// Stacks are forgotten beyond this many frames, and are written again if they return.
 pub(super) const MAX_STACK_FRAMES: usize = 1 << 16;
 
@@ -38,13 +37,10 @@ struct ProcessState {
 }
 
 pub struct TraceWriter<W> {
-    out: W,
-    failure: Option<io::Error>,
-    text: Text,
+    out: Buffer<W>,
     /// The Unix time of the trace's zero. A viewer's numbers are too coarse for Unix time itself.
     origin: u64,
     has_events: bool,
-    is_stopped: bool,
     processes: Map<ProcessId, ProcessState>,
     numbers: BTreeSet<u64>,
     tracks: Tracks,
@@ -59,7 +55,7 @@ pub struct TraceWriter<W> {
 impl<W: Write> Sink for TraceWriter<W> {
     #[inline]
     fn accept(&mut self, item: &Item) {
-        if self.is_stopped || self.failure.is_some() {
+        if !self.out.is_open() {
             return;
         }
         if let Item::Process(process) = item {
@@ -75,22 +71,17 @@ impl<W: Write> Sink for TraceWriter<W> {
             Item::Loss(loss) => self.loss(owner, loss),
             Item::End(end) => self.end(owner, end),
         }
-        self.flush_if_full();
+        self.out.flush_if_full();
     }
 }
 
 impl<W: Write> TraceWriter<W> {
     /// `origin` is a Unix time in nanoseconds, at or shortly before the start of the earliest window.
     pub fn new(out: W, origin: u64) -> Self {
-        let mut text = Text::default();
-        text.raw(r#"{"traceEvents":["#);
         Self {
-            out,
-            failure: None,
-            text,
+            out: Buffer::new(out, r#"{"traceEvents":["#),
             origin,
             has_events: false,
-            is_stopped: false,
             processes: Map::default(),
             numbers: BTreeSet::new(),
             tracks: Tracks::default(),
@@ -104,11 +95,30 @@ impl<W: Write> TraceWriter<W> {
     }
 
     pub fn get_ref(&self) -> &W {
-        &self.out
+        &self.out.inner
+    }
+
+    pub fn get_mut(&mut self) -> &mut W {
+        &mut self.out.inner
+    }
+
+    /// Gives up the output without ending the trace.
+    pub fn into_inner(self) -> W {
+        self.out.inner
+    }
+
+    /// Lets only so many more bytes be written, and a few hundred for the end. See [`Self::has_stopped`].
+    pub fn set_room(&mut self, bytes: u64) {
+        self.out.room = bytes;
+    }
+
+    /// Whether it takes no more items for lack of room. The trace will still be valid, and will say so.
+    pub fn has_stopped(&self) -> bool {
+        self.out.is_full
     }
 
     pub fn has_failed(&self) -> bool {
-        self.failure.is_some()
+        self.out.has_failed()
     }
 
     /// Whether no process has been seen.
@@ -116,22 +126,17 @@ impl<W: Write> TraceWriter<W> {
         self.processes.is_empty()
     }
 
-    /// Takes no more items. The trace will still be valid, and will say that it stopped early.
-    pub fn stop(&mut self) {
-        self.is_stopped = true;
-    }
-
-    /// Gives up the output without ending the trace.
-    pub fn into_inner(self) -> W {
-        self.out
+    pub fn flush(&mut self) {
+        self.out.flush();
     }
 
     /// Ends the trace. The output comes back even if a write failed.
     pub fn finish(mut self) -> (W, io::Result<()>) {
-        let other = OtherData::new(self.origin, self.dropped, self.is_stopped);
-        self.text.raw("\n],\"otherData\":").value(&other).raw("}\n");
         self.flush();
-        (self.out, self.failure.map_or(Ok(()), Err))
+        let other = OtherData::new(self.origin, self.dropped, self.has_stopped());
+        self.out.text.raw("\n],\"otherData\":").value(&other).raw("}\n");
+        let result = self.out.finish();
+        (self.out.inner, result)
     }
 
     fn process(&mut self, process: &Process) {
@@ -175,16 +180,16 @@ impl<W: Write> TraceWriter<W> {
             // The GPU's clock can be a little behind, and a viewer drops an arrow that points back.
             let arrival = span.start.max(span.launched).min(span.end);
             self.begin(b's', owner, thread, span.launched);
-            self.text.raw(r#","name":"launch","cat":"launch","bp":"e","id":"#).number(id).raw("}");
+            self.out.text.raw(r#","name":"launch","cat":"launch","bp":"e","id":"#).number(id).raw("}");
             self.begin(b'f', owner, track, arrival);
-            self.text.raw(r#","name":"launch","cat":"launch","bp":"e","id":"#).number(id).raw("}");
+            self.out.text.raw(r#","name":"launch","cat":"launch","bp":"e","id":"#).number(id).raw("}");
         }
     }
 
     /// With no `length` it is an instant.
     fn event(&mut self, owner: Owner, track: u64, span: &Span, length: Option<u64>, is_unfinished: bool) {
         self.begin(if length.is_some() { b'X' } else { b'i' }, owner, track, span.start);
-        let text = &mut self.text;
+        let text = &mut self.out.text;
         if let Some(length) = length {
             text.key("dur").micros(length);
         }
@@ -227,12 +232,12 @@ impl<W: Write> TraceWriter<W> {
         let ended = self.flames.entry((owner.id, thread)).or_default().advance(time, stack.frames());
         self.slices(owner, track, &ended);
         self.begin(b'i', owner, track, time);
-        self.text.raw(r#","cat":"sample","name":"sample","args":{"#).key("thread").number(thread);
-        self.text.key("stack").number(id);
+        self.out.text.raw(r#","cat":"sample","name":"sample","args":{"#).key("thread").number(thread);
+        self.out.text.key("stack").number(id);
         if time < self.origin {
-            self.text.key("start").offset(time, self.origin);
+            self.out.text.key("start").offset(time, self.origin);
         }
-        self.text.raw("}}");
+        self.out.text.raw("}}");
     }
 
     /// A new stack is written with the time of its first sample, so that sorting by time keeps it in front.
@@ -256,8 +261,8 @@ impl<W: Write> TraceWriter<W> {
     fn slices(&mut self, owner: Owner, track: u64, slices: &[Slice]) {
         for Slice { frame, start, end } in slices {
             self.begin(b'X', owner, track, *start);
-            self.text.key("dur").micros(end.saturating_sub(self.origin.max(*start)));
-            self.text.raw(r#","cat":"python","name":"#).raw(Name::new(&frame.label()).json()).raw("}");
+            self.out.text.key("dur").micros(end.saturating_sub(self.origin.max(*start)));
+            self.out.text.raw(r#","cat":"python","name":"#).raw(Name::new(&frame.label()).json()).raw("}");
         }
     }
 
@@ -284,7 +289,7 @@ impl<W: Write> TraceWriter<W> {
                 None => self.thread_track(owner, span.thread),
             };
             self.event(owner, track, span, length, true);
-            self.flush_if_full();
+            self.out.flush_if_full();
         }
         let Some(state) = self.processes.get(&owner.id) else { return };
         let facts = EndFacts::new(end, state.events + end.unfinished.len() as u64, state.losses.clone());
@@ -293,7 +298,7 @@ impl<W: Write> TraceWriter<W> {
         if dropped > 0 {
             self.dropped = self.dropped.saturating_add(dropped);
             self.begin(b'i', owner, 0, end.window.start);
-            self.text.raw(r#","s":"p","cat":"dropped","name":""#).number(dropped).raw(r#" events dropped"}"#);
+            self.out.text.raw(r#","s":"p","cat":"dropped","name":""#).number(dropped).raw(r#" events dropped"}"#);
         }
         self.metadata(owner, 0, end.window.end, facts::END_EVENT, &facts);
     }
@@ -325,29 +330,15 @@ impl<W: Write> TraceWriter<W> {
 
     fn metadata(&mut self, owner: Owner, track: u64, time: u64, name: &str, arguments: &impl Serialize) {
         self.begin(b'M', owner, track, time);
-        self.text.raw(r#","name":""#).raw(name).raw(r#"","args":"#).value(arguments).raw("}");
+        self.out.text.raw(r#","name":""#).raw(name).raw(r#"","args":"#).value(arguments).raw("}");
     }
 
     /// Viewers drop an event with a negative time, so one from before the origin is shown there.
     fn begin(&mut self, phase: u8, owner: Owner, track: u64, time: u64) {
         if std::mem::replace(&mut self.has_events, true) {
-            self.text.raw(",");
+            self.out.text.raw(",");
         }
-        self.text.raw("\n{\"ph\":\"").byte(phase).raw(r#"","pid":"#).number(owner.number);
-        self.text.raw(r#","tid":"#).number(track).raw(r#","ts":"#).micros(time.saturating_sub(self.origin));
-    }
-
-    #[inline]
-    fn flush_if_full(&mut self) {
-        if self.text.as_bytes().len() >= FLUSH_AT {
-            self.flush();
-        }
-    }
-
-    fn flush(&mut self) {
-        if self.failure.is_none() {
-            self.failure = self.out.write_all(self.text.as_bytes()).err();
-        }
-        self.text.clear();
+        self.out.text.raw("\n{\"ph\":\"").byte(phase).raw(r#"","pid":"#).number(owner.number);
+        self.out.text.raw(r#","tid":"#).number(track).raw(r#","ts":"#).micros(time.saturating_sub(self.origin));
     }
 }

@@ -64,7 +64,7 @@ pub struct About {
     /// Whether the windows were taken from the events, because the trace has format 1.
     pub has_estimated_windows: bool,
     /// What to add to the items' times to get Unix times. It is 0 but for format 1, whose origin comes last.
-    pub time_shift: u64,
+    pub time_shift: i64,
 }
 
 /// Gives `sink` the items of the trace in `file`, which may be gzipped. Every process gets an ending.

@@ -16,8 +16,8 @@ use crate::model::{
     Span, Stack,
 };
 
-/// Format 1 counts from here until its origin is known. It is not 0, which stands for an unknown launch.
-const PROVISIONAL_ORIGIN: u64 = 1;
+/// Format 1 counts from here until its origin is known. It is a likely Unix time, as sinks expect.
+const PROVISIONAL_ORIGIN: u64 = 10u64.pow(18);
 
 type Result<T> = std::result::Result<T, Problem>;
 
@@ -311,7 +311,8 @@ impl<'s> Replay<'s> {
             gap = gap.or(own_gap);
             state.finish(own_gap.is_some(), self.sink);
         }
-        let time_shift = origin.filter(|_| has_format1).map_or(0, |origin| origin.saturating_sub(PROVISIONAL_ORIGIN));
+        let time_shift =
+            origin.filter(|_| has_format1).map_or(0, |origin| origin.wrapping_sub(PROVISIONAL_ORIGIN) as i64);
         Ok(About { gap, has_estimated_windows: has_format1, time_shift })
     }
 }

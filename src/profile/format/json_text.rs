@@ -5,9 +5,9 @@ use serde::Serialize;
 use crate::model::Name;
 
 #[derive(Default)]
-pub struct Text(Vec<u8>);
+pub struct JsonText(Vec<u8>);
 
-impl Text {
+impl JsonText {
     pub fn as_bytes(&self) -> &[u8] {
         &self.0
     }
