@@ -4,33 +4,34 @@ use std::os::unix::fs::symlink;
 
 use crate::measure;
 use crate::report::{Goal, judge, median};
-use crate::support::{TempDir, fixture, rocinject};
+use crate::support::rocinject;
+
+#[path = "../../tests/suite/record/simulated_job.rs"]
+mod simulated_job;
+
+use simulated_job::{Scenario, SimulatedJob};
 
 const NODES: u32 = 128;
-const RANKS: u32 = 8 * NODES;
+const RANKS: u32 = simulated_job::RANKS * NODES;
 
 pub fn nodes() {
     println!("{NODES} nodes of 8 ranks, with the trace formatted and thrown away");
-    let version = concat!("-DVERSION=\"", env!("CARGO_PKG_VERSION"), "\"");
-    let (directory, program) = (TempDir::private(), fixture("cc", "record/cluster.c", &[version, "-O2"]));
-    for name in ["srun", "squeue", "scontrol"] {
-        symlink(&program, directory.path(name)).unwrap();
-    }
-    symlink("/dev/null", directory.path("sink")).unwrap();
-    let record = |events: u32, file: &str| {
-        let mut command = rocinject(&["record", "--slurm-job", "7", "--all-nodes", "-d", "1s", "-o", file]);
-        command.env("PATH", directory.path("")).env("NODES", NODES.to_string()).env("EVENTS", events.to_string());
-        command.env("SLOW", "777").current_dir(&directory);
-        command
-    };
-    let measure = |label: &str, events, file| {
+    let measure = |label: &str, events: u32, file| {
+        let job = SimulatedJob::new(Scenario {
+            nodes: NODES as usize,
+            events: events.into(),
+            slow_rank: Some(777),
+            fault: None,
+        });
+        symlink("/dev/null", job.0.path("sink")).unwrap();
+        let record = || job.reach(rocinject(&["record", "--slurm-job", "7", "--all-nodes", "-d", "1s", "-o", file]));
         let run = |_| {
-            let run = measure::run(&mut record(events, file));
+            let run = measure::run(&mut record());
             assert!(run.output.contains("Straggler: rank 777"), "{}", run.output);
             run.milliseconds
         };
         let time = median(label, &[0; 3].map(run), "ms");
-        let memory = measure::peak_memory(&mut record(events, file));
+        let memory = measure::peak_memory(&mut record());
         judge("peak memory", memory, "MiB", Goal::None);
         (time, memory)
     };

@@ -13,6 +13,8 @@ mod select;
 mod stock;
 mod ui;
 
+use std::rc::Rc;
+
 use rocinject_core::bail;
 use rocinject_core::error::{Attempt, Result};
 use rocinject_core::process::environment::Environment;
@@ -26,6 +28,17 @@ use crate::options::{Action, OutputOptions};
 use crate::ui::console::Console;
 use crate::ui::exit::Exit;
 use crate::ui::results;
+
+/// What the nodes of `--all-nodes` speak, for the tests that simulate or fuzz one.
+pub mod protocol {
+    pub use crate::cluster::codec::{Decoder, Encoder, Shared};
+    pub use crate::cluster::message::{FileHeader, Instruction, NodeMessage, Order};
+    pub use crate::cluster::step::ARRIVED;
+    pub mod wire {
+        pub use crate::cluster::wire::{FrameReader, GREETING, push_frame, push_lines};
+    }
+    pub use crate::ui::notice::Notice;
+}
 
 /// What the kernel handed to the program.
 pub struct Startup {
@@ -53,17 +66,20 @@ fn run(startup: &Startup) -> Result<Exit> {
     }
     let ours = Environment::from_block(&startup.variables.join(&0)).unwrap_or_default();
     let mut typed = startup.arguments.clone();
-    let uplink = cluster::relay::interpose(&mut typed)?;
+    let uplink = cluster::relay::interpose(&mut typed, &ours)?.map(Rc::new);
     Ok(match args::parse(&typed, &ours) {
         Ok(Parsed::Print(text)) => Exit::after_printing(&text),
         Ok(Parsed::Do { action, output, warning }) => {
-            let console = Console::new(output);
+            let mut console = Console::new(output);
+            console.outlet = uplink.clone().map(|uplink| uplink as _);
             // The head has said it for all nodes.
             if let Some(warning) = warning.filter(|_| uplink.is_none()) {
                 console.err(format_args!("warning: {warning}"));
             }
-            let exit = execute(&typed, action, &ours, &console, uplink.as_ref());
-            exit.unwrap_or_else(|error| results::fatal(&console, &error)).unless_output_was_lost(&console)
+            let exit = execute(&typed, action, &ours, &console, uplink.as_deref());
+            let exit = exit.unwrap_or_else(|error| results::fatal(&console, &error));
+            console.flush();
+            exit.unless_output_was_lost(&console)
         }
         Err(usage) => Exit::after_usage_error(&usage),
     })
@@ -78,7 +94,7 @@ fn execute(
 ) -> Result<Exit> {
     match (uplink, action.selectors().and_then(|selectors| selectors.all_nodes_of)) {
         (Some(uplink), _) => uplink.adapt(&mut action, console)?,
-        (None, Some(job)) => return cluster::head::run(job, &typed[1..], &action, ours, console),
+        (None, Some(job)) => return commands::all_nodes::run(job, &typed[1..], &action, ours, console),
         (None, None) => {}
     }
     commands::execute(&action, &Context::new(ours, console, uplink))

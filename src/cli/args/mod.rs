@@ -8,6 +8,7 @@ mod launch;
 mod record;
 mod selectors;
 mod suggestion;
+mod view;
 
 use rocinject_core::buffer::text::decimal;
 use rocinject_core::process::environment::Environment;

@@ -3,7 +3,7 @@
 use rocinject_core::process::environment::Environment;
 
 use super::given::Given;
-use super::selectors;
+use super::{selectors, view};
 use crate::options::record::{self, DEFAULT_RING_ORDER, RecordOptions};
 use crate::options::table::{Effect, Opt, Own, TRACE_FILE};
 use crate::options::values::Usage;
@@ -27,6 +27,7 @@ pub fn options(given: &Given, ours: &Environment) -> Usage<RecordOptions> {
         keeps: given.has(Own::Keep),
         reads_last: given.has(Own::Last),
         file: file.map(<[u8]>::to_vec),
+        view: view::options(given)?,
         selectors: selectors::of(given, ours)?,
     })
 }
@@ -38,7 +39,10 @@ fn check_conflicts(given: &Given) -> Usage<()> {
         if given.has(Own::Last) && starts_ring {
             return Err(format!("--{} does not go with --last, which reads the ring as it is", option.long));
         }
-        if given.has(Own::Keep) && (is(&[Own::Duration]) || matches!(option.effect, TRACE_FILE | MANGLED)) {
+        if given.has(Own::Keep)
+            && (is(&[Own::Duration, Own::Top, Own::By, Own::Collective, Own::FailOn])
+                || matches!(option.effect, TRACE_FILE | MANGLED))
+        {
             return Err(format!("--{} does not go with --keep, which only starts the ring", option.long));
         }
     }

@@ -24,6 +24,7 @@ pub fn of(given: &Given, ours: &Environment) -> Usage<Selectors> {
         ranks: given.all(Own::Ranks, values::ranks)?.concat(),
         children: given.last(Own::Children, lenient)?.or(inherited(ours, "ROCPROF_ATTACH_CHILDREN", lenient)?),
         all_nodes_of: None,
+        job_parts: Vec::new(),
     };
     let (is_list, all_nodes) = (given.command == Command::List, given.has(Own::AllNodes));
     if selectors.is_empty() && !is_list && !all_nodes {

@@ -3,6 +3,8 @@
 //! A node reads its clock after we sent a ping and before we got the answer. So each answer bounds the offset from
 //! both sides, however uneven the two ways are.
 
+use rocinject_profile::model::ClockOffset;
+
 /// How many answers come before the start.
 const SAMPLES: u32 = 16;
 
@@ -14,7 +16,7 @@ pub struct Clock {
     /// It no longer changes once it is in use, so that the trace is not torn.
     fixed: Option<i64>,
     /// In nanoseconds, like the offset.
-    pub error: u64,
+    error: u64,
 }
 
 impl Clock {
@@ -28,16 +30,18 @@ impl Clock {
         }
         let narrowed = self.bounds.map(|[least, most]| [least.max(low), most.min(high)]);
         let [low, high] = narrowed.filter(|[low, high]| low <= high).unwrap_or([low, high]);
-        (self.bounds, self.error) = (Some([low, high]), high.abs_diff(low).div_ceil(2));
+        self.bounds = Some([low, high]);
+        self.error = high.abs_diff(low).div_ceil(2);
     }
 
     pub fn is_measured(&self) -> bool {
         self.samples >= SAMPLES
     }
 
-    /// How far the node is ahead.
-    pub fn fix(&mut self) -> i64 {
-        *self.fixed.get_or_insert(self.bounds.map_or(0, |[low, high]| low.midpoint(high)))
+    /// From the first call on, only the error changes.
+    pub fn fix(&mut self) -> ClockOffset {
+        let ahead = *self.fixed.get_or_insert(self.bounds.map_or(0, |[low, high]| low.midpoint(high)));
+        ClockOffset { ahead, error: self.error }
     }
 }
 
@@ -51,10 +55,10 @@ mod tests {
         // The node is 5000 behind. One answer went out fast, and one came back fast.
         clock.add(10_000, 5010, 10_900);
         clock.add(20_000, 15_700, 20_730);
-        assert_eq!((clock.fix(), clock.error), (-5010, 20));
+        assert_eq!(clock.fix(), ClockOffset { ahead: -5010, error: 20 });
         clock.add(30_000, 25_400, 31_000);
         assert_eq!(clock.error, 20);
         clock.add(40_000, 35_600, 40_100);
-        assert_eq!((clock.fix(), clock.error), (-5010, 510));
+        assert_eq!(clock.fix(), ClockOffset { ahead: -5010, error: 510 });
     }
 }

@@ -1,215 +1,201 @@
-//! Where the command was typed: starting a step on each node, and keeping them in step.
+//! Where the command was typed: starting the nodes together, and gathering their results.
 
-use rocinject_core::buffer::text::Escaped;
-use rocinject_core::error;
-use rocinject_core::error::{Attempt, Result};
+use rocinject_core::error::{Error, Result};
 use rocinject_core::frontend::Frontend;
-use rocinject_core::process::environment::Environment;
-use rocinject_core::sys::clock::{self, Age, Time};
-use rustix::event::{PollFd, PollFlags};
+use rocinject_core::sys::clock::{self, Time};
+use rocinject_profile::analysis::Summary;
+use rocinject_profile::model::Sink;
 
 use super::inbox::Inbox;
-use super::merge::Merge;
-use super::node::{Node, PING_EVERY};
-use super::slurm::{self, Slurm};
-use crate::options::Action;
-use crate::os::io::has_lost_reader;
-use crate::os::raise_file_limit;
+use super::message::Instruction;
+use super::node::{Context, Node, Stage};
+use super::nodes::{Nodes, Progress, STRAGGLE_LIMIT};
+use super::slurm::Job;
+use super::step::Program;
 use crate::os::time::Utc;
-use crate::record::output::Output;
-use crate::record::tables;
+use crate::record::pump::{Flow, Source};
 use crate::ui::console::Console;
 use crate::ui::exit::Exit;
+use crate::ui::process_result::ProcessResult;
 
-/// How long a node is waited for, after the latest of the others got as far.
-const PATIENCE: Time = Time::from_secs(10);
-/// How long the first node may take to answer. `srun` has its own limit for a step that is not granted.
-const FIRST_ANSWER: Time = Time::from_secs(90);
 /// From the order to the start: time for it to arrive, and for the stock tool's checks.
-const RECORDER_LEAD: Time = Time::from_millis(400);
-const STOCK_LEAD: Time = Time::from_secs(1);
-const REMOVAL_LIMIT: Time = Time::from_secs(3);
+pub const RECORDER_LEAD: Time = Time::from_millis(400);
+pub const STOCK_LEAD: Time = Time::from_secs(1);
 
-struct Head<'a> {
-    action: &'a Action,
+/// When the nodes of a command begin, if they wait for one another.
+#[derive(Clone, Copy)]
+pub struct Schedule {
+    pub lead: Time,
+    pub start_at: Option<Time>,
+    pub duration: Option<Time>,
+    /// What a kept ring holds may lie before the zero of the trace, so a node that reads one cannot join late.
+    pub may_join_late: bool,
+    pub wants_items: bool,
+}
+
+/// All nodes as one source of items.
+pub struct Head<'a> {
+    nodes: Nodes<'a>,
     console: &'a Console,
-    nodes: Vec<Node<'a>>,
-    merge: Merge<'a>,
-    greeted: Progress,
+    schedule: Option<Schedule>,
     ready: Progress,
     start: Option<Time>,
-    has_announced: bool,
+    origin: Option<Time>,
+    is_cutting: bool,
 }
 
-/// How many nodes have got somewhere, and when the latest did.
-struct Progress {
-    count: usize,
-    since: Time,
+/// What the nodes sent, but for the items.
+pub struct Gathered {
+    pub node_count: usize,
+    pub summaries: Vec<Summary>,
+    pub results: Vec<ProcessResult>,
+    lost: Vec<(String, Error)>,
+    pub exit: Exit,
 }
 
-impl Progress {
-    /// How long it has been since the count rose.
-    fn idle(&mut self, count: usize) -> Time {
-        if count > self.count {
-            *self = Self { count, since: clock::monotonic() };
+impl Gathered {
+    /// Tells the user of the nodes that were lost. Each of them gets a result, after those of the processes.
+    pub fn sum_up(mut self, console: &Console) -> (Vec<ProcessResult>, Exit) {
+        for (host, error) in self.lost {
+            console.lose(&host, &error);
+            self.results.push(ProcessResult { host, ..ProcessResult::failed(None, None, &error) });
         }
-        clock::since(self.since)
+        (self.results, self.exit)
     }
 }
 
-/// `typed` are the arguments as they were given, which each node gets too.
-pub fn run(job: u64, typed: &[&[u8]], action: &Action, ours: &Environment, console: &Console) -> Result<Exit> {
-    let slurm = Slurm::new(job, ours)?;
-    let names = slurm.nodes()?;
-    if action.is_dry_run() {
-        let typed: Vec<_> = typed.iter().copied().filter(|&word| word != b"--dry-run").collect();
-        names.iter().for_each(|name| console.out(format_args!("{}", slurm::typed(&slurm.step(name, &typed)))));
-        return Ok(Exit::Success);
-    }
-    // Before any node is touched.
-    let inbox = action.files().and_then(|files| files.collect.as_deref()).map(Inbox::new).transpose()?;
-    console.io.signals.catch()?;
-    let traced = action.record().filter(|options| !options.keeps && options.file.as_deref() != Some(b"/dev/null"));
-    let output = traced.map(|options| Output::open(options.file.as_deref(), console)).transpose()?.flatten();
-    raise_file_limit();
-
-    let nodes = names.iter().map(|name| Node::new(name, slurm.start(&slurm.step(name, typed)))).collect();
-    let [greeted, ready] = [(); 2].map(|()| Progress { count: 0, since: clock::monotonic() });
-    let merge = Merge::new(action, console, output, inbox.as_ref());
-    let mut head = Head { action, console, nodes, merge, greeted, ready, start: None, has_announced: false };
-    let served = console.without_waiting(|| head.serve());
-    remove_copies(&slurm, &head.nodes, console);
-    let exit = head.merge.finish(head.nodes);
-    served.map(|()| exit)
+/// How much of a job is being recorded.
+pub struct Coverage {
+    pub processes: usize,
+    pub nodes: usize,
+    pub all_nodes: usize,
 }
 
 impl<'a> Head<'a> {
-    fn serve(&mut self) -> Result<()> {
-        let mut ticked = clock::monotonic();
-        while self.nodes.iter().any(|node| node.step.is_some()) {
-            for index in self.wait(ticked + PING_EVERY - clock::monotonic())? {
-                self.nodes[index].read(&mut self.merge);
-            }
-            if clock::since(ticked) >= PING_EVERY {
-                ticked = clock::monotonic();
-                self.live().for_each(Node::tick);
-                self.merge.refresh(&self.nodes);
-            }
-            self.drop_the_absent();
-            self.end_if_asked();
-            if starts_together(self.action) {
-                self.start();
-                self.announce();
-            }
-        }
-        Ok(())
+    pub fn launch(
+        job: Job,
+        program: Program,
+        schedule: Option<Schedule>,
+        inbox: Option<&'a Inbox>,
+        console: &'a Console,
+    ) -> Result<Self> {
+        let nodes = Nodes::launch(job, program, Context { console, inbox, shared: Default::default() })?;
+        Ok(Self { nodes, console, schedule, ready: Progress::new(), start: None, origin: None, is_cutting: false })
     }
 
-    fn live(&mut self) -> impl Iterator<Item = &mut Node<'a>> {
-        self.nodes.iter_mut().filter(|node| node.step.is_some())
+    /// The zero of the trace. It is known before any item comes.
+    pub fn origin(&self) -> Option<Time> {
+        self.origin
     }
 
-    /// Gives the nodes that have something to read.
-    fn wait(&self, limit: Time) -> Result<Vec<usize>> {
-        let (mut owners, mut sources) = (Vec::new(), Vec::new());
-        for (index, node) in self.nodes.iter().enumerate() {
-            for source in node.step.iter().flat_map(|step| step.outputs.iter().flatten()) {
-                owners.push(index);
-                sources.push(PollFd::new(source, PollFlags::IN));
-            }
-        }
-        self.console.io.sleep(&mut sources, Some(limit)).to("wait")?;
-        let mut sources = sources.iter();
-        owners.retain(|_| sources.next().is_some_and(|source| !source.revents().is_empty()));
-        Ok(owners)
+    /// `None` until every started node has said.
+    pub fn recording(&self) -> Option<Coverage> {
+        let all = &self.nodes.all;
+        let is_known = !all.iter().any(|node| node.stage == Stage::Started && node.recording.is_none());
+        let counts = || all.iter().filter_map(|node| node.recording).filter(|&count| count > 0);
+        let processes = counts().map(|count| count as usize).sum();
+        (is_known && processes > 0).then(|| Coverage { processes, nodes: counts().count(), all_nodes: all.len() })
     }
 
-    fn drop_the_absent(&mut self) {
-        let count = self.nodes.iter().filter(|node| node.has_greeted).count();
-        let limit = if count == 0 { FIRST_ANSWER } else { PATIENCE };
-        if self.greeted.idle(count) > limit {
-            let absent = self.live().filter(|node| !node.has_greeted);
-            absent.for_each(|node| node.give_up(error!(NodeFailed, "its step did not start within {}", Age(limit))));
+    /// Asks every node to end its windows and begin the next, unless one has yet to answer the last time.
+    pub fn cut(&mut self) {
+        if !std::mem::replace(&mut self.is_cutting, true) {
+            self.nodes.order(None, Instruction::Cut);
         }
     }
 
-    fn end_if_asked(&mut self) {
-        let is_unread = self.merge.has_lost_reader() || matches!(self.action, Action::Top(_)) && has_lost_reader();
-        match self.console.interrupts() {
-            0 if !is_unread => {}
-            0 | 1 => self.live().for_each(Node::stop),
-            _ => self.live().for_each(|node| node.give_up(error!(Interrupted, "interrupted before it had finished"))),
+    /// The summaries of the windows that [`Self::cut`] ended, once all have come.
+    pub fn take_cut(&mut self) -> Option<Vec<Summary>> {
+        let is_awaited = |node: &mut Node| node.recording.is_some() && node.cut.is_none();
+        if !self.is_cutting || self.nodes.live().any(is_awaited) {
+            return None;
         }
+        self.is_cutting = false;
+        Some(self.nodes.all.iter_mut().filter_map(|node| node.cut.take()).flatten().collect())
     }
 
-    /// Gives the order once every node is ready, or no more are worth waiting for. A late one joins the window.
-    fn start(&mut self) {
-        let (live, ready) = (self.live().count(), self.live().filter(|node| node.is_ready()).count());
-        let has_waited = self.ready.idle(ready) > PATIENCE;
-        if self.start.is_none() && ready > 0 && (ready == live || has_waited) {
-            let is_stock = matches!(self.action, Action::Capture(_));
-            let soonest = clock::wall() + if is_stock { STOCK_LEAD } else { RECORDER_LEAD };
-            let start = self.action.timing().start_at.unwrap_or(soonest);
-            if start > soonest {
-                self.console.remark(format_args!("waiting until {}", Utc(start)));
-            }
-            let mut origin = start.max(soonest) - RECORDER_LEAD;
-            for node in self.live().filter(|node| node.is_ready()) {
-                node.fix_clock();
-                let earliest = node.earliest.filter(|&earliest| earliest != 0);
-                origin = earliest.map_or(origin, |earliest| origin.min(Time(node.decoder.ours(earliest))));
-            }
-            self.merge.begin(origin);
-            // What a ring holds may lie before the zero of the trace, so a late one cannot join.
-            if self.action.record().is_some_and(|options| options.reads_last) {
-                self.live().filter(|node| !node.is_ready()).for_each(Node::stop);
-            }
-            self.start = Some(start);
-        }
-        let (Some(start), wants_spans) = (self.start, self.merge.trace.is_some()) else { return };
-        let is_over = self.action.timing().duration.is_some_and(|length| clock::wall() > start + length + PATIENCE);
-        for node in self.live().filter(|node| !node.has_started && !node.is_stopping) {
-            match node.is_ready() {
-                true => node.start(start, wants_spans),
-                false if is_over => node.stop(),
-                false => {}
-            }
-        }
-    }
-
-    fn announce(&mut self) {
-        if self.has_announced || self.live().any(|node| node.has_started && node.recording.is_none()) {
+    /// Decides the start once every node is ready, or no more are worth waiting for.
+    fn decide_start(&mut self, schedule: Schedule) {
+        let (live, ready) = (self.nodes.count(|node| node.is_live()), self.nodes.count(|node| node.can_start()));
+        let has_waited = self.ready.idle(ready) > STRAGGLE_LIMIT;
+        if ready == 0 || ready < live && !has_waited {
             return;
         }
-        let counts = self.nodes.iter().filter_map(|node| node.recording).filter(|&count| count > 0);
-        let (nodes, count) = counts.fold((0, 0u64), |(nodes, sum), count| (nodes + 1, sum.saturating_add(count)));
-        self.has_announced = count > 0;
-        if self.has_announced {
-            let how_long = match self.action.timing().duration {
-                Some(Time(length)) => format!("for {}", tables::time(length)),
-                None if self.action.record().is_some_and(|options| options.keeps) => "until `rocinject detach`".into(),
-                None => "until Ctrl-C".into(),
-            };
-            let (ending, all) = (if count == 1 { "" } else { "es" }, self.nodes.len());
-            self.console.remark(format_args!("recording {count} process{ending} on {nodes} of {all} nodes {how_long}"));
+        let soonest = clock::wall() + schedule.lead;
+        let start = schedule.start_at.unwrap_or(soonest);
+        if start > soonest {
+            self.console.remark(format_args!("waiting until {}", Utc(start)));
         }
+        let ready = self.nodes.live().filter(|node| node.can_start());
+        let earliest = ready.filter_map(|node| Some(Time(node.earliest?.saturating_sub_signed(node.fix_clock()))));
+        self.origin = Some(earliest.fold(start.max(soonest) - schedule.lead, Time::min));
+        self.start = Some(start);
+    }
+
+    /// A node that is ready late joins the window.
+    fn start_nodes(&mut self, start: Time, schedule: Schedule) {
+        let is_over = schedule.duration.is_some_and(|length| clock::wall() > start + length + STRAGGLE_LIMIT);
+        for index in 0..self.nodes.all.len() {
+            let node = &mut self.nodes.all[index];
+            if node.stage >= Stage::Started || node.is_stopping {
+                continue;
+            }
+            if node.can_start() {
+                node.stage = Stage::Started;
+                let at = start.0.saturating_add_signed(node.fix_clock());
+                self.nodes.order(Some(index), Instruction::Start { at, wants_items: schedule.wants_items });
+            } else if is_over || !schedule.may_join_late {
+                self.nodes.stop(index);
+            }
+        }
+    }
+
+    pub fn finish(self) -> Gathered {
+        let nodes = self.nodes.finish();
+        let mut gathered = Gathered {
+            node_count: nodes.len(),
+            summaries: Vec::new(),
+            results: Vec::new(),
+            lost: Vec::new(),
+            exit: exit_status(&nodes),
+        };
+        for node in nodes {
+            gathered.summaries.extend(node.summaries);
+            gathered.results.extend(node.results);
+            gathered.lost.extend(node.exit.and_then(Result::err).map(|error| (node.name, error)));
+        }
+        gathered
     }
 }
 
-/// Whether the nodes wait for one another before they begin.
-fn starts_together(action: &Action) -> bool {
-    matches!(action, Action::Capture(_) | Action::Record(_) | Action::Top(_)) && !action.is_doctor()
+impl Source for Head<'_> {
+    fn poll(&mut self, sink: &mut dyn Sink) -> Flow {
+        self.nodes.poll(sink);
+        if self.console.interrupts() > 1 {
+            self.nodes.abandon();
+        }
+        if let Some(schedule) = self.schedule {
+            if self.start.is_none() {
+                self.decide_start(schedule);
+            }
+            self.start.inspect(|&start| self.start_nodes(start, schedule));
+        }
+        if self.nodes.live().next().is_some() { Flow::Idle } else { Flow::Ended }
+    }
+
+    fn wait(&mut self) {
+        self.nodes.wait();
+    }
+
+    fn stop(&mut self) {
+        self.nodes.all.iter_mut().for_each(|node| node.is_stopping = true);
+        self.nodes.order(None, Instruction::Stop);
+    }
 }
 
-/// A copy removes itself as it starts. This is for those that never did, as under a `noexec` mount.
-fn remove_copies(slurm: &Slurm, nodes: &[Node], console: &Console) {
-    let start = |node: &Node| Some((node.name.clone(), slurm.start(&slurm.removal(&node.name)?).ok()?));
-    let steps: Vec<_> = nodes.iter().filter(|node| !node.has_greeted).filter_map(start).collect();
-    let began = clock::monotonic();
-    for (name, step) in steps {
-        if !step.succeeds_by(began + REMOVAL_LIMIT, console) {
-            let copy = slurm.copy_on(&name).unwrap_or_default();
-            console.err(format_args!("warning: {name}: if {} got there, it could not be removed", Escaped(&copy)));
-        }
-    }
+fn exit_status(nodes: &[Node]) -> Exit {
+    let is = |node: &Node, exit: Exit| matches!(node.exit, Some(Ok(ended)) if ended == exit);
+    let has_worked = |node: &Node| is(node, Exit::Success) && !node.has_no_rank || is(node, Exit::Partial);
+    let common = [Exit::Success, Exit::Usage].into_iter().find(|&exit| nodes.iter().all(|node| is(node, exit)));
+    common.unwrap_or(if nodes.iter().any(has_worked) { Exit::Partial } else { Exit::Failure })
 }

@@ -9,7 +9,8 @@ use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::{CWD, Mode, OFlags, fchmod, fdatasync, mkdirat};
 use rustix::io::{self, Errno};
 
-use super::wire::{Fields, damaged};
+use super::message::FileHeader;
+use super::wire::damaged;
 use crate::stock::directory::descend;
 use crate::stock::draft::Draft;
 
@@ -19,7 +20,7 @@ pub struct Inbox {
 }
 
 /// A file that is on its way. It leaves nothing behind unless it comes whole.
-pub struct Parcel<'i> {
+pub struct IncomingFile<'i> {
     inbox: &'i Inbox,
     draft: Draft<'i>,
     /// Its path on the node.
@@ -47,19 +48,19 @@ impl Inbox {
         open().map_err(|errno| failure(given, errno).with_remedy("Give --collect a directory that you can write"))
     }
 
-    pub fn expect(&self, node: &str, mut fields: Fields) -> Result<Parcel<'_>> {
-        let ([left, mode], original) = (fields.numbers()?, fields.text()?.to_vec());
-        let names: Vec<_> = pieces(fields.text()?, b"/").collect();
+    pub fn expect(&self, node: &str, header: FileHeader) -> Result<IncomingFile<'_>> {
+        let FileHeader { path: original, name, size: left, mode } = header;
+        let names: Vec<_> = pieces(&name, b"/").collect();
         if names.is_empty() || names.iter().any(|&name| matches!(name, b"." | b"..")) {
             return Err(damaged());
         }
         let name = [node.as_bytes(), b"/", &names.join(&b'/')].concat();
         let draft = Draft::new(&self.directory).map_err(|errno| failure(&self.path, errno))?;
-        Ok(Parcel { inbox: self, draft, original, name, left, mode: mode as u32 & 0o666 })
+        Ok(IncomingFile { inbox: self, draft, original, name, left, mode: mode & 0o666 })
     }
 }
 
-impl Parcel<'_> {
+impl IncomingFile<'_> {
     /// Gives the path of the copy, once it is whole.
     pub fn add(&mut self, chunk: &[u8]) -> Result<Option<Vec<u8>>> {
         self.left = self.left.checked_sub(chunk.len() as u64).ok_or_else(damaged)?;

@@ -1,23 +1,23 @@
 //! `--all-nodes`: one command on every node of a Slurm job, and one answer from them all.
 //!
 //! ```text
-//! where it is typed                           on each node
-//! head -- node -- srun ==== its streams ==== relay -- the command, with an uplink
-//!  |
-//! merge: tables, trace, objects, files
+//! where it is typed: the head                        on each node
+//! head -- nodes -- step -- srun ==== one step ==== relay -- the command, with an uplink
 //! ```
 //!
-//! Each node has a step of its own. In a step of many nodes, one that is down fails the broadcast and the launch
-//! for all. `wire` has the frames and `codec` their contents. Nothing that a node sends is trusted.
+//! `message` has what the two ends say, `codec` packs a recording's items into messages, and `wire` turns messages
+//! into lines for Slurm. Nothing that a node sends is trusted.
 
 mod child;
 mod clock;
-mod codec;
+pub mod codec;
 pub mod head;
-mod inbox;
-mod merge;
+pub mod inbox;
+pub mod message;
 mod node;
+mod nodes;
 pub mod relay;
-mod slurm;
+pub mod slurm;
+pub mod step;
 pub mod uplink;
-mod wire;
+pub mod wire;

@@ -1,270 +1,236 @@
-//! The head's view of one node: its step, its clock, and what it has said.
+//! The head's view of one node: how far it has got, its clock, and what it has sent.
 
-use std::rc::Rc;
+use std::collections::BTreeMap;
 
 use rocinject_core::buffer::text::Escaped;
 use rocinject_core::error::{Error, Result};
-use rocinject_core::sys::clock::{self, Time};
+use rocinject_core::sys::clock;
 use rocinject_core::sys::signal::SignalName;
 use rocinject_core::{bail, error};
-use rustix::process::{Signal, kill_process};
+use rocinject_profile::analysis::Summary;
+use rocinject_profile::model::Sink;
 
-use super::child::Child;
 use super::clock::Clock;
-use super::codec::Decoder;
-use super::inbox::Parcel;
-use super::merge::Merge;
-use super::wire::{self, Fields, Frame, GREETING, PAD, damaged, order, relayed, told};
-use crate::ui::listing::Cells;
+use super::codec::{Decoder, Shared};
+use super::inbox::{Inbox, IncomingFile};
+use super::message::NodeMessage;
+use super::step::FAILED;
+use super::wire::{FrameReader, GREETING, damaged};
+use crate::ui::console::Console;
+use crate::ui::exit::Exit;
+use crate::ui::notice::Notice;
+use crate::ui::process_result::{CaptureFields, Details, ProcessResult};
 
-/// A node is lost when this many pings in a row bring nothing. Counting them leaves out time in which we were held up.
-const UNANSWERED: u32 = 20;
-pub const PING_EVERY: Time = Time::from_millis(500);
-/// How much of a node's text is held, in all. One rank's object with every table full is a tenth of it.
-const TEXT_SHARE: usize = 256 << 20;
+/// How many bytes of one node's messages are held. Eight ranks with every table full take about half.
+const NODE_SHARE: usize = 512 << 20;
 
-pub struct Node<'m> {
-    pub name: Rc<str>,
-    /// `None` once we have done with it.
-    pub step: Option<Child>,
-    pub has_greeted: bool,
-    unanswered: u32,
-    /// What has come, and is not yet a whole frame: of the relay, and of the command.
-    frames: [Vec<u8>; 2],
-    /// Likewise of lines: of the command's standard output, and of the step's standard error.
-    lines: [Vec<u8>; 2],
-    held: usize,
-    pub clock: Clock,
-    /// Set once it waits for the start, to the time of its earliest event or 0.
-    pub earliest: Option<u64>,
-    pub has_started: bool,
-    pub is_stopping: bool,
-    pub is_idle: bool,
-    pub recording: Option<u64>,
-    pub decoder: Decoder,
-    /// Lines of its standard output that are kept for the end.
-    pub text: Vec<Vec<u8>>,
-    pub rows: Vec<Cells>,
-    parcel: Option<Parcel<'m>>,
-    /// The path of each file on the node, and that of its copy.
-    pub copies: Vec<[Vec<u8>; 2]>,
-    pub status: Option<u64>,
-    pub error: Option<Error>,
+/// How far a node has got. It only moves forwards.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    Launching,
+    /// Its task runs, and reads the program.
+    Arrived,
+    /// The program runs, and waits for an order.
+    Greeted,
+    /// It has answered a ping, so the command runs.
+    Running,
+    /// It waits for the common start.
+    Ready,
+    Started,
+    Done,
 }
 
-impl<'m> Node<'m> {
-    pub fn new(name: &str, step: Result<Child>) -> Self {
-        let (name, (step, error)) = (Rc::<str>::from(name), step.map_or_else(|e| (None, Some(e)), |s| (Some(s), None)));
+/// What the nodes share on the head.
+pub struct Context<'a> {
+    pub console: &'a Console,
+    pub inbox: Option<&'a Inbox>,
+    pub shared: Shared,
+}
+
+pub struct Node<'a> {
+    pub name: String,
+    pub stage: Stage,
+    /// How many pings have gone out since it last sent anything.
+    pub silent_for: u32,
+    /// The time of the latest ping that it has answered.
+    pub answered_ping: u64,
+    pub clock: Clock,
+    /// When its oldest kept ring began, by its own clock.
+    pub earliest: Option<u64>,
+    pub is_stopping: bool,
+    pub has_no_rank: bool,
+    /// How many processes it records, once it knows.
+    pub recording: Option<u32>,
+    /// Its answer to the latest cut.
+    pub cut: Option<Vec<Summary>>,
+    pub summaries: Vec<Summary>,
+    pub results: Vec<ProcessResult>,
+    /// Set once it is done.
+    pub exit: Option<Result<Exit>>,
+    frames: FrameReader,
+    decoder: Decoder,
+    held: usize,
+    incoming: Option<IncomingFile<'a>>,
+    /// The path of each file's copy, by its path on the node.
+    copies: BTreeMap<Vec<u8>, Vec<u8>>,
+}
+
+impl<'a> Node<'a> {
+    pub fn new(name: &str) -> Self {
         Self {
-            decoder: Decoder::new(name.clone()),
-            name,
-            step,
-            has_greeted: false,
-            unanswered: 0,
-            frames: Default::default(),
-            lines: Default::default(),
-            held: 0,
+            name: name.into(),
+            stage: Stage::Launching,
+            silent_for: 0,
+            answered_ping: 0,
             clock: Clock::default(),
             earliest: None,
-            has_started: false,
             is_stopping: false,
-            is_idle: false,
+            has_no_rank: false,
             recording: None,
-            text: Vec::new(),
-            rows: Vec::new(),
-            parcel: None,
-            copies: Vec::new(),
-            status: None,
-            error,
+            cut: None,
+            summaries: Vec::new(),
+            results: Vec::new(),
+            exit: None,
+            frames: FrameReader::default(),
+            decoder: Decoder::new(name),
+            held: 0,
+            incoming: None,
+            copies: BTreeMap::new(),
         }
     }
 
-    pub fn is_ready(&self) -> bool {
-        self.step.is_some() && self.earliest.is_some() && self.clock.is_measured()
+    pub fn is_live(&self) -> bool {
+        self.stage != Stage::Done
     }
 
-    /// From here on, its times are turned into ours.
-    pub fn fix_clock(&mut self) {
-        self.decoder.offset = self.clock.fix();
+    pub fn can_start(&self) -> bool {
+        self.stage == Stage::Ready && self.clock.is_measured()
     }
 
-    /// `start` is by our clock.
-    pub fn start(&mut self, start: Time, wants_spans: bool) {
-        self.fix_clock();
-        self.order(order::START, &[start.0.saturating_add_signed(self.decoder.offset), wants_spans.into()]);
-        self.has_started = true;
+    /// From here on, its times are turned into ours. Gives how far it is ahead.
+    pub fn fix_clock(&mut self) -> i64 {
+        self.decoder.clock = self.clock.fix();
+        self.decoder.clock.ahead
     }
 
-    pub fn stop(&mut self) {
-        if !std::mem::replace(&mut self.is_stopping, true) {
-            self.order(order::STOP, &[]);
-        }
-    }
-
-    /// To be called every [`PING_EVERY`].
-    pub fn tick(&mut self) {
-        self.unanswered += u32::from(self.has_greeted);
-        if self.unanswered > UNANSWERED {
-            self.give_up(error!(NodeFailed, "it stopped answering"));
-        } else if self.has_greeted {
-            self.ping();
-        }
-    }
-
-    fn ping(&self) {
-        self.order(order::PING, &[clock::wall().0]);
-    }
-
-    /// A pipe takes so short a write whole or not at all, and if it is full the node is lost.
-    fn order(&self, kind: u8, numbers: &[u64]) {
-        let mut bytes = Vec::new();
-        Frame::new(&mut bytes, kind).numbers(numbers);
-        bytes.push(PAD);
-        let _ = self.step.as_ref().map(|step| rustix::io::write(&step.input, &bytes));
-    }
-
-    /// Closing its input asks the command to finish. A step that has yet to start is left to do so, since that is
-    /// what removes its copy of the program.
+    /// Its summaries may be only some of its processes', which would mislead.
     pub fn give_up(&mut self, error: Error) {
-        if let Some(step) = self.step.take() {
-            if self.unanswered > UNANSWERED {
-                let _ = kill_process(step.pid, Signal::TERM);
-            }
-            self.error = self.status.is_none().then_some(error);
-        }
+        self.stage = Stage::Done;
+        self.exit = Some(Err(error));
+        self.summaries.clear();
+        self.incoming = None;
+        self.frames = FrameReader::default();
     }
 
-    /// Takes in what has come.
-    pub fn read(&mut self, merge: &mut Merge<'m>) {
-        let Some(step) = &mut self.step else { return };
-        let (mut frames, known) = (std::mem::take(&mut self.frames[0]), self.lines[1].len());
-        step.read(0, &mut frames);
-        step.read(1, &mut self.lines[1]);
-        let has_closed = step.has_closed();
-        if self.lines[1].len() > known || has_closed {
-            // A message that never ends is shown in parts.
-            if has_closed || self.lines[1].len() > 1 << 16 {
-                self.lines[1].push(b'\n');
+    /// Takes a line of its task's standard output.
+    pub fn read(&mut self, line: &[u8], context: &mut Context<'a>, sink: &mut dyn Sink) -> Result<()> {
+        self.silent_for = 0;
+        match self.stage {
+            Stage::Done => {}
+            Stage::Launching | Stage::Arrived if line == GREETING.as_bytes() => self.stage = Stage::Greeted,
+            Stage::Launching | Stage::Arrived if line == FAILED.as_bytes() => {
+                bail!(NodeFailed, "srun could not run rocinject there")
             }
-            take_lines(&mut self.lines[1]).iter().for_each(|line| merge.complaint(&self.name, line));
-        }
-        if !self.has_greeted {
-            self.find_greeting(&mut frames);
-        }
-        let mut result = Ok(());
-        if self.has_greeted {
-            result = wire::drain(&mut frames, &mut |kind, fields| self.take(kind, fields, merge));
-        }
-        self.frames[0] = frames;
-        match result {
-            Err(error) => {
-                self.status = None;
-                self.give_up(error)
-            }
-            Ok(()) if has_closed && self.has_greeted => self.give_up(error!(NodeFailed, "its step ended early")),
-            Ok(()) if has_closed => self.give_up(error!(NodeFailed, "srun could not run rocinject there")),
-            Ok(()) => {}
-        }
-    }
-
-    fn find_greeting(&mut self, bytes: &mut Vec<u8>) {
-        let found = bytes.windows(GREETING.len()).position(|window| window == GREETING.as_bytes());
-        bytes.drain(..found.map_or(bytes.len().saturating_sub(GREETING.len()), |at| at + GREETING.len()));
-        self.has_greeted = found.is_some();
-        if self.has_greeted {
-            self.ping();
-        }
-    }
-
-    fn take(&mut self, kind: u8, mut fields: Fields, merge: &mut Merge<'m>) -> Result<()> {
-        self.unanswered = 0;
-        match kind {
-            relayed::PONG => {
-                let [sent, theirs] = fields.numbers()?;
-                self.clock.add(sent, theirs, clock::wall().0);
-                if !self.clock.is_measured() {
-                    self.ping();
-                }
-            }
-            relayed::TEXT => {
-                self.lines[0].extend_from_slice(fields.0);
-                if fields.0.contains(&b'\n') {
-                    for line in take_lines(&mut self.lines[0]) {
-                        if let Some(line) = merge.line(&self.name, line)? {
-                            self.held += size_of_val(&line) + line.len();
-                            self.text.push(line);
+            Stage::Launching | Stage::Arrived => {}
+            _ => {
+                self.frames.push_line(line);
+                while self.is_live()
+                    && let Some(frame) = self.frames.next_frame()?
+                {
+                    match frame.message()? {
+                        NodeMessage::Item(item) => {
+                            self.decoder.decode(item, &mut context.shared)?.inspect(|item| sink.accept(item));
+                        }
+                        message => {
+                            let size = frame.0.len();
+                            self.take(message, size, context)?;
                         }
                     }
                 }
             }
-            relayed::DATA => {
-                let mut frames = std::mem::take(&mut self.frames[1]);
-                frames.extend_from_slice(fields.0);
-                wire::drain(&mut frames, &mut |kind, fields| self.take_told(kind, fields, merge))?;
-                self.frames[1] = frames;
-            }
-            relayed::EXIT => match fields.numbers()? {
-                [0] if self.parcel.is_some() || !self.frames[1].is_empty() => return Err(damaged()),
-                [status @ ..=3] => self.status = Some(status),
-                [status @ 129..=255] => {
-                    bail!(NodeFailed, "rocinject was ended by {}", SignalName((status - 128) as u32))
-                }
-                [status] => bail!(NodeFailed, "rocinject ended with status {status}"),
-            },
-            _ => return Err(damaged()),
-        }
-        if self.held + self.lines[0].len() > TEXT_SHARE {
-            bail!(Limit, "it printed more than {} MiB", TEXT_SHARE >> 20);
         }
         Ok(())
     }
 
-    fn take_told(&mut self, kind: u8, mut fields: Fields, merge: &mut Merge<'m>) -> Result<()> {
-        match kind {
-            told::READY => self.earliest = Some(fields.numbers::<1>()?[0]),
-            told::RECORDING => self.recording = Some(fields.numbers::<1>()?[0]),
-            told::IDLE => self.is_idle = true,
-            told::CELLS => {
-                self.held += size_of::<Cells>() + fields.0.len();
-                let mut cells = Cells::default();
-                for cell in &mut cells {
-                    *cell = Escaped(fields.text()?).to_string();
+    fn take(&mut self, message: NodeMessage, size: usize, context: &mut Context<'a>) -> Result<()> {
+        match message {
+            NodeMessage::Item(_) => unreachable!("items go to the sink"),
+            NodeMessage::Pong { sent, answered } => {
+                self.clock.add(sent, answered, clock::wall().0);
+                if self.stage == Stage::Started {
+                    self.fix_clock();
                 }
-                self.rows.push(cells);
+                self.answered_ping = sent;
+                self.stage = self.stage.max(Stage::Running);
             }
-            told::FILE => {
-                self.held += 2 * fields.0.len();
-                self.parcel = Some(merge.inbox.ok_or_else(damaged)?.expect(&self.name, fields)?);
-                self.add_chunk(&[], merge)?;
+            NodeMessage::Notice(notice) => context.console.relay(&self.name, notice),
+            NodeMessage::Ready { earliest } => {
+                self.earliest = earliest;
+                self.stage = self.stage.max(Stage::Ready);
             }
-            told::CHUNK => self.add_chunk(fields.0, merge)?,
-            _ => {
-                if let Some((who, span)) = self.decoder.take(kind, fields, &mut merge.shared)? {
-                    merge.trace.iter_mut().for_each(|trace| trace.add(who.number(), who, &span));
-                }
+            NodeMessage::Recording { processes } => self.recording = Some(processes),
+            NodeMessage::NoRankHere => self.has_no_rank = true,
+            NodeMessage::Summary(mut summary) => {
+                self.hold(size + size_of::<Summary>())?;
+                self.decoder.adopt_summary(&mut summary, &mut context.shared)?;
+                self.summaries.push(*summary);
             }
+            NodeMessage::CutDone => {
+                self.cut = Some(std::mem::take(&mut self.summaries));
+                self.held = 0;
+            }
+            NodeMessage::Result(mut result) => {
+                self.hold(size + size_of::<ProcessResult>())?;
+                self.adopt(&mut result);
+                self.results.push(*result);
+            }
+            NodeMessage::File(header) => {
+                self.hold(2 * size)?;
+                self.incoming = Some(context.inbox.ok_or_else(damaged)?.expect(&self.name, header)?);
+                self.add_chunk(&[], context.console)?;
+            }
+            NodeMessage::Chunk(chunk) => self.add_chunk(&chunk, context.console)?,
+            NodeMessage::Exited { status: 0 } if self.incoming.is_some() => return Err(damaged()),
+            NodeMessage::Exited { status } => {
+                let exit =
+                    Exit::of_node(status).ok_or_else(|| error!(NodeFailed, "rocinject ended with status {status}"))?;
+                self.exit = Some(Ok(exit));
+                self.stage = Stage::Done;
+            }
+            NodeMessage::Killed { signal } => bail!(NodeFailed, "rocinject was ended by {}", SignalName(signal)),
         }
         Ok(())
     }
 
-    fn add_chunk(&mut self, chunk: &[u8], merge: &Merge) -> Result<()> {
-        if let Some(copy) = self.parcel.as_mut().ok_or_else(damaged)?.add(chunk)? {
-            merge.console.out(format_args!("{}: collected {}", self.name, Escaped(&copy)));
-            self.copies.extend(self.parcel.take().map(|parcel| [parcel.original, copy]));
+    /// Makes a result speak of what is known here: the node's name, our number for the process, the files' copies.
+    fn adopt(&self, result: &mut ProcessResult) {
+        result.host.clone_from(&self.name);
+        match &mut result.details {
+            Details::Recorded(id) => result.details = self.decoder.id(*id).map_or(Details::None, Details::Recorded),
+            Details::Capture(CaptureFields { files: Some(files), .. }) => {
+                for file in files {
+                    if let Some(copy) = self.copies.get(&file.path.0) {
+                        file.path.0.clone_from(copy);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn hold(&mut self, size: usize) -> Result<()> {
+        self.held += size;
+        if self.held > NODE_SHARE {
+            bail!(Limit, "its results take more than {} MiB", NODE_SHARE >> 20);
         }
         Ok(())
     }
 
-    /// Its text, with nothing in it that a terminal would act on.
-    pub fn shown(&self) -> impl Iterator<Item = String> {
-        self.text.iter().map(|line| Escaped(line).to_string())
+    fn add_chunk(&mut self, chunk: &[u8], console: &Console) -> Result<()> {
+        if let Some(copy) = self.incoming.as_mut().ok_or_else(damaged)?.add(chunk)? {
+            console.relay(&self.name, Notice::Line(format!("collected {}", Escaped(&copy))));
+            self.copies.extend(self.incoming.take().map(|file| (file.original, copy)));
+        }
+        Ok(())
     }
-}
-
-/// Removes the whole lines from `bytes`, and gives those that are not empty.
-fn take_lines(bytes: &mut Vec<u8>) -> Vec<Vec<u8>> {
-    let end = bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
-    let lines = rocinject_core::buffer::text::pieces(&bytes[..end], b"\n").map(<[u8]>::to_vec).collect();
-    bytes.drain(..end);
-    lines
 }

@@ -8,6 +8,8 @@ use rocinject_core::sys::clock::Time;
 use rocinject_core::sys::file::{self, Metadata};
 use rocinject_core::sys::stdio::STDIN;
 use rocinject_core::{bail, error};
+use rocinject_profile::analysis::Summary;
+use rocinject_profile::model::{Item, Sink};
 use rustix::event::{PollFd, PollFlags};
 use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::{CWD, OFlags};
@@ -16,35 +18,50 @@ use rustix::process::Pid;
 
 use super::child;
 use super::codec::Encoder;
-use super::wire::{Fields, Frame, told};
+use super::message::{FileHeader, Instruction, NodeMessage};
+use super::wire::{self, FrameReader};
 use crate::options::Action;
-use crate::record::span::{Span, Who};
-use crate::record::totals::Summary;
-use crate::ui::console::Console;
+use crate::ui::console::{Console, Outlet};
 use crate::ui::meter::Meter;
+use crate::ui::notice::Notice;
 use crate::ui::outcome::{Capture, File, Outcome};
+use crate::ui::process_result::ProcessResult;
 
 const BLOCK: usize = 64 << 10;
 
 pub struct Uplink {
+    /// To the relay. Its instructions come on standard input.
     pipe: OwnedFd,
+    /// The number of each part of the job.
+    job_ids: Vec<u64>,
     encoder: RefCell<Encoder>,
-    wants_spans: Cell<bool>,
+    instructions: RefCell<FrameReader>,
+    wants_items: Cell<bool>,
     wants_files: Cell<bool>,
 }
 
 impl Uplink {
-    pub fn new(pipe: OwnedFd) -> Self {
-        Self { pipe, encoder: RefCell::default(), wants_spans: false.into(), wants_files: false.into() }
+    pub fn new(pipe: OwnedFd, job_ids: Vec<u64>) -> Self {
+        Self {
+            pipe,
+            job_ids,
+            encoder: RefCell::default(),
+            instructions: RefCell::default(),
+            wants_items: Cell::new(false),
+            wants_files: Cell::new(false),
+        }
     }
 
     /// Turns the options that were typed into those of one node.
     pub fn adapt(&self, action: &mut Action, console: &Console) -> Result<()> {
+        if let Some(selectors) = action.selectors_mut().filter(|_| self.job_ids.len() > 1) {
+            selectors.job_parts.clone_from(&self.job_ids);
+        }
         let files = match action {
             Action::Capture(options) => {
                 // A recording waits later, once its recorders are loaded.
                 if !options.only_checks() {
-                    options.timing.start_at = Some(self.await_start(Time::ZERO, console)?);
+                    options.timing.start_at = Some(self.await_start(None, console)?);
                 }
                 &mut options.files
             }
@@ -55,53 +72,52 @@ impl Uplink {
         Ok(())
     }
 
-    /// Says that this node is ready, with the time of its earliest event if it has any. Gives the common start.
-    pub fn await_start(&self, earliest: Time, console: &Console) -> Result<Time> {
-        self.send(told::READY, &[earliest.0], &[]);
+    /// Says that this node is ready, with the start of its oldest kept ring if it reads any. Gives the common start.
+    pub fn await_start(&self, earliest: Option<Time>, console: &Console) -> Result<Time> {
+        self.send(&NodeMessage::Ready { earliest: earliest.map(|time| time.0) });
         while console.io.signals.caught().is_none() {
-            let (mut sources, mut order) = (vec![PollFd::from_borrowed_fd(STDIN, PollFlags::IN)], Vec::new());
-            console.io.sleep(&mut sources, None).to("wait")?;
-            if !sources[0].revents().is_empty() {
-                child::read(STDIN, &mut order);
-                let Ok([start, wants_spans]) = Fields(&order).numbers() else { break };
-                self.wants_spans.set(wants_spans != 0);
-                return Ok(Time(start));
+            match self.instruction() {
+                Some(Instruction::Start { at, wants_items }) => {
+                    self.wants_items.set(wants_items);
+                    return Ok(Time(at));
+                }
+                Some(_) => {}
+                None => {
+                    let mut sources = vec![PollFd::from_borrowed_fd(STDIN, PollFlags::IN)];
+                    console.io.sleep(&mut sources, None).to("wait")?;
+                }
             }
         }
         bail!(Interrupted, "interrupted before the start")
     }
 
+    /// Whether the head has asked for the totals so far. [`Self::send_cut`] answers.
+    pub fn is_cut_wanted(&self) -> bool {
+        matches!(self.instruction(), Some(Instruction::Cut))
+    }
+
+    /// It does not wait. If the relay has gone, a signal is on its way.
+    fn instruction(&self) -> Option<Instruction> {
+        let mut instructions = self.instructions.borrow_mut();
+        child::read(STDIN, instructions.buffer());
+        instructions.next_frame().ok()??.message().ok()
+    }
+
     pub fn recording(&self, processes: usize) {
-        self.send(told::RECORDING, &[processes as u64], &[]);
+        self.send(&NodeMessage::Recording { processes: processes as u32 });
     }
 
-    pub fn idle(&self) {
-        self.send(told::IDLE, &[], &[]);
+    pub fn has_no_rank(&self) {
+        self.send(&NodeMessage::NoRankHere);
     }
 
-    /// It goes with the next [`Self::flush`], or sooner.
-    pub fn span(&self, who: &Who, span: &Span) {
-        if self.wants_spans.get() {
-            self.encoder.borrow_mut().span(who, span);
-            if self.encoder.borrow().buffer.len() >= BLOCK {
-                self.flush();
-            }
-        }
+    pub fn send_summaries(&self, summaries: Vec<Summary>) {
+        summaries.into_iter().for_each(|summary| self.send(&NodeMessage::Summary(Box::new(summary))));
     }
 
-    pub fn summaries(&self, summaries: &[&Summary]) {
-        for summary in summaries {
-            self.encoder.borrow_mut().summary(summary);
-            self.flush();
-        }
-        self.send(told::ROUND, &[], &[]);
-    }
-
-    /// A row of `list`.
-    pub fn cells(&self, cells: &[String]) {
-        let add = |frame, cell: &String| Frame::text(frame, cell.as_bytes());
-        cells.iter().fold(Frame::new(&mut self.encoder.borrow_mut().buffer, told::CELLS), add);
-        self.flush();
+    pub fn send_cut(&self, summaries: Vec<Summary>) {
+        self.send_summaries(summaries);
+        self.send(&NodeMessage::CutDone);
     }
 
     /// Sends the files of a capture, if `--collect` was given. Its outcome is then a failure unless they all went.
@@ -115,7 +131,7 @@ impl Uplink {
         };
         match (sent, outcome) {
             (Err(error), Outcome::Detached(capture) | Outcome::Exited(capture)) => {
-                console.err(format_args!("error: PID {pid}: {error}"));
+                console.problem("error:", Some(pid), format_args!("{error}"));
                 Outcome::Failed(error, capture)
             }
             (_, outcome) => outcome,
@@ -138,29 +154,49 @@ impl Uplink {
     fn file(&self, path: &[u8], name: &[u8], meter: &Meter) -> io::Result<()> {
         let source = file::open(CWD, path, OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK)?;
         let (Metadata { size, mode, .. }, mut buffer) = (Metadata::of(&source)?, vec![0; BLOCK]);
-        let mut names = Vec::new();
-        Frame::new(&mut names, told::FILE).numbers(&[size, mode.into()]).text(path).text(name);
-        file::write_all(self.pipe.as_fd(), &names)?;
+        self.send(&NodeMessage::File(FileHeader { path: path.into(), name: name.into(), size, mode }));
         for done in (0..size).step_by(BLOCK) {
             meter.check()?;
             let block = &mut buffer[..BLOCK.min((size - done) as usize)];
             if file::fill(source.as_fd(), block)? < block.len() {
                 return Err(Errno::NODATA);
             }
-            self.send(told::CHUNK, &[], block);
+            self.send(&NodeMessage::Chunk(block.to_vec()));
         }
         Ok(())
     }
 
-    fn send(&self, kind: u8, numbers: &[u64], bytes: &[u8]) {
-        Frame::new(&mut self.encoder.borrow_mut().buffer, kind).numbers(numbers).rest(bytes);
+    fn send(&self, message: &NodeMessage) {
+        wire::push_frame(&mut self.encoder.borrow_mut().frames, message);
         self.flush();
     }
 
     /// A write fails only if the relay has gone, and then a signal is on its way.
     pub fn flush(&self) {
-        let buffer = &mut self.encoder.borrow_mut().buffer;
-        let _ = file::write_all(self.pipe.as_fd(), buffer);
-        buffer.clear();
+        let frames = &mut self.encoder.borrow_mut().frames;
+        let _ = file::write_all(self.pipe.as_fd(), frames);
+        frames.clear();
+    }
+}
+
+/// An item goes with the next [`Uplink::flush`], or sooner.
+impl Sink for &Uplink {
+    fn accept(&mut self, item: &Item) {
+        if self.wants_items.get() {
+            self.encoder.borrow_mut().accept(item);
+            if self.encoder.borrow().frames.len() >= BLOCK {
+                self.flush();
+            }
+        }
+    }
+}
+
+impl Outlet for Uplink {
+    fn notice(&self, notice: Notice) {
+        self.send(&NodeMessage::Notice(notice));
+    }
+
+    fn result(&self, result: ProcessResult) {
+        self.send(&NodeMessage::Result(Box::new(result)));
     }
 }

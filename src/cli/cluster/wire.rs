@@ -1,156 +1,121 @@
-//! Frames: a kind, a length of four bytes, and numbers and bytes.
+//! How messages become bytes, and how those bytes pass through Slurm.
+//!
+//! A frame is a length of four bytes and a message in postcard's format. `srun` merges the output of all nodes line by
+//! line, puts a label before each line, and may cut a line anywhere. So a node escapes the newlines in its frames and
+//! adds newlines of its own, which the head ignores.
 //!
 //! Both ends are the same program, so the format is no promise. [`GREETING`] tells if they are not.
 
+use memchr::{memchr, memchr2};
 use rocinject_core::error;
 use rocinject_core::error::{Error, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-/// The line after which a relay's output is frames. A site's task prolog may print others before it.
-pub const GREETING: &str = concat!("rocinject relay ", env!("CARGO_PKG_VERSION"), "\n");
-/// Slurm holds output back until a line ends, so one of these follows each batch of frames.
-pub const PAD: u8 = b'\n';
-/// Above the longest command line.
-const LONGEST: usize = 8 << 20;
-const HEADER: usize = 5;
-
-/// From the head to a relay.
-pub mod order {
-    /// The head's time.
-    pub const PING: u8 = b'p';
-    /// The node's time at which to begin, and whether spans are wanted. The command gets it too.
-    pub const START: u8 = b'g';
-    pub const STOP: u8 = b'q';
-}
-
-/// From a relay to the head.
-pub mod relayed {
-    /// A ping's time, and the node's.
-    pub const PONG: u8 = b'P';
-    /// A piece of the command's standard output.
-    pub const TEXT: u8 = b'T';
-    /// A piece of what it sent to its uplink.
-    pub const DATA: u8 = b'D';
-    /// Its exit status, or 128 and the signal.
-    pub const EXIT: u8 = b'X';
-}
-
-/// From the command to the head, inside [`relayed::DATA`].
-pub mod told {
-    /// It waits for the start. With the time of its earliest event, or 0.
-    pub const READY: u8 = b'r';
-    /// How many of its processes are being recorded.
-    pub const RECORDING: u8 = b'c';
-    /// None of the wanted ranks is here, so its success says nothing.
-    pub const IDLE: u8 = b'z';
-    pub const PROCESS: u8 = b'w';
-    /// A name, which takes the next number.
-    pub const NAME: u8 = b'n';
-    /// The names are numbered from 0 again.
-    pub const FORGET: u8 = b'f';
-    pub const SPAN: u8 = b's';
-    /// The next three add to the latest of these.
-    pub const SUMMARY: u8 = b'u';
-    pub const TOTAL: u8 = b't';
-    pub const UNFINISHED: u8 = b'o';
-    pub const LAST: u8 = b'l';
-    /// The summaries since the last of these are whole.
-    pub const ROUND: u8 = b'e';
-    /// A row of `list`.
-    pub const CELLS: u8 = b'i';
-    /// A file's size, mode, path and name. Its chunks follow.
-    pub const FILE: u8 = b'a';
-    pub const CHUNK: u8 = b'b';
-}
+/// The line after which a node's output is frames. A site's task prolog may print others before it.
+pub const GREETING: &str = concat!("rocinject node ", env!("CARGO_PKG_VERSION"));
+/// The largest message is the totals of a process, which take about half of this with every table full.
+const LONGEST_MESSAGE: usize = 64 << 20;
+const HEADER: usize = size_of::<u32>();
+/// Slurm sends 1024 bytes at a time, and waits for the end of a line.
+const LINE: usize = 1020;
+const ESCAPE: u8 = 0xf5;
+/// The byte after [`ESCAPE`] has this bit flipped.
+const FLIP: u8 = 0x20;
 
 pub fn damaged() -> Error {
     error!(NodeFailed, "what it sent is damaged")
 }
 
-/// A frame that is being added to a buffer. It is whole when this is dropped.
-pub struct Frame<'b> {
-    buffer: &'b mut Vec<u8>,
-    start: usize,
+pub fn push_frame(buffer: &mut Vec<u8>, message: &impl Serialize) {
+    let start = buffer.len();
+    buffer.extend_from_slice(&[0; HEADER]);
+    postcard::to_io(message, &mut *buffer).expect("postcard can write every message, and a vector takes any length");
+    let length = u32::try_from(buffer.len() - start - HEADER).unwrap_or(u32::MAX);
+    buffer[start..start + HEADER].copy_from_slice(&length.to_le_bytes());
 }
 
-impl<'b> Frame<'b> {
-    pub fn new(buffer: &'b mut Vec<u8>, kind: u8) -> Self {
-        buffer.extend_from_slice(&[kind, 0, 0, 0, 0]);
-        Self { start: buffer.len(), buffer }
-    }
-
-    /// Seven bits to a byte, the lowest first.
-    pub fn numbers(self, numbers: &[u64]) -> Self {
-        for mut number in numbers.iter().copied() {
-            while number >= 0x80 {
-                self.buffer.push(number as u8 | 0x80);
-                number >>= 7;
-            }
-            self.buffer.push(number as u8);
-        }
-        self
-    }
-
-    pub fn text(self, text: &[u8]) -> Self {
-        self.numbers(&[text.len() as u64]).rest(text)
-    }
-
-    pub fn rest(self, bytes: &[u8]) -> Self {
-        self.buffer.extend_from_slice(bytes);
-        self
-    }
-}
-
-impl Drop for Frame<'_> {
-    fn drop(&mut self) {
-        let length = (self.buffer.len() - self.start) as u32;
-        self.buffer[self.start - size_of::<u32>()..self.start].copy_from_slice(&length.to_le_bytes());
-    }
-}
-
-/// What is left to read of a frame.
-pub struct Fields<'b>(pub &'b [u8]);
-
-impl<'b> Fields<'b> {
-    pub fn numbers<const N: usize>(&mut self) -> Result<[u64; N]> {
-        let mut numbers = [0; N];
-        self.fill(&mut numbers).map(|()| numbers).ok_or_else(damaged)
-    }
-
-    fn fill(&mut self, numbers: &mut [u64]) -> Option<()> {
-        for number in numbers {
-            let mut shift = 0;
-            while {
-                let byte = *self.0.split_off_first()?;
-                *number |= u64::from(byte & 0x7f).checked_shl(shift)?;
-                byte >= 0x80
-            } {
-                shift += 7;
+/// Adds `bytes` to `out` as whole lines.
+pub fn push_lines(out: &mut Vec<u8>, mut bytes: &[u8]) {
+    while !bytes.is_empty() {
+        let line_end = out.len() + LINE;
+        while out.len() < line_end && !bytes.is_empty() {
+            let fitting = &bytes[..bytes.len().min(line_end - out.len())];
+            let plain = memchr2(b'\n', ESCAPE, fitting).unwrap_or(fitting.len());
+            out.extend_from_slice(&fitting[..plain]);
+            bytes = &bytes[plain..];
+            if let Some(special) = fitting.get(plain) {
+                out.extend_from_slice(&[ESCAPE, special ^ FLIP]);
+                bytes = &bytes[1..];
             }
         }
-        Some(())
-    }
-
-    pub fn text(&mut self) -> Result<&'b [u8]> {
-        let [length] = self.numbers()?;
-        self.0.split_off(..length as usize).ok_or_else(damaged)
+        out.push(b'\n');
     }
 }
 
-/// Passes on each whole frame in `bytes`, and leaves only the start of the next.
-pub fn drain(bytes: &mut Vec<u8>, each: &mut dyn FnMut(u8, Fields) -> Result<()>) -> Result<()> {
-    let mut rest = &bytes[..];
-    loop {
-        while let [PAD, after @ ..] = rest {
-            rest = after;
+/// Takes bytes in pieces of any size, and gives whole frames.
+#[derive(Default)]
+pub struct FrameReader {
+    bytes: Vec<u8>,
+    /// How many of `bytes` have been given out.
+    taken: usize,
+    /// Whether the last line was cut straight after an escape.
+    is_escaping: bool,
+}
+
+/// One frame, with its length.
+pub struct Frame<'b>(pub &'b [u8]);
+
+impl Frame<'_> {
+    #[inline]
+    pub fn message<T: DeserializeOwned>(&self) -> Result<T> {
+        match postcard::take_from_bytes(&self.0[HEADER..]) {
+            Ok((message, [])) => Ok(message),
+            _ => Err(damaged()),
         }
-        let Some((&[kind, ref length @ ..], after)) = rest.split_first_chunk::<HEADER>() else { break };
-        let length = Some(u32::from_le_bytes(*length) as usize).filter(|&length| length <= LONGEST);
-        let Some((fields, after)) = after.split_at_checked(length.ok_or_else(damaged)?) else { break };
-        each(kind, Fields(fields))?;
-        rest = after;
     }
-    bytes.drain(..bytes.len() - rest.len());
-    Ok(())
+}
+
+impl FrameReader {
+    /// Where to add bytes that did not travel as lines.
+    pub fn buffer(&mut self) -> &mut Vec<u8> {
+        self.bytes.drain(..std::mem::take(&mut self.taken));
+        if self.bytes.len() < LINE {
+            // Or each of a thousand nodes would keep room for its largest message.
+            self.bytes.shrink_to(4 * LINE);
+        }
+        &mut self.bytes
+    }
+
+    /// Adds a line that [`push_lines`] made, or a part of one, without its newline.
+    pub fn push_line(&mut self, mut line: &[u8]) {
+        self.buffer();
+        while let Some((&first, rest)) = line.split_first() {
+            if std::mem::take(&mut self.is_escaping) {
+                self.bytes.push(first ^ FLIP);
+                line = rest;
+            } else if let Some(escape) = memchr(ESCAPE, line) {
+                self.bytes.extend_from_slice(&line[..escape]);
+                self.is_escaping = true;
+                line = &line[escape + 1..];
+            } else {
+                return self.bytes.extend_from_slice(line);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn next_frame(&mut self) -> Result<Option<Frame<'_>>> {
+        let rest = &self.bytes[self.taken..];
+        let Some(&header) = rest.first_chunk() else { return Ok(None) };
+        let length = u32::from_le_bytes(header) as usize;
+        if length > LONGEST_MESSAGE {
+            return Err(damaged());
+        }
+        let frame = rest.get(..HEADER + length);
+        self.taken += frame.map_or(0, <[u8]>::len);
+        Ok(frame.map(Frame))
+    }
 }
 
 #[cfg(test)]
@@ -158,24 +123,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn frames_survive_being_cut_anywhere() {
-        let (numbers, mut sent) = ([0, 127, 128, u64::from(PAD), u64::MAX], Vec::new());
-        for kind in [b'a', b'b'] {
-            Frame::new(&mut sent, kind).numbers(&numbers).text(b"\n\0").rest(b"end");
-            sent.push(PAD);
-        }
-        for size in 1..sent.len() {
-            let (mut bytes, mut kinds) = (Vec::new(), Vec::new());
-            for piece in sent.chunks(size) {
-                bytes.extend(piece);
-                let mut check = |kind, mut fields: Fields| {
-                    assert_eq!((fields.numbers()?, fields.text()?, fields.0), (numbers, &b"\n\0"[..], &b"end"[..]));
-                    kinds.push(kind);
-                    Ok(())
-                };
-                drain(&mut bytes, &mut check).unwrap();
+    fn frames_survive_lines_that_are_cut_anywhere() {
+        let messages = [vec![b'\n'; 1500], (0..=255).collect(), vec![], vec![ESCAPE; 10]];
+        let (mut frames, mut lines) = (Vec::new(), Vec::new());
+        messages.iter().for_each(|message| push_frame(&mut frames, message));
+        push_lines(&mut lines, &frames);
+        assert!(lines.ends_with(b"\n") && lines.split(|&byte| byte == b'\n').all(|line| line.len() < 1023));
+        for size in [1, 2, 3, 7, 1024] {
+            let (mut reader, mut received) = (FrameReader::default(), Vec::<Vec<u8>>::new());
+            for part in lines.split(|&byte| byte == b'\n').flat_map(|line| line.chunks(size)) {
+                reader.push_line(part);
+                while let Some(frame) = reader.next_frame().unwrap() {
+                    received.push(frame.message().unwrap());
+                }
             }
-            assert_eq!((kinds, bytes), (b"ab".into(), Vec::new()));
+            assert_eq!(received, messages);
         }
     }
 }

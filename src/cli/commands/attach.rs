@@ -63,7 +63,7 @@ fn approach(
     let still_there = |pid, checked: Checked| match checked.plan.reopen() {
         Ok(_) => Ok(Target { pid, root: pid, is_named: true }),
         Err(error) => {
-            console.err(format_args!("error: cannot attach to PID {pid}: {error}"));
+            console.fail("attach to", pid, &error);
             Err(Outcome::refused(error))
         }
     };

@@ -55,7 +55,7 @@ impl<'a> Context<'a> {
         }
         match self.uplink {
             _ if !selection.is_elsewhere => {}
-            Some(uplink) => uplink.idle(),
+            Some(uplink) => uplink.has_no_rank(),
             None => self.console.err(format_args!("none of the wanted ranks is on this node")),
         }
     }

@@ -10,7 +10,6 @@ use crate::stock::files::Gatherer;
 use crate::stock::run::Calls;
 use crate::stock::{check, run};
 use crate::ui::exit::Exit;
-use crate::ui::json::Object;
 use crate::ui::results;
 
 pub fn detach(options: &DetachOptions, context: &Context) -> Result<Exit> {
@@ -29,9 +28,13 @@ pub fn detach(options: &DetachOptions, context: &Context) -> Result<Exit> {
     gatherer.introduce(&reserved);
     let ended = run::run(reserved, Calls::Detach, options.timing, None, console)?;
     let rows = stopped.into_iter().chain(context.send_files(gatherer.gather(ended)));
-    let exit = match options.if_attached {
-        true => results::tally(rows, console, |_| Object::default()).unwrap_or(Exit::Success),
-        false => results::finish(rows, console),
+    let exit = if options.if_attached {
+        let all = results::of(rows, console);
+        let exit = results::exit_status(&all).unwrap_or(Exit::Success);
+        all.into_iter().for_each(|result| results::publish(result, console));
+        exit
+    } else {
+        results::finish(rows, console)
     };
     gatherer.close(exit)
 }

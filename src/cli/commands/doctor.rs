@@ -13,6 +13,7 @@ use crate::stock::collect::Collector;
 use crate::stock::request::AttachRequest;
 use crate::ui::exit::Exit;
 use crate::ui::outcome::{DryRun, Outcome};
+use crate::ui::process_result::ProcessResult;
 use crate::ui::results;
 
 pub fn doctor(options: &CaptureOptions, context: &Context) -> Result<Exit> {
@@ -43,7 +44,12 @@ pub fn doctor(options: &CaptureOptions, context: &Context) -> Result<Exit> {
             Err(error) if error.cause() == Cause::NotRocm => {}
             Err(error) => console.out(format_args!("PID {pid} cannot be recorded: {}", error.cause().code())),
         }
-        load::fields(&approach)
+        load::state(&approach)
     };
-    Ok(results::finish_with(rows, console, recorder))
+    let states: Vec<_> = rows.iter().map(|row| recorder(row.pid)).collect();
+    let (all, exit) = results::sum_up(rows, console);
+    for (result, state) in all.into_iter().zip(states) {
+        results::publish(ProcessResult { recorder: Some(state), ..result }, console);
+    }
+    Ok(exit)
 }

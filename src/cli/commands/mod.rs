@@ -1,5 +1,6 @@
 //! The commands, one in each file. Each strings together the stages that it needs.
 
+pub mod all_nodes;
 mod attach;
 mod context;
 mod detach;

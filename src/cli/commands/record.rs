@@ -1,142 +1,178 @@
 //! `rocinject record`.
 
-use rocinject_abi::ring::Request;
 use rocinject_core::error::Result;
-use rocinject_core::frontend::{Frontend, Level};
 use rocinject_core::sys::clock::{self, Time};
+use rocinject_profile::analysis::{Summary, Totals, analyze};
+use rocinject_profile::format::text;
 
 use super::context::Context;
-use crate::cluster::uplink::Uplink;
+use crate::cluster::head::Head;
 use crate::options::record::RecordOptions;
-use crate::record::compare::Comparison;
+use crate::record::display;
 use crate::record::load::{self, Need};
-use crate::record::output::Output;
-use crate::record::ring_source::{RingSource, Role};
-use crate::record::run::{self, Run};
-use crate::record::totals::Summary;
-use crate::record::trace::Trace;
-use crate::record::{display, objects, tables};
+use crate::record::output::{Output, TraceFile};
+use crate::record::pump::{Next, pump};
+use crate::record::ring_source::Mode;
+use crate::record::rings::{self, Rings};
+use crate::ui::console::Console;
 use crate::ui::exit::Exit;
-use crate::ui::json::Object;
-use crate::ui::outcome::{Outcome, Row};
+use crate::ui::process_result::ProcessResult;
 use crate::ui::results;
 
+/// On this machine, which may be one node of many.
 pub fn record(options: &RecordOptions, context: &Context) -> Result<Exit> {
-    let (console, selected) = (context.console, context.select(&options.selectors)?);
+    let &Context { console, uplink, .. } = context;
+    let selected = context.select(&options.selectors)?;
     if options.dry_run {
         return Ok(results::finish(load::dry_run(selected, console)?, console));
     }
     // Before any target is touched.
-    let output =
-        if options.keeps || context.uplink.is_some() { None } else { Output::open(options.file.as_deref(), console)? };
+    let output = if uplink.is_some() { None } else { open_output(options, console)? };
     let open = || {
         console.io.signals.catch()?;
-        if options.reads_last {
-            let links = load::links(selected, Need::Running, options.timing.timeout, console)?;
-            let mut run = Run::new(links, console, |link| RingSource::join(link, Role::Visitor, options.demangles));
-            let origin = run.each_feed().map(|feed| feed.started()).min();
-            if let (Some(uplink), Some(origin)) = (context.uplink, origin) {
-                uplink.await_start(origin, console)?;
-            }
-            return Ok((run, origin.unwrap_or_default()));
+        let need = if options.reads_last { Need::Running } else { Need::AtRest };
+        let handles = load::links(selected, need, options.timing.timeout, console)?;
+        if !options.reads_last {
+            let (mode, origin) = (live_mode(options, context)?, clock::wall());
+            return Ok((Rings::open(handles, mode, options.demangles, console), origin));
         }
-        let links = load::links(selected, Need::AtRest, options.timing.timeout, console)?;
-        let (request, origin) = (request(options, context)?, clock::wall());
-        Ok((Run::new(links, console, |link| RingSource::start(link, request, options.demangles)), origin))
+        let rings = Rings::open(handles, Mode::Last { duration: options.timing.duration }, options.demangles, console);
+        let earliest = rings.earliest();
+        uplink.filter(|_| earliest.is_some()).map(|uplink| uplink.await_start(earliest, console)).transpose()?;
+        Ok((rings, earliest.unwrap_or_default()))
     };
-    match open() {
-        Ok((run, _)) if options.keeps => Ok(keep(run, options.domains, context)),
-        Ok((run, origin)) => Ok(read(run, output.map(|output| Trace::new(output, origin, console)), options, context)),
+    let (mut rings, origin) = match open() {
+        Ok(opened) => opened,
         Err(error) => {
             output.into_iter().for_each(Output::discard);
-            Err(error)
+            return Err(error);
         }
+    };
+    let mut announcement = Announcement::of(options);
+    if options.keeps {
+        rings.keep();
+        announcement.make_here(&rings, context);
+        return Ok(results::finish(rings.kept(), console));
     }
+
+    let trace = output.map(|output| TraceFile::new(output, origin.0, console));
+    let mut sinks = (Totals::new(&options.view.settings), (trace, uplink));
+    pump(&mut rings, &mut sinks, console, |rings, (_, (trace, _))| {
+        uplink.inspect(|uplink| uplink.flush());
+        announcement.make_here(rings, context);
+        Next::stop_if(has_lost_reader(trace, options))
+    });
+    let ended = rings.finish(&mut sinks);
+    let (mut totals, (trace, _)) = sinks;
+    let summaries = totals.take_summaries();
+    let outcomes = || rings::outcomes(ended, console);
+    Ok(match uplink {
+        Some(uplink) => {
+            uplink.send_summaries(summaries);
+            results::finish(outcomes(), console)
+        }
+        None => conclude(summaries, trace, options, console, || results::sum_up(outcomes(), console)),
+    })
+}
+
+/// On the head of `--all-nodes`.
+pub fn record_job(mut head: Head, mut output: Option<Output>, options: &RecordOptions, console: &Console) -> Exit {
+    let (mut trace, mut announcement) = (None, Announcement::of(options));
+    pump(&mut head, &mut trace, console, |head, trace| {
+        if let Some(origin) = head.origin()
+            && let Some(output) = output.take()
+        {
+            *trace = Some(TraceFile::new(output, origin.0, console));
+        }
+        announcement.make_for_job(head, console);
+        Next::stop_if(has_lost_reader(trace, options))
+    });
+    output.into_iter().for_each(Output::discard);
+    let mut gathered = head.finish();
+    let summaries = std::mem::take(&mut gathered.summaries);
+    if summaries.is_empty() && !options.keeps {
+        gathered.exit = Exit::Failure;
+    }
+    conclude(summaries, trace, options, console, || gathered.sum_up(console))
+}
+
+pub fn open_output(options: &RecordOptions, console: &Console) -> Result<Option<Output>> {
+    if options.keeps { Ok(None) } else { Output::open(options.file.as_deref(), console) }
+}
+
+/// Finishes the trace and shows the report. `sum_up` says what went wrong, which belongs after the tables.
+fn conclude(
+    summaries: Vec<Summary>,
+    trace: Option<TraceFile>,
+    options: &RecordOptions,
+    console: &Console,
+    sum_up: impl FnOnce() -> (Vec<ProcessResult>, Exit),
+) -> Exit {
+    let written = trace.map_or(Ok(None), TraceFile::finish);
+    let path = written.as_ref().ok().and_then(Option::as_deref);
+    let report = analyze(summaries);
+    if !report.processes.is_empty() {
+        let text = display::tables(&report, &options.view) + &display::clock_line(&report) + &display::trace_line(path);
+        if options.streams() { console.aside(&text) } else { console.prompt(&text) }
+    }
+    let (results, exit) = sum_up();
+    display::print_objects(results, &report, path, console);
+    match written {
+        Ok(_) => exit.or_verdict(options.view.fails(&report)),
+        Err(error) => results::fatal(console, &error),
+    }
+}
+
+/// Like any filter, we end with the reader of our output.
+fn has_lost_reader(trace: &Option<TraceFile>, options: &RecordOptions) -> bool {
+    options.streams() && trace.as_ref().is_some_and(TraceFile::has_failed)
 }
 
 /// What to ask of each recorder. The nodes of a job first wait for one another.
-pub(super) fn request(options: &RecordOptions, context: &Context) -> Result<Request> {
-    let common = context.uplink.map(|uplink| uplink.await_start(Time::ZERO, context.console)).transpose()?;
-    run::request(options, common, context.console)
+pub fn live_mode(options: &RecordOptions, context: &Context) -> Result<Mode> {
+    let common = context.uplink.map(|uplink| uplink.await_start(None, context.console)).transpose()?;
+    rings::request(options, common, context.console).map(Mode::Live)
 }
 
-/// Says how many recorders are at work, once all have answered.
-pub(super) fn announce(run: &mut Run, wanted: u64, how_long: &str, context: &Context) {
-    match (run.count_once(wanted), context.uplink) {
-        (Some(count), Some(uplink)) => uplink.recording(count),
-        (Some(count @ 1..), None) => {
+/// The line that says that the window is open, which is printed once.
+pub struct Announcement {
+    /// For how long, until it has been printed.
+    pending: Option<String>,
+}
+
+impl Announcement {
+    pub fn of(options: &RecordOptions) -> Self {
+        let how_long = match options.timing.duration {
+            _ if options.keeps => "until `rocinject detach`; `rocinject record --last` reads the ring".into(),
+            Some(Time(length)) => format!("for {}", text::time(length)),
+            None => "until Ctrl-C".into(),
+        };
+        Self { pending: (!options.reads_last).then_some(how_long) }
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.pending.is_some()
+    }
+
+    pub fn make_here(&mut self, rings: &Rings, context: &Context) {
+        let Some(count) = self.pending.as_ref().and_then(|_| rings.recording()) else { return };
+        match context.uplink {
+            Some(uplink) => uplink.recording(count),
+            None => self.print(count, "", context.console),
+        }
+        self.pending = None;
+    }
+
+    pub fn make_for_job(&mut self, head: &Head, console: &Console) {
+        if let Some(coverage) = self.pending.as_ref().and_then(|_| head.recording()) {
+            self.print(coverage.processes, &format!(" on {} of {} nodes", coverage.nodes, coverage.all_nodes), console);
+        }
+    }
+
+    fn print(&mut self, count: usize, place: &str, console: &Console) {
+        if let Some(how_long) = self.pending.take().filter(|_| count > 0) {
             let ending = if count == 1 { "" } else { "es" };
-            context.console.remark(format_args!("recording {count} process{ending} {how_long}"));
+            console.remark(format_args!("recording {count} process{ending}{place} {how_long}"));
         }
-        _ => {}
     }
-}
-
-fn keep(mut run: Run, domains: u64, context: &Context) -> Exit {
-    let console = context.console;
-    while run.is_starting() {
-        run.turn(&mut |_, _, _| {});
-    }
-    announce(&mut run, domains, "until `rocinject detach`; `rocinject record --last` reads the ring", context);
-    let kept = |row: Row<RingSource>| {
-        row.then(|pid, mut feed| match feed.take_error() {
-            Some(error) => Err(run::refuse(pid, error, console)),
-            None if feed.is_over() || console.io.signals.caught().is_some() => {
-                Err(run::refuse(pid, rocinject_core::error!(Interrupted, "the recording ended at once"), console))
-            }
-            None => {
-                Ok(Outcome::Recorder("recording", Object::default().seconds("started_at", Some(feed.started())), None))
-            }
-        })
-    };
-    results::finish(run.feeds.into_iter().map(kept), console)
-}
-
-fn read(mut run: Run, mut trace: Option<Trace>, options: &RecordOptions, context: &Context) -> Exit {
-    let console = context.console;
-    let how_long =
-        options.timing.duration.map_or("until Ctrl-C".into(), |Time(length)| format!("for {}", tables::time(length)));
-    console.without_waiting(|| {
-        while run.turn(&mut |process, who, span| match context.uplink {
-            Some(uplink) => uplink.span(who, span),
-            None => trace.iter_mut().for_each(|trace| trace.add(process, who, span)),
-        }) {
-            context.uplink.into_iter().for_each(Uplink::flush);
-            if !options.reads_last {
-                announce(&mut run, options.domains, &how_long, context);
-            }
-            // Like any filter, it ends with the reader of its output.
-            if options.file.as_deref() == Some(b"-") && trace.as_ref().is_some_and(Trace::has_failed) {
-                run.stop();
-            }
-        }
-    });
-    let ends = run.finish();
-    let summaries =
-        || ends.iter().enumerate().filter_map(|(index, row)| Some((index, row.state.as_ref().ok()?.0.as_ref()?)));
-    let written = trace.map_or(Ok(None), |mut trace| {
-        summaries().for_each(|(process, summary)| trace.conclude(process, summary));
-        trace.finish()
-    });
-    let path = written.as_ref().ok().and_then(Option::as_deref);
-
-    let all: Vec<_> = summaries().map(|(_, summary)| summary).collect();
-    match context.uplink {
-        Some(uplink) => uplink.summaries(&all),
-        None => display::present(&all, None, path, options, console),
-    }
-    for (_, summary) in summaries().filter(|(_, summary)| summary.dropped > 0) {
-        let why = if options.reads_last { "the ring holds only the latest" } else { "a larger --ring-size may help" };
-        console.say(Level::Warning, summary.who.pid, format_args!("{} events were dropped; {why}", summary.dropped));
-    }
-    // The head adds the fields, since only it knows the other ranks.
-    let has_fields = console.options.json && context.uplink.is_none();
-    let comparison = Comparison::of(if has_fields { &all } else { &[] });
-    let compared: Vec<_> = all.iter().map(|summary| (summary.who.pid, comparison.fields(summary))).collect();
-    let fields = |summary: &Summary| match compared.iter().find(|(pid, _)| has_fields && *pid == summary.who.pid) {
-        Some((_, compared)) => objects::fields(summary).text("trace", path).and(compared),
-        None => Object::default(),
-    };
-    let exit = run::report(ends, console, fields);
-    written.map_or_else(|error| results::fatal(console, &error), |_| exit)
 }

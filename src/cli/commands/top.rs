@@ -3,64 +3,121 @@
 //! It changes no mode of the terminal, and so leaves nothing to restore, even when it is killed.
 
 use rocinject_core::error::Result;
-use rocinject_core::ring::RecorderHandle;
 use rocinject_core::sys::clock::{self, Time};
+use rocinject_profile::analysis::{Summary, Totals, analyze};
 
 use super::context::Context;
-use super::record::{announce, request};
+use super::record::{Announcement, live_mode};
+use crate::cluster::head::Head;
 use crate::options::record::RecordOptions;
-use crate::os::io::has_lost_reader;
+use crate::options::view::ViewOptions;
+use crate::os::io::{has_lost_reader, screen};
+use crate::record::display;
 use crate::record::load::{self, Need};
-use crate::record::ring_source::{RingSource, Role};
-use crate::record::run::{self, Run};
-use crate::record::{display, objects};
+use crate::record::pump::{Next, pump};
+use crate::record::rings::{self, Rings};
+use crate::ui::console::Console;
 use crate::ui::exit::Exit;
+use crate::ui::process_result::{ProcessResult, Status};
 use crate::ui::results;
 
 const PERIOD: Time = Time::from_secs(1);
 
+/// On this machine, which may be one node of many.
 pub fn top(options: &RecordOptions, context: &Context) -> Result<Exit> {
-    let (console, selected) = (context.console, context.select(&options.selectors)?);
+    let &Context { console, uplink, .. } = context;
+    let selected = context.select(&options.selectors)?;
     console.io.signals.catch()?;
-    let links = load::links(selected, Need::Any, options.timing.timeout, console)?;
-    let request = request(options, context)?;
-    let open = |link: RecorderHandle| match link.settled()?.1.is_running() {
-        true => RingSource::join(link, Role::Follower, options.demangles),
-        false => RingSource::start(link, request, options.demangles),
-    };
-    let (mut run, mut began) = (Run::new(links, console, open), clock::monotonic());
-    let mut shown = began;
-    console.without_waiting(|| {
-        while run.turn(&mut |_, _, _| {}) {
-            announce(&mut run, 0, "until Ctrl-C", context);
-            if run.is_starting() {
-                (began, shown) = (clock::monotonic(), clock::monotonic());
+    let handles = load::links(selected, Need::Any, options.timing.timeout, console)?;
+    let mut rings = Rings::open(handles, live_mode(options, context)?, options.demangles, console);
+    let mut totals = Totals::new(&options.view.settings);
+    let (mut announcement, mut screen) = (Announcement::of(options), Screen::new(&options.view, console));
+    pump(&mut rings, &mut totals, console, |rings, totals| {
+        announcement.make_here(rings, context);
+        match uplink {
+            Some(uplink) if uplink.is_cut_wanted() => {
+                rings.cut(totals);
+                uplink.send_cut(totals.take_summaries());
             }
-            // The recorders that we follow do not know our deadline.
-            let is_due = options.timing.duration.is_some_and(|duration| clock::since(began) > duration);
-            if is_due || has_lost_reader() {
-                run.stop();
-            } else if clock::since(shown) >= PERIOD && console.io.is_drained() {
-                shown = clock::monotonic();
-                let summaries: Vec<_> =
-                    run.each_feed().filter(|feed| !feed.is_over()).filter_map(RingSource::summary).collect();
-                for summary in summaries.iter().filter(|_| console.options.json) {
-                    let object = results::object(Some(summary.who.pid), summary.who.rank, "recording").error(None);
-                    console.object(object.and(&objects::fields(summary)).finish());
-                }
-                let summaries: Vec<_> = summaries.iter().collect();
-                match context.uplink {
-                    Some(uplink) => uplink.summaries(&summaries),
-                    None => display::show(&summaries, console),
-                }
+            None if screen.is_due(&announcement) => {
+                rings.cut(totals);
+                screen.show(totals.take_summaries());
             }
+            _ => {}
         }
+        Next::stop_if(has_lost_reader())
     });
-    let ends = run.finish();
-    let last: Vec<_> = ends.iter().filter_map(|row| row.state.as_ref().ok()?.0.as_ref()).collect();
-    match context.uplink {
-        Some(uplink) => uplink.summaries(&last),
-        None => display::show_last(&last, console),
+    let ended = rings.finish(&mut totals);
+    let outcomes = || rings::outcomes(ended, console);
+    Ok(match uplink {
+        Some(uplink) => {
+            uplink.send_summaries(totals.take_summaries());
+            results::finish(outcomes(), console)
+        }
+        None => screen.conclude(totals.take_summaries(), || results::sum_up(outcomes(), console)),
+    })
+}
+
+/// On the head of `--all-nodes`.
+pub fn top_job(mut head: Head, options: &RecordOptions, console: &Console) -> Exit {
+    let (mut announcement, mut screen) = (Announcement::of(options), Screen::new(&options.view, console));
+    pump(&mut head, &mut Vec::new(), console, |head, _| {
+        announcement.make_for_job(head, console);
+        if let Some(summaries) = head.take_cut() {
+            screen.show(summaries);
+        }
+        if screen.is_due(&announcement) {
+            head.cut();
+        }
+        Next::stop_if(has_lost_reader())
+    });
+    let mut gathered = head.finish();
+    let summaries = std::mem::take(&mut gathered.summaries);
+    if summaries.is_empty() {
+        gathered.exit = Exit::Failure;
     }
-    Ok(run::report(ends, console, objects::fields))
+    screen.conclude(summaries, || gathered.sum_up(console))
+}
+
+struct Screen<'a> {
+    view: &'a ViewOptions,
+    console: &'a Console,
+    /// When the current period began, by the monotonic clock.
+    began: Time,
+    /// Whether any period had a verdict of `--fail-on`.
+    has_failed: bool,
+}
+
+impl<'a> Screen<'a> {
+    fn new(view: &'a ViewOptions, console: &'a Console) -> Self {
+        Self { view, console, began: clock::monotonic(), has_failed: false }
+    }
+
+    /// Whether to end the period now. It grows while the last one's output waits for its reader.
+    fn is_due(&mut self, announcement: &Announcement) -> bool {
+        let is_due = !announcement.is_pending() && clock::since(self.began) >= PERIOD && self.console.io.is_drained();
+        if is_due || announcement.is_pending() {
+            self.began = clock::monotonic();
+        }
+        is_due
+    }
+
+    fn show(&mut self, summaries: Vec<Summary>) {
+        let report = analyze(summaries);
+        self.has_failed |= self.view.fails(&report);
+        display::draw(&report, self.view, self.console);
+        display::print_objects(display::results(&report, Status::Recording), &report, None, self.console);
+    }
+
+    /// Shows the last period. `sum_up` says what went wrong, which belongs after the tables.
+    fn conclude(self, summaries: Vec<Summary>, sum_up: impl FnOnce() -> (Vec<ProcessResult>, Exit)) -> Exit {
+        let report = analyze(summaries);
+        // After Ctrl-C, the picture that the user stopped at is the one that they want.
+        if self.console.io.signals.caught().is_none() || screen().is_none() {
+            display::draw(&report, self.view, self.console);
+        }
+        let (results, exit) = sum_up();
+        display::print_objects(results, &report, None, self.console);
+        exit.or_verdict(self.has_failed || self.view.fails(&report))
+    }
 }

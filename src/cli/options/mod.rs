@@ -9,6 +9,7 @@ pub mod spelling;
 pub mod table;
 pub mod values;
 pub mod variables;
+pub mod view;
 pub mod yaml;
 
 use self::capture::{CaptureMode, CaptureOptions, DetachOptions, FileOptions};
@@ -43,6 +44,17 @@ pub struct OutputOptions {
 
 impl Action {
     pub fn selectors(&self) -> Option<&Selectors> {
+        match self {
+            Self::Capture(CaptureOptions { selectors, .. })
+            | Self::Detach(DetachOptions { selectors, .. })
+            | Self::Record(RecordOptions { selectors, .. })
+            | Self::Top(RecordOptions { selectors, .. })
+            | Self::List(selectors) => Some(selectors),
+            _ => None,
+        }
+    }
+
+    pub fn selectors_mut(&mut self) -> Option<&mut Selectors> {
         match self {
             Self::Capture(CaptureOptions { selectors, .. })
             | Self::Detach(DetachOptions { selectors, .. })

@@ -4,6 +4,7 @@ use rocinject_abi::ring::{Domain, RING_ORDERS, Slot};
 
 use super::selectors::Selectors;
 use super::values::{Timing, Usage, bad};
+use super::view::ViewOptions;
 
 /// The variable that each trace switch sets for the stock tool.
 const SWITCHES: [(&str, Domain); 12] = [
@@ -35,6 +36,14 @@ pub struct RecordOptions {
     pub reads_last: bool,
     /// The trace file, or `-`.
     pub file: Option<Vec<u8>>,
+    pub view: ViewOptions,
+}
+
+impl RecordOptions {
+    /// Whether the trace goes to standard output.
+    pub fn streams(&self) -> bool {
+        self.file.as_deref() == Some(b"-")
+    }
 }
 
 /// The traces that are switched on or, if none is, the usual ones that are not switched off.

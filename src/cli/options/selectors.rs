@@ -18,6 +18,8 @@ pub struct Selectors {
     pub children: Option<bool>,
     /// With `--all-nodes`, the Slurm job on whose nodes the command runs.
     pub all_nodes_of: Option<u64>,
+    /// On a node of a heterogeneous job, the numbers of all its parts. A process may carry any of them.
+    pub job_parts: Vec<u64>,
 }
 
 impl Selectors {

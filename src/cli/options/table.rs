@@ -20,6 +20,7 @@ const TOP: Commands = only(Command::Top);
 const LAUNCH: Commands = only(Command::Launch);
 const STOCK: Commands = RUN | only(Command::Attach) | DOCTOR;
 const TRACING: Commands = STOCK | RECORD | TOP;
+const ANALYZING: Commands = RECORD | TOP;
 const SELECTING: Commands = TRACING | DETACH | LIST;
 const PRINTING: Commands = SELECTING;
 /// For an option that is answered before any command runs.
@@ -105,6 +106,10 @@ pub enum Own {
     Keep,
     Last,
     RingSize,
+    Top,
+    By,
+    Collective,
+    FailOn,
     StockTool,
     LibraryDirectory,
     Ignored,
@@ -230,6 +235,12 @@ pub const SECTIONS: &[Section] = &[
         opt(' ', "ring-size", "SIZE", RECORD | TOP, own(RingSize), "record, top: a power of two from 64K to 1G (default 16M)"),
         opt(' ', "stock-tool", "", LAUNCH, own(StockTool), "launch: keep the stock tool attachable instead"),
         opt(' ', "library-directory", "DIR", LAUNCH, own(LibraryDirectory), "launch: where its library goes; with no program, only put it there"),
+    ] },
+    Section { title: "Tables and verdicts", shown: 0, options: &[
+        opt(' ', "top", "N", ANALYZING, own(Top), "show N rows of each table (default 10; top fills the screen)"),
+        opt(' ', "by", "KEY", ANALYZING, own(By), "name, or grid to split each kernel by the size of its launches"),
+        opt(' ', "collective", "PATTERN", ANALYZING, own(Collective), "count kernels whose names match as communication; may be repeated"),
+        opt(' ', "fail-on", "VERDICTS", ANALYZING, own(FailOn), "exit with 4 on any of straggler, stalled, unknown; use commas"),
     ] },
     Section { title: "Filters", shown: 0, options: &[
         opt(' ', "kernel-include-regex", "REGEX", STOCK, Value("KERNEL_FILTER_INCLUDE_REGEX"), "count only kernels that match"),

@@ -18,12 +18,11 @@ use rocinject_core::{bail, error};
 use rustix::process::Pid;
 
 use super::library::RECORDER;
-use super::objects::way_name;
-use super::{ring_source, run};
+use super::ring_source;
 use crate::select::check;
 use crate::ui::console::Console;
-use crate::ui::json::Object;
 use crate::ui::outcome::{Outcome, Row};
+use crate::ui::process_result::RecorderState;
 
 /// What a command needs the recorder to be doing.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,13 +85,18 @@ impl Frontend for Quiet {
     fn say(&self, _: Level, _: Pid, _: std::fmt::Arguments) {}
 }
 
-/// The fields by which `list` and `doctor` tell of an approach.
-pub fn fields(approach: &Result<LoadPlan>) -> Object {
-    let (found, obstacle) = (approach.as_ref().ok(), approach.as_ref().err());
-    Object::default()
-        .text("record_way", found.map(|approach| way_name(approach.way)))
-        .seconds("recording_since", found.and_then(|approach| approach.since))
-        .text("record_cause", obstacle.map(|error| error.cause().code()))
+/// What `list` and `doctor` say of a plan.
+pub fn state(plan: &Result<LoadPlan>) -> RecorderState {
+    let name = |plan: &LoadPlan| match plan.way {
+        LoadMethod::Launch => "launch",
+        LoadMethod::Attach => "attach",
+        LoadMethod::Late => "late",
+    };
+    RecorderState {
+        method: plan.as_ref().ok().map(|plan| name(plan).into()),
+        recording_since: plan.as_ref().ok().and_then(|plan| plan.since).map(Into::into),
+        obstacle: plan.as_ref().err().map(Into::into),
+    }
 }
 
 /// What the way means for the user.
@@ -115,7 +119,7 @@ pub fn dry_run(rows: Vec<Row<Target>>, console: &Console) -> Result<Vec<Row<Outc
         if !console.options.json {
             console.out(format_args!("PID {pid} can be recorded, {}", describe(approach.way)));
         }
-        Ok(Outcome::Recorder("recordable", fields(&Ok(approach)), None))
+        Ok(Outcome::Recordable(state(&Ok(approach))))
     };
     Ok(check(rows, Need::AtRest, console)?.into_iter().map(|row| row.then(tell)).collect())
 }
@@ -146,7 +150,11 @@ pub fn links(rows: Vec<Row<Target>>, need: Need, timeout: Time, console: &Consol
                 .and_then(|target| RecorderHandle::of(&target));
             let absent = || error!(RocmError, "ROCm reported success, but did not load the recorder");
             let link = found.and_then(|link| link.ok_or_else(absent)).and_then(|link| link.header().map(|_| link));
-            link.map_err(|error| run::refuse(pid, failure.unwrap_or(error), console))
+            link.map_err(|error| {
+                let error = failure.unwrap_or(error);
+                console.fail("record", pid, &error);
+                Outcome::refused(error)
+            })
         })
     };
     Ok(rows.into_iter().zip(failures).map(link).collect())

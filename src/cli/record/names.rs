@@ -2,29 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::rc::Rc;
 
 use cpp_demangle::{DemangleOptions, Symbol};
-use rocinject_abi::ring::{self as format, Domain, Event, LONGEST_NAME};
+use rocinject_abi::ring::{Domain, Event, LONGEST_NAME};
 use rocinject_core::ring::Store;
-
-use super::span::Name;
-use crate::ui::json::quote;
+use rocinject_profile::model::Name;
 
 /// How many bytes of names are remembered. Markers can have a new one each time.
 const MEMORY: usize = 8 << 20;
-const OVERHEAD: usize = 200;
 
 pub struct Names {
     demangles: bool,
-    known: BTreeMap<u64, Rc<Name>>,
+    known: BTreeMap<u64, Name>,
     size: usize,
-}
-
-impl Name {
-    pub fn new(text: Vec<u8>) -> Rc<Self> {
-        Rc::new(Self { quoted: quote(&text), digest: format::digest(text.len() as u64, &text), text })
-    }
 }
 
 impl Names {
@@ -32,13 +22,13 @@ impl Names {
         Self { demangles, known: BTreeMap::new(), size: 0 }
     }
 
-    pub fn of(&mut self, event: &Event, store: &Store) -> Rc<Name> {
+    pub fn of(&mut self, event: &Event, store: &Store) -> Name {
         // A marker can have the very text of a kernel, and is not demangled.
         let key = event.name << 4 | event.domain as u64;
         if let Some(name) = self.known.get(&key) {
             return name.clone();
         }
-        let name = Name::new(match store.name(event.name) {
+        let name = Name::from_bytes(&match store.name(event.name) {
             Some((text, true)) => [&text[..], b"... (cut)"].concat(),
             Some((text, false)) => self.readable(event.domain, &text),
             None if event.name == 0 => b"(no name)".into(),
@@ -47,7 +37,7 @@ impl Names {
         if self.size > MEMORY {
             (self.known, self.size) = (BTreeMap::new(), 0);
         }
-        self.size += OVERHEAD + name.text.len() + name.quoted.len();
+        self.size += name.footprint();
         self.known.insert(key, name.clone());
         name
     }

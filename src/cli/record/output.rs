@@ -6,6 +6,8 @@ use rocinject_core::error::{Error, Reason, Result};
 use rocinject_core::sys::clock;
 use rocinject_core::sys::file::{self, Metadata};
 use rocinject_core::sys::stdio::STDOUT;
+use rocinject_profile::format::trace::TraceWriter;
+use rocinject_profile::model::{Item, Sink};
 use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, unlinkat};
 use rustix::io::{self, Errno};
@@ -82,5 +84,49 @@ fn failure(path: &[u8], errno: Errno) -> Error {
         Errno::INTR => failed(&"its reader does not read"),
         Errno::ISDIR => failed(&"it is a directory"),
         errno => failed(&Reason(errno)),
+    }
+}
+
+/// The sink that writes a trace.
+pub struct TraceFile<'a>(TraceWriter<Stream<'a>>);
+
+struct Stream<'a> {
+    output: Output,
+    console: &'a Console,
+}
+
+impl std::io::Write for Stream<'_> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.output.write(bytes, self.console);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+impl<'a> TraceFile<'a> {
+    pub fn new(output: Output, origin: u64, console: &'a Console) -> Self {
+        Self(TraceWriter::new(Stream { output, console }, origin))
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.0.get_ref().output.has_failed()
+    }
+
+    /// Gives the path, unless nothing was recorded.
+    pub fn finish(self) -> Result<Option<Vec<u8>>> {
+        if self.0.is_empty() {
+            self.0.into_inner().output.discard();
+            return Ok(None);
+        }
+        self.0.finish().0.output.close().map(Some)
+    }
+}
+
+impl Sink for TraceFile<'_> {
+    fn accept(&mut self, item: &Item) {
+        self.0.accept(item);
     }
 }

@@ -38,7 +38,7 @@ pub fn recordings(rows: Vec<Row<Target>>, console: &Console) -> (Vec<Row<Outcome
                 Ok(Outcome::Detached(Capture::default()))
             }
             Err(error) => {
-                console.err(format_args!("error: cannot detach from PID {pid}: {error}"));
+                console.fail("detach from", pid, &error);
                 Err(Outcome::refused(error))
             }
         })

@@ -35,12 +35,15 @@ pub fn each<T>(
         Verdict::Ready(ready) => Ok((target, ready)),
         Verdict::Skipped(error) if !workers.contains(&pid) => {
             let reason: &dyn std::fmt::Display = if is_all_skipped { &error } else { &error.detail() };
-            let say = if is_all_skipped && purpose != Purpose::Detach { Console::err } else { Console::remark };
-            say(console, format_args!("skipping PID {pid}: {reason}"));
+            if is_all_skipped && purpose != Purpose::Detach {
+                console.problem("skipping", Some(pid), format_args!("{reason}"));
+            } else {
+                console.remark(format_args!("skipping PID {pid}: {reason}"));
+            }
             Err(Box::new(Outcome::Skipped(error)))
         }
         Verdict::Skipped(error) | Verdict::Failed(error) => {
-            console.err(format_args!("error: cannot {action} PID {pid}: {error}"));
+            console.fail(action, pid, &error);
             Err(Outcome::refused(error))
         }
     };

@@ -14,7 +14,8 @@ use crate::options::selectors::Selectors;
 /// the ranks leave, and `titled` those of each text.
 pub fn find(selectors: &Selectors, here: &[&(Pid, Description)], titled: &[Vec<Pid>]) -> Vec<(Option<u64>, Error)> {
     // On another node of a Slurm job, another of us may find it.
-    let has_other_nodes = selectors.job.is_some() && here.iter().all(|(_, process)| process.job_nodes != Some(1));
+    let has_other_nodes = !selectors.job_parts.is_empty()
+        || selectors.job.is_some() && here.iter().all(|(_, process)| process.job_nodes != Some(1));
     let mut missing = Vec::new();
     for (text, pids) in selectors.texts.iter().zip(titled) {
         if !has_other_nodes && !here.iter().any(|(pid, _)| pids.contains(pid)) {

@@ -102,7 +102,8 @@ fn titled(selectors: &Selectors, seen: &[(Pid, Description)]) -> Vec<Vec<Pid>> {
 
 fn has_job(selectors: &Selectors, description: &Description) -> bool {
     selectors.job.as_ref().is_none_or(|wanted| {
-        wanted.job == description.job && (wanted.step.is_none() || wanted.step == description.step)
+        let is_part = description.job.is_some_and(|job| selectors.job_parts.contains(&job));
+        (wanted.job == description.job || is_part) && (wanted.step.is_none() || wanted.step == description.step)
     })
 }
 
@@ -122,10 +123,10 @@ fn is_elsewhere<'a>(
 ) -> bool {
     let Some(wanted) = selectors.job.as_ref().filter(|_| !selectors.ranks.is_empty()) else { return false };
     // A step need not use every node of its job.
-    let is_unused_node = in_job.len() == 0
-        && selectors.texts.is_empty()
-        && wanted.job == ours.get("SLURM_JOB_ID").and_then(decimal)
-        && ours.get("SLURM_JOB_NUM_NODES").and_then(decimal) > Some(1);
+    let has_other_nodes = !selectors.job_parts.is_empty()
+        || wanted.job == ours.get("SLURM_JOB_ID").and_then(decimal)
+            && ours.get("SLURM_JOB_NUM_NODES").and_then(decimal) > Some(1);
+    let is_unused_node = in_job.len() == 0 && selectors.texts.is_empty() && has_other_nodes;
     is_unused_node || in_job.any(|description| description.rank.is_some())
 }
 

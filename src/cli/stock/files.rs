@@ -88,7 +88,7 @@ impl<'a> Gatherer<'a> {
             Ok(()) if capture.exited_at.is_some() => Outcome::Exited(capture),
             Ok(()) => Outcome::Detached(capture),
             Err(error) => {
-                self.console.err(format_args!("error: PID {pid}: {error}"));
+                self.console.problem("error:", Some(pid), format_args!("{error}"));
                 Outcome::Failed(error, capture)
             }
         }

@@ -8,15 +8,16 @@ use rocinject_core::rocm::target::Inspection;
 use rocinject_core::rocm::tool::Version;
 use rocinject_core::sys::clock::Time;
 use rustix::process::Pid;
+use serde::Serialize;
 
 use super::found::Found;
 use crate::options::spelling;
 use crate::select::rank::Rank;
 use crate::select::title::Title;
 use crate::ui::console::Console;
-use crate::ui::json::{self, Object};
-use crate::ui::outcome::{Capture, File};
-use crate::ui::results;
+use crate::ui::json::{self, Seconds, Text, Variables};
+use crate::ui::outcome::Capture;
+use crate::ui::process_result::{Failure, FailureFields, FileFields};
 
 pub const ENDING: &[u8] = b"_manifest.json";
 
@@ -58,23 +59,40 @@ impl Subject {
         end: &Result<()>,
         console: &Console,
     ) -> String {
-        let file = |found: &Found| {
-            results::file(&File { path: found.path.get(above..).unwrap_or_default().into(), size: found.size })
-        };
+        let file =
+            |found: &Found| FileFields { path: found.path.get(above..).unwrap_or_default().into(), size: found.size };
         let is_option = |name: &[u8]| name != b"ROCPROF_ATTACH_OUTPUT_GENERATION_SYNC";
-        let object = Object::default()
-            .number("pid", Some(self.pid))
-            .text("host", Some(crate::os::hostname()))
-            .number("rank", self.rank)
-            .text("title", Some(&self.title))
-            .text("rocm_version", Some(&self.rocm))
-            .texts("options", spelling::options(&self.variables, &is_option).0)
-            .object("variables", Some(json::variables(&self.variables)))
-            .seconds("attached_at", capture.attached_at.or(self.since))
-            .seconds("ended_at", capture.ended_at)
-            .array("files", Some(files.iter().map(file)))
-            .texts("warnings", console.warnings(self.pid))
-            .error(end.as_ref().err());
-        object.finish() + "\n"
+        let failure = end.as_ref().err().map(Failure::from);
+        json::line(&Manifest {
+            pid: self.pid.as_raw_pid(),
+            host: crate::os::hostname(),
+            rank: self.rank,
+            title: self.title[..].into(),
+            rocm_version: &self.rocm,
+            options: spelling::options(&self.variables, &is_option).0,
+            variables: json::variables(&self.variables),
+            attached_at: capture.attached_at.or(self.since).map(Seconds::from),
+            ended_at: capture.ended_at.map(Seconds::from),
+            files: files.iter().map(file).collect(),
+            warnings: console.warnings(self.pid),
+            failure: failure.as_ref().into(),
+        })
     }
+}
+
+#[derive(Serialize)]
+struct Manifest<'m> {
+    pid: i32,
+    host: String,
+    rank: Option<u64>,
+    title: Text,
+    rocm_version: &'m str,
+    options: Vec<String>,
+    variables: Variables,
+    attached_at: Option<Seconds>,
+    ended_at: Option<Seconds>,
+    files: Vec<FileFields>,
+    warnings: Vec<String>,
+    #[serde(flatten)]
+    failure: FailureFields<'m>,
 }

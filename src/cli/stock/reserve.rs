@@ -44,7 +44,7 @@ fn reserve<'w>(checked: Checked<'w>, console: &Console) -> Result<Reserved<'w>, 
     match naming.map(|naming| Reservation::make(naming, &mut plan, console)).transpose() {
         Ok(reservation) => Ok(Reserved { plan, reservation }),
         Err(error) => {
-            console.err(format_args!("error: cannot attach to PID {}: {error}", target.pid));
+            console.fail("attach to", target.pid, &error);
             Err(Outcome::refused(error))
         }
     }

@@ -128,14 +128,14 @@ impl Session {
     fn fail(&mut self, mut error: Error, console: &Console) {
         let pid = self.pid;
         if matches!(self.phase, Phase::Attaching) {
-            console.err(format_args!("error: cannot attach to PID {pid}: {error}"));
+            console.fail("attach to", pid, &error);
             // The call finishes alone, and may yet succeed.
             self.set_capturing(matches!(error.cause(), Cause::Timeout | Cause::Interrupted));
         } else {
             if !error.cause().ends_capture() {
                 error.add(format_args!("; it may stay attached until `rocinject detach -p {pid}` succeeds"));
             }
-            console.err(format_args!("error: cannot detach from PID {pid}: {error}"));
+            console.fail("detach from", pid, &error);
             self.set_capturing(!error.cause().ends_capture());
         }
         self.phase = Phase::Over(End::Failed(error));

@@ -2,7 +2,10 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt;
+use std::rc::Rc;
 
+use rocinject_core::buffer::text::Escaped;
+use rocinject_core::error::Error;
 use rocinject_core::frontend::{Frontend, Level};
 use rocinject_core::process::environment::Environment;
 use rocinject_core::sys::clock::{Age, Time};
@@ -10,12 +13,22 @@ use rocinject_core::sys::stdio::STDERR;
 use rustix::process::Pid;
 use rustix::termios::isatty;
 
+use super::notice::{Notice, Problem, Repeats, WARNING};
+use super::process_result::ProcessResult;
 use crate::options::{OutputOptions, spelling};
 use crate::os::io::{Io, Stream};
+
+/// Where messages and results go instead of the standard streams, on a node of `--all-nodes`.
+pub trait Outlet {
+    fn notice(&self, notice: Notice);
+    fn result(&self, result: ProcessResult);
+}
 
 pub struct Console {
     pub io: Io,
     pub options: OutputOptions,
+    pub outlet: Option<Rc<dyn Outlet>>,
+    repeats: RefCell<Repeats>,
     /// The seconds that the progress line shows, or 0 if there is none.
     progress: Cell<u64>,
     is_terminal: OnceCell<bool>,
@@ -30,6 +43,8 @@ impl Console {
         Self {
             io: Io::new(),
             options,
+            outlet: None,
+            repeats: RefCell::default(),
             progress: Cell::new(0),
             is_terminal: OnceCell::new(),
             notes: RefCell::default(),
@@ -55,19 +70,79 @@ impl Console {
 
     /// Text for people, which `-q` keeps.
     pub fn prompt(&self, text: &str) {
-        self.clear_progress();
+        if let Some(outlet) = &self.outlet {
+            return text.lines().for_each(|line| outlet.notice(Notice::Line(line.into())));
+        }
+        self.flush();
         let carries_data = self.options.json || self.options.streams_data;
         self.io.write(if carries_data { Stream::Err } else { Stream::Out }, text);
     }
 
     /// Text for people when standard output carries data.
     pub fn aside(&self, text: &str) {
-        self.clear_progress();
+        self.flush();
         self.io.write(Stream::Err, text);
     }
 
     pub fn err(&self, line: fmt::Arguments) {
-        self.aside(&format!("rocinject: {line}\n"));
+        match &self.outlet {
+            Some(outlet) => outlet.notice(Notice::Message(line.to_string())),
+            None => self.aside(&format!("rocinject: {line}\n")),
+        }
+    }
+
+    /// `action` completes the words "cannot ... PID 7".
+    pub fn fail(&self, action: &str, pid: Pid, error: &Error) {
+        self.problem(&format!("error: cannot {action}"), Some(pid), format_args!("{error}"));
+    }
+
+    /// A line on standard error. Processes or nodes that have the same problem later are only named.
+    pub fn problem(&self, opening: &str, pid: Option<Pid>, reason: fmt::Arguments) {
+        let pid = pid.map(|pid| pid.as_raw_pid() as u32);
+        let problem = Problem { opening: opening.into(), pid, reason: reason.to_string() };
+        match &self.outlet {
+            Some(outlet) => outlet.notice(Notice::Problem(problem)),
+            None => self.unless_repeated(None, &problem, format_args!("{problem}")),
+        }
+    }
+
+    /// Says that a whole node has failed.
+    pub fn lose(&self, node: &str, error: &Error) {
+        let problem = Problem { opening: "error:".into(), pid: None, reason: error.to_string() };
+        self.unless_repeated(Some(node), &problem, format_args!("error: node {node}: {error}"));
+    }
+
+    /// Shows what a node has said.
+    pub fn relay(&self, node: &str, notice: Notice) {
+        match notice {
+            Notice::Line(line) => self.out(format_args!("{node}: {}", Escaped(line.as_bytes()))),
+            Notice::Message(line) => self.err(format_args!("{node}: {}", Escaped(line.as_bytes()))),
+            Notice::Note(note) => self.note(Escaped(note.as_bytes()).to_string()),
+            Notice::Problem(problem) => self.unless_repeated(Some(node), &problem, format_args!("{node}: {problem}")),
+        }
+    }
+
+    fn unless_repeated(&self, node: Option<&str>, problem: &Problem, line: fmt::Arguments) {
+        if !self.repeats.borrow_mut().absorb(node, problem) {
+            self.clear_progress();
+            self.io.write(Stream::Err, &format!("rocinject: {line}\n"));
+        }
+    }
+
+    fn note(&self, note: String) {
+        if let Some(outlet) = &self.outlet {
+            outlet.notice(Notice::Note(note));
+        } else if !self.notes.borrow().contains(&note) {
+            self.remark(format_args!("note: {note}"));
+            self.notes.borrow_mut().push(note);
+        }
+    }
+
+    /// Names the processes whose problems were not shown, and removes the progress line. Any other output does too.
+    pub fn flush(&self) {
+        self.clear_progress();
+        let lines = self.repeats.borrow_mut().take_lines();
+        lines.iter().for_each(|line| self.io.write(Stream::Err, &format!("rocinject: {line}\n")));
     }
 
     /// A line on standard error that `-q` leaves out.
@@ -95,8 +170,9 @@ impl Console {
         is_terminal
     }
 
-    pub fn object(&self, object: String) {
-        self.io.write(Stream::Out, &(object + "\n"));
+    /// A line of JSON, with its newline.
+    pub fn object(&self, line: &str) {
+        self.io.write(Stream::Out, line);
     }
 
     fn clear_progress(&self) {
@@ -110,19 +186,13 @@ impl Frontend for Console {
     fn say(&self, level: Level, pid: Pid, message: fmt::Arguments) {
         match level {
             Level::Warning => {
-                self.err(format_args!("warning: PID {pid}: {message}"));
+                self.problem(WARNING, Some(pid), message);
                 let warning = (pid, format!("{message}"));
                 if !self.warnings.borrow().contains(&warning) {
                     self.warnings.borrow_mut().push(warning);
                 }
             }
-            Level::Note => {
-                let note = format!("note: {message}");
-                if !self.notes.borrow().contains(&note) {
-                    self.remark(format_args!("{note}"));
-                    self.notes.borrow_mut().push(note);
-                }
-            }
+            Level::Note => self.note(message.to_string()),
             Level::Step if self.options.verbose => self.err(format_args!("PID {pid}: {message}")),
             Level::Step => {}
         }

@@ -18,9 +18,21 @@ pub enum Exit {
     Usage = 2,
     /// Some processes failed and others worked.
     Partial = 3,
+    /// The command worked, and found what `--fail-on` or `--fail-over` names.
+    Verdict = 4,
 }
 
 impl Exit {
+    /// A node never judges a verdict, so it never has that status.
+    pub fn of_node(status: u8) -> Option<Self> {
+        [Self::Success, Self::Failure, Self::Usage, Self::Partial].into_iter().find(|&exit| exit as u8 == status)
+    }
+
+    /// A failure of the command itself says more than a verdict.
+    pub fn or_verdict(self, is_found: bool) -> Self {
+        if self == Self::Success && is_found { Self::Verdict } else { self }
+    }
+
     /// Prints the help or the version.
     pub fn after_printing(text: &str) -> Self {
         let Err(errno) = file::write_all(STDOUT, text.as_bytes()) else { return Self::Success };

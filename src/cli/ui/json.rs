@@ -1,80 +1,93 @@
-//! Writing JSON objects.
+//! JSON output, and the values that read one way in JSON and another on the wire between nodes.
 
-use std::fmt::Display;
+use std::collections::BTreeMap;
+use std::{fmt, io};
 
-use rocinject_core::buffer::text::is_plain;
-use rocinject_core::error::Error;
+use rocinject_core::buffer::text::{Escaped, is_plain};
 use rocinject_core::process::environment::Environment;
 use rocinject_core::sys::clock::Time;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::ser::Formatter;
 
-/// A value that is absent is written as `null`.
-#[derive(Default)]
-pub struct Object(String);
+/// One line, with its newline.
+pub fn line(value: &impl Serialize) -> String {
+    let mut bytes = Vec::new();
+    let written = value.serialize(&mut serde_json::Serializer::with_formatter(&mut bytes, SafeForTerminals));
+    written.expect("our objects have strings for keys, and a vector takes any length");
+    String::from_utf8_lossy(&bytes).into_owned() + "\n"
+}
 
-impl Object {
-    fn field(mut self, name: &str, value: Option<String>) -> Self {
-        let separator = if self.0.is_empty() { "" } else { "," };
-        self.0 += &format!("{separator}{}:{}", quote(name.as_bytes()), value.as_deref().unwrap_or("null"));
-        self
-    }
+/// Also escapes the characters that JSON allows and a terminal would act on.
+struct SafeForTerminals;
 
-    pub fn number(self, name: &str, value: Option<impl Display>) -> Self {
-        self.field(name, value.map(|value| format!("{value}")))
-    }
-
-    pub fn text(self, name: &str, value: Option<impl AsRef<[u8]>>) -> Self {
-        self.field(name, value.map(|value| quote(value.as_ref())))
-    }
-
-    /// To the microsecond.
-    pub fn seconds(self, name: &str, value: Option<Time>) -> Self {
-        self.field(name, value.map(|value| format!("{}.{:06}", value.as_secs(), value.as_micros() % 1_000_000)))
-    }
-
-    pub fn object(self, name: &str, value: Option<Self>) -> Self {
-        self.field(name, value.map(Self::finish))
-    }
-
-    pub fn array(self, name: &str, values: Option<impl Iterator<Item = Self>>) -> Self {
-        let items = values.map(|values| values.map(Self::finish).collect::<Vec<_>>().join(","));
-        self.field(name, items.map(|items| format!("[{items}]")))
-    }
-
-    pub fn texts(self, name: &str, values: Vec<String>) -> Self {
-        let items: Vec<_> = values.iter().map(|value| quote(value.as_bytes())).collect();
-        self.field(name, Some(format!("[{}]", items.join(","))))
-    }
-
-    pub fn error(self, error: Option<&Error>) -> Self {
-        self.text("cause", error.map(|error| error.cause().code()))
-            .text("message", error.map(|error| error.detail().0))
-            .text("remedy", error.map(Error::remedy))
-    }
-
-    /// Adds the fields of `more`.
-    pub fn and(mut self, more: &Self) -> Self {
-        self.0.extend([if self.0.is_empty() || more.0.is_empty() { "" } else { "," }, &more.0]);
-        self
-    }
-
-    pub fn finish(self) -> String {
-        format!("{{{}}}", self.0)
+impl Formatter for SafeForTerminals {
+    fn write_string_fragment<W: io::Write + ?Sized>(&mut self, out: &mut W, fragment: &str) -> io::Result<()> {
+        let mut written = 0;
+        for (at, character) in fragment.char_indices().filter(|&(_, character)| !is_plain(character)) {
+            write!(out, "{}\\u{:04x}", &fragment[written..at], u32::from(character))?;
+            written = at + character.len_utf8();
+        }
+        out.write_all(&fragment.as_bytes()[written..])
     }
 }
 
-pub fn variables(variables: &Environment) -> Object {
-    variables.iter().fold(Object::default(), |all, (name, value)| all.text(&String::from_utf8_lossy(name), Some(value)))
+/// Bytes from a target or a user. In JSON, those that are not UTF-8 become U+FFFD. It displays escaped.
+#[derive(Clone, PartialEq, Deserialize)]
+pub struct Text(#[serde(with = "serde_bytes")] pub Vec<u8>);
+
+impl From<&[u8]> for Text {
+    fn from(bytes: &[u8]) -> Self {
+        Self(bytes.into())
+    }
 }
 
-/// Bytes that are not UTF-8 become U+FFFD. What a terminal would act on is escaped here too.
-pub fn quote(bytes: &[u8]) -> String {
-    let mut quoted = String::from('"');
-    for character in String::from_utf8_lossy(bytes).chars() {
-        match character {
-            '"' | '\\' => quoted.extend(['\\', character]),
-            _ if is_plain(character) => quoted.push(character),
-            _ => quoted += &format!("\\u{:04x}", u32::from(character)),
+impl Serialize for Text {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match serializer.is_human_readable() {
+            true => serializer.serialize_str(&String::from_utf8_lossy(&self.0)),
+            false => serializer.serialize_bytes(&self.0),
         }
     }
-    quoted + "\""
+}
+
+impl fmt::Display for Text {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        Escaped(&self.0).fmt(out)
+    }
+}
+
+/// Nanoseconds, which JSON gives as seconds, to the microsecond.
+#[derive(Clone, Copy, Deserialize)]
+pub struct Seconds(pub u64);
+
+impl From<Time> for Seconds {
+    fn from(time: Time) -> Self {
+        Self(time.0)
+    }
+}
+
+impl Serialize for Seconds {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match serializer.is_human_readable() {
+            true => serializer.serialize_f64(Time(self.0).as_micros() as f64 / 1e6),
+            false => serializer.serialize_u64(self.0),
+        }
+    }
+}
+
+pub type Variables = BTreeMap<String, Text>;
+
+pub fn variables(variables: &Environment) -> Variables {
+    variables.iter().map(|(name, value)| (String::from_utf8_lossy(name).into(), value.into())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_stays_text_and_times_keep_their_microseconds() {
+        let value = (Text(b"a\"\x1b\x7f\xe2\x80\xaeb\xff".into()), Seconds(1_800_000_000_123_456_789));
+        assert_eq!(line(&value), "[\"a\\\"\\u001b\\u007f\\u202eb\u{fffd}\",1800000000.123456]\n");
+    }
 }

@@ -5,5 +5,7 @@ pub mod exit;
 pub mod json;
 pub mod listing;
 pub mod meter;
+pub mod notice;
 pub mod outcome;
+pub mod process_result;
 pub mod results;

@@ -4,9 +4,13 @@ use rocinject_core::error::Error;
 use rocinject_core::process::ending::Ending;
 use rocinject_core::process::environment::Environment;
 use rocinject_core::sys::clock::Time;
+use rocinject_profile::model::ProcessId;
 use rustix::process::Pid;
 
-use super::json::Object;
+use super::json::{self, Seconds, Text};
+use super::process_result::{
+    AttachFields, CaptureFields, Details, Failure, FileFields, KeptFields, ProcessResult, RecorderState, Status,
+};
 
 /// One process on its way through the stages. Once it has an outcome, later stages pass it by.
 pub struct Row<T> {
@@ -26,8 +30,16 @@ pub enum Outcome {
     Exited(Capture),
     /// With as much of the capture as there was.
     Failed(Error, Capture),
-    /// Of our own recorder: the name of the outcome, its other fields, and what went wrong.
-    Recorder(&'static str, Object, Option<Error>),
+    /// It passed every check of `record --dry-run`.
+    Recordable(RecorderState),
+    /// Its ring is kept, since this time.
+    Kept(Time),
+    /// The report has what was read from it, if anything was. `error` says why that is not all.
+    Recorded {
+        id: ProcessId,
+        has_exited: bool,
+        error: Option<Error>,
+    },
 }
 
 /// What an attach would send.
@@ -71,24 +83,59 @@ impl Outcome {
         Box::new(Self::Failed(error, Capture::default()))
     }
 
-    /// The `outcome` field of `--json`.
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Skipped(_) => "skipped",
-            Self::Attachable(_) => "attachable",
-            Self::Attached(_) => "attached",
-            Self::Detached(_) => "detached",
-            Self::Exited(_) => "exited",
-            Self::Failed(..) => "failed",
-            Self::Recorder(name, ..) => name,
-        }
-    }
-
     pub fn error(&self) -> Option<&Error> {
         match self {
             Self::Skipped(error) | Self::Failed(error, _) => Some(error),
-            Self::Recorder(.., error) => error.as_ref(),
+            Self::Recorded { error, .. } => error.as_ref(),
             _ => None,
         }
+    }
+
+    pub fn into_result(self, pid: Pid, rank: Option<u64>) -> ProcessResult {
+        let failure = self.error().map(Failure::from);
+        let mut recorder = None;
+        let (status, details) = match self {
+            Self::Skipped(_) => (Status::Skipped, Capture::default().into()),
+            Self::Attachable(DryRun { tool, variables, directory }) => {
+                let (tool, output_directory) = (tool.map(Text), directory.map(Text));
+                let fields = AttachFields { tool, variables: json::variables(&variables), output_directory };
+                (Status::Attachable, Details::Attachable(fields))
+            }
+            Self::Attached(capture) => (Status::Attached, capture.into()),
+            Self::Detached(capture) => (Status::Detached, capture.into()),
+            Self::Exited(capture) => (Status::Exited, capture.into()),
+            Self::Failed(_, capture) => (Status::Failed, capture.into()),
+            Self::Recordable(state) => {
+                recorder = Some(state);
+                (Status::Recordable, Details::None)
+            }
+            Self::Kept(since) => (Status::Recording, Details::Kept(KeptFields { started_at: since.into() })),
+            Self::Recorded { id, error: Some(_), .. } => (Status::Failed, Details::Recorded(id)),
+            Self::Recorded { id, has_exited: true, .. } => (Status::Exited, Details::Recorded(id)),
+            Self::Recorded { id, .. } => (Status::Recorded, Details::Recorded(id)),
+        };
+        ProcessResult { failure, details, recorder, ..ProcessResult::new(Some(pid), rank, status) }
+    }
+}
+
+impl From<Capture> for Details {
+    fn from(capture: Capture) -> Self {
+        Self::Capture(CaptureFields {
+            attached_at: capture.attached_at.map(Seconds::from),
+            ended_at: capture.ended_at.map(Seconds::from),
+            attach_seconds: capture.attach_took.map(Seconds::from),
+            detach_seconds: capture.detach_took.map(Seconds::from),
+            exited_at: capture.exited_at.map(Seconds::from),
+            exit_status: if let Some(Ending::Exited(status)) = capture.ending { Some(status) } else { None },
+            signal: if let Some(Ending::Killed(signal)) = capture.ending { Some(signal) } else { None },
+            output_directory: capture.directory.map(Text),
+            files: capture.files.map(|files| files.into_iter().map(FileFields::from).collect()),
+        })
+    }
+}
+
+impl From<File> for FileFields {
+    fn from(file: File) -> Self {
+        Self { path: Text(file.path), size: file.size }
     }
 }

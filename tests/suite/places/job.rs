@@ -15,7 +15,7 @@ use crate::support::{Launch, Outcome, Process, Rocm, wait_until};
 pub const SLURM: [&str; 7] = ["slurmctld", "slurmd", "srun", "munged", "ip", "setpriv", "setcap"];
 
 pub struct Job {
-    cluster: Cluster,
+    pub cluster: Cluster,
     pub ranks: Process,
 }
 
@@ -26,10 +26,14 @@ impl Job {
     }
 
     pub fn of(words: &str) -> Self {
-        let cluster = Cluster::start(1);
+        Self::on_cluster(Cluster::start(1), &format!("srun -N2 -n4 --no-kill --label {words}"))
+    }
+
+    /// `srun` starts four ranks, with labels.
+    pub fn on_cluster(cluster: Cluster, srun: &str) -> Self {
         // Each node has a /run/local of its own, so the nodes see neither the program nor the results.
         sh("cp \"$1\" /run/local && chmod 777 /run/local", &[ROCINJECT]);
-        let mut ranks = cluster.login(&format!("srun -N2 -n4 --no-kill --label {words}")).start();
+        let mut ranks = cluster.login(srun).start();
         expect_each(&mut ranks, &ALL, "ready");
         Self { cluster, ranks }
     }
@@ -102,22 +106,16 @@ fn lists(job: &mut Job) {
 }
 
 fn rehearses(job: &mut Job) {
-    let lines = job.run("record -d 1s --dry-run").succeeds().stdout;
-    for (line, node) in lines.lines().zip(["n1", "n2"]) {
-        assert!(
-            line.starts_with(&format!("srun --jobid=1 --nodelist={node} ")) && line.contains(" --bcast=/tmp/"),
-            "{line}"
-        );
-        assert!(line.ends_with(" record -d 1s --slurm-job 1 --all-nodes"), "{line}");
-    }
-    assert_eq!(lines.lines().count(), 2);
+    let line = job.run("record -d 1s --dry-run").succeeds().stdout;
+    assert!(line.starts_with("srun --jobid=1 --nodelist=n1,n2 ") && line.contains(" /tmp/rocinject-"), "{line}");
+    assert!(line.ends_with(" record -d 1s --slurm-job 1 --all-nodes\n") && line.lines().count() == 1, "{line}");
 }
 
 fn keeps_its_capability(job: &mut Job) {
     sh("cp \"$1\" /run/capable && setcap cap_sys_ptrace=ep /run/capable", &[ROCINJECT]);
     let run =
         |words: &str| job.cluster.login(&format!("/run/capable {words} --slurm-job 1 --all-nodes")).run().succeeds();
-    assert!(!run("record --dry-run").stdout_has(" /run/capable ").stdout.contains("--bcast"));
+    assert!(!run("record --dry-run").stdout_has(" /run/capable ").stdout.contains(" dd "));
     assert_ranks(&run("doctor --json"), &ALL, "attachable");
     assert!(fs::exists("/run/capable").unwrap());
 }
@@ -152,7 +150,7 @@ fn shows_top(job: &mut Job) {
     let top = recording(&mut job.rocinject("top"));
     top.expect_stdout("Straggler: rank 2");
     stop(top).succeeds();
-    job.run("record -d 200ms -o /dev/null --ranks 1,2").succeeds().stdout_has("Straggler: rank 2");
+    job.run("record -d 200ms -o /dev/null --ranks 1-3").succeeds().stdout_has("Straggler: rank 2");
     job.ask(&["rest"]);
 }
 
@@ -171,7 +169,7 @@ fn names_the_odd_one(job: &mut Job) {
     assert_ranks(&job.run("record --keep --json").succeeds(), &ALL, "recording");
     job.ask(&["work 2", "on 023 hang"]);
     wait_until("the hang is seen", || job.run("record --last -o /dev/null").succeeds().stdout.contains("  0,2-3  "));
-    let ran = job.run("record --last -o -").succeeds().stderr_has("Hung: the odd one is rank 1 (PID ");
+    let ran = job.run("record --last -o -").succeeds().stderr_has(": the odd one is rank 1 (PID ");
     let events = events(&ran.stdout);
     let times: BTreeSet<_> = named(&events, "round").iter().map(|event| event["ts"].to_string()).collect();
     assert_eq!(times.len(), 8, "{ran}");

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::job::{Job, SLURM};
 use super::slurm::{ALL, assert_ranks, expect_each};
-use super::{install, locate, sh, staged};
+use super::{install, staged};
 use crate::record::{recording, stop};
-use crate::support::{Launch, Rocm, wait_until};
+use crate::support::{Rocm, wait_until};
 
 fn starts(objects: &[Value]) -> Vec<f64> {
     objects.iter().map(|object| object["started_at"].as_f64().unwrap()).collect()
@@ -44,12 +44,10 @@ fn a_start_time_a_step_that_never_starts_and_a_second_interrupt() {
         // The nodes share one clock here, so each correction is an error of less than a round trip.
         assert!(starts(&assert_ranks(&ran, &ALL, "recorded")).iter().all(|&time| time > start as f64 - 0.5), "{ran}");
 
-        let stalling = format!(
-            "#!/bin/sh\ncase $* in *n2*--relay*) exec cat >/dev/null;; esac\nexec {} \"$@\"",
-            locate("srun").unwrap()
-        );
-        sh("mkdir /run/bin && echo \"$1\" >/run/bin/srun && chmod 755 /run/bin/srun", &[&stalling]);
-        let ran = job.rocinject("list --json").env("PATH", "/run/bin:/usr/bin:/bin").run().exits(3);
+        let signal_daemon = |name: &str| job.on("n2", &format!("kill -{name} $(cat /run/slurm/n2.pid)"));
+        signal_daemon("STOP");
+        let ran = job.run("list --json").exits(3);
+        signal_daemon("CONT");
         let ran = ran.stderr_has("node n2: its step did not start within");
         let found: Vec<_> = ran.json().iter().map(|object| json!([object["host"], object["pid"].is_u64()])).collect();
         assert_eq!(found, [json!(["n1", true]), json!(["n1", true]), json!(["n2", false])]);

@@ -9,6 +9,7 @@ mod filtered;
 mod guest;
 mod how_to;
 mod job;
+mod job_steps;
 mod job_trouble;
 mod old_kernel;
 mod pod;

@@ -18,10 +18,15 @@ pub struct Cluster(Process);
 
 impl Cluster {
     pub fn start(first_job: u32) -> Self {
+        Self::with("FIRST_JOB", first_job)
+    }
+
+    /// `setting` is one of the variables of `cluster.sh`.
+    pub fn with(setting: &str, value: u32) -> Self {
         sh("mkdir /run/slurm /run/local && mkdir -m 1777 /run/out", &[]);
         let mut script = command("unshare");
         script.args(["--net", "--uts", "sh", &format!("{FIXTURES}/cluster.sh")]).env("SLURM_CONF", CONFIGURATION);
-        let mut daemons = script.env("FIRST_JOB", first_job.to_string()).start();
+        let mut daemons = script.env(setting, value.to_string()).start();
         daemons.expect("ready");
         Self(daemons)
     }

@@ -6,6 +6,7 @@ mod launch;
 mod ranks;
 mod refusals;
 mod safety;
+mod simulated_job;
 mod simulation;
 mod top;
 pub mod trace;

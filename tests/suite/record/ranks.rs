@@ -67,7 +67,10 @@ fn a_hung_job_is_grouped_by_what_each_rank_was_doing() {
     ranks.ask(&["work 2", "on 013 hang"]);
     let last = || ranks.rocinject(&["record", "--last", "--json", "-o", "/dev/null"]).run().succeeds();
     wait_until("every rank has been still for long enough", || last().stderr.contains("  0-1,3  "));
-    let ran = last().stderr_has("in kernel stuck()\n").stderr_has("Hung: the odd one is rank 2 (PID ");
+    let ran = last()
+        .stderr_has("in kernel stuck()\n")
+        .stderr_has("No progress for ")
+        .stderr_has(": the odd one is rank 2 (PID ");
     assert_eq!(
         each(&ran.stderr_has("), idle after kernel add_offset"), "straggler"),
         json!([false, false, true, false])

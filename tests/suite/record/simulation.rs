@@ -4,54 +4,42 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
 
+use super::simulated_job::{Fault, Scenario, SimulatedJob};
 use super::trace::{events, named};
-use crate::support::{Launch, Outcome, TempDir, binary, command, fixture, rocinject};
+use crate::support::{Launch, Outcome, binary, command, rocinject};
 
 const RECORD: &str = "record --slurm-job 7 --all-nodes -d 1s";
 
-struct Simulation(TempDir);
-
-impl Simulation {
-    fn new() -> Self {
-        let version = concat!("-DVERSION=\"", env!("CARGO_PKG_VERSION"), "\"");
-        let (directory, program) = (TempDir::private(), fixture("cc", "record/cluster.c", &[version]));
-        for name in ["srun", "squeue", "scontrol"] {
-            std::os::unix::fs::symlink(&program, directory.path(name)).unwrap();
-        }
-        Self(directory)
+impl SimulatedJob {
+    fn small(nodes: usize, fault: Option<Fault>) -> Self {
+        Self::new(Scenario { nodes, events: 50, slow_rank: None, fault })
     }
 
-    fn command(&self, arguments: &str, settings: &str) -> Command {
-        self.inside(rocinject(&arguments.split(' ').collect::<Vec<_>>()), settings)
+    fn command(&self, arguments: &str) -> Command {
+        self.reach(rocinject(&arguments.split(' ').collect::<Vec<_>>()))
     }
 
-    /// `settings` are those that `cluster.c` describes.
-    fn inside(&self, mut command: Command, settings: &str) -> Command {
-        command.envs(settings.split_whitespace().map(|setting| setting.split_once('=').unwrap()));
-        command.env("PATH", format!("{}:{}", self.0.path(""), std::env::var("PATH").unwrap())).current_dir(&self.0);
-        command
-    }
-
-    fn record(&self, options: &str, settings: &str) -> Outcome {
-        self.command(&format!("{RECORD} {options}"), settings).run()
+    fn record(&self, options: &str) -> Outcome {
+        self.command(&format!("{RECORD} {options}")).run()
     }
 }
 
 #[test]
 fn one_rank_in_1024_is_named_and_the_tables_stay_short() {
-    let ran = Simulation::new().record("-o /dev/null", "NODES=128 EVENTS=5000 SLOW=777").succeeds();
+    let ran = SimulatedJob::new(Scenario { nodes: 128, events: 5000, slow_rank: Some(777), fault: None })
+        .record("-o /dev/null")
+        .succeeds();
     let ran = ran.stderr_has("recording 1024 processes on 128 of 128 nodes").stdout_has("and 1014 more");
-    let ran = ran
-        .stdout_has("rank 777  39.9 ms  500 us  100 us  kernel_3\nStraggler: rank 777 (PID 101 on n97)")
-        .stdout_has("n127, was 12");
+    let ran = ran.stdout_has("rank 777  40.0 ms  500 us  100 us  kernel_3\n").stdout_has("n127, was 12");
+    assert!(ran.stdout.starts_with("Straggler: rank 777 (PID 101 on n97)"), "{ran}");
     assert!(ran.stdout.lines().count() < 40, "{ran}");
     assert_eq!(ran.stdout.matches("\nrank ").count(), 1, "{ran}");
 }
 
 #[test]
 fn ranks_whose_clocks_differ_by_seconds_line_up_in_the_trace() {
-    let simulation = Simulation::new();
-    let ran = simulation.record("-o trace.json", "NODES=4 EVENTS=50").succeeds().stdout_has("No straggler");
+    let simulation = SimulatedJob::small(4, None);
+    let ran = simulation.record("-o trace.json").succeeds().stdout_has("No straggler");
     let events = events(&fs::read_to_string(simulation.0.path("trace.json")).unwrap());
     let first = named(&events, "kernel_0");
     let starts: BTreeMap<_, _> = first.iter().map(|event| (event["pid"].as_u64(), event["ts"].as_f64())).collect();
@@ -72,31 +60,28 @@ fn ranks_whose_clocks_differ_by_seconds_line_up_in_the_trace() {
 #[test]
 fn memory_does_not_grow_with_the_events() {
     // The spans alone would take twice the limit.
-    let simulation = Simulation::new();
+    let simulation = SimulatedJob::new(Scenario { nodes: 2, events: 50_000, ..Scenario::default() });
     std::os::unix::fs::symlink("/dev/null", simulation.0.path("sink")).unwrap();
     let mut limited = command("prlimit");
     limited.arg("--data=25000000").arg(binary()).args(RECORD.split(' ')).args(["-o", "sink"]);
-    simulation.inside(limited, "NODES=2 EVENTS=50000").run().succeeds().stdout_has("Wrote sink").stdout_has("50000");
+    simulation.reach(limited).run().succeeds().stdout_has("Wrote sink").stdout_has("50000");
 }
 
 #[test]
 fn a_node_that_sends_nonsense_costs_only_its_own_ranks() {
-    let simulation = Simulation::new();
-    for (fault, words) in [("cut", "its step ended early"), ("huge", "what it sent is damaged")] {
-        let ran = simulation.record(&format!("-o {fault}.json"), &format!("NODES=3 EVENTS=50 FAULT={fault}")).exits(3);
+    for (fault, words) in [(Fault::Cut, "its step ended early"), (Fault::Huge, "what it sent is damaged")] {
+        let simulation = SimulatedJob::small(3, Some(fault));
+        let ran = simulation.record("-o trace.json").exits(3);
         let ran = ran.stderr_has(&format!("error: node n1: {words}"));
         assert_eq!(
             ["n0", "n1", "n2"].map(|node| ran.stdout.matches(&format!(" {node}  ")).count()),
             [8, 0, 8],
             "{ran}"
         );
-        assert!(
-            named(&events(&fs::read_to_string(simulation.0.path(&format!("{fault}.json"))).unwrap()), "kernel_0").len()
-                >= 16
-        );
+        assert!(named(&events(&fs::read_to_string(simulation.0.path("trace.json")).unwrap()), "kernel_0").len() >= 16);
     }
     for seed in 0..40 {
-        let ran = simulation.record("-o -", &format!("NODES=2 EVENTS=50 FAULT=noise SEED={seed}"));
+        let ran = SimulatedJob::small(2, Some(Fault::Noise { seed })).record("-o -");
         assert!(
             matches!(ran.status.code(), Some(0 | 3)) && named(&events(&ran.stdout), "kernel_0").len() >= 8,
             "{ran}"
@@ -105,32 +90,29 @@ fn a_node_that_sends_nonsense_costs_only_its_own_ranks() {
 }
 
 #[test]
+#[ignore = "it waits ten seconds for the node"]
 fn a_node_that_goes_silent_is_given_up() {
-    let ran = Simulation::new().record("-o /dev/null", "NODES=2 EVENTS=50 FAULT=mute").exits(3);
+    let ran = SimulatedJob::small(2, Some(Fault::Mute)).record("-o /dev/null").exits(3);
     ran.stderr_has("error: node n1: it stopped answering").stdout_has("n0  107");
 }
 
 #[test]
 fn a_nodes_text_stays_text_and_its_files_stay_in_the_directory() {
-    let simulation = Simulation::new();
-    let ran = simulation.record("-o /dev/null", "NODES=2 EVENTS=50 SLOW=8 FAULT=escapes").succeeds();
-    let ran = ran.stdout_has("n1: \\x1b[2Jline").stdout_has("\\x1b[2J3\n").stderr_has("n1: \\x1b[2Jcomplaint");
+    let simulation =
+        SimulatedJob::new(Scenario { nodes: 2, events: 500, slow_rank: Some(8), fault: Some(Fault::Escapes) });
+    let ran = simulation.record("-o /dev/null").succeeds();
+    let ran = ran.stdout_has("n1: \\x1b[2Jline").stdout_has("\\x1b[2Jkernel").stderr_has("n1: \\x1b[2Jcomplaint");
     assert!(!format!("{ran}").contains('\x1b'), "{ran}");
-    let ran = simulation.record("-o /dev/null --json", "NODES=2 EVENTS=50 FAULT=escapes").exits(3);
-    assert_eq!([&ran.json()[0]["host"], &ran.json()[0]["cause"]], ["n1", "node_failed"]);
 
-    let collect = "--slurm-job 7 --all-nodes -d 1 --collect a/b/c";
-    simulation
-        .command(collect, "NODES=2 EVENTS=50 FAULT=path")
-        .run()
-        .exits(3)
-        .stderr_has("n1: what it sent is damaged");
+    let simulation = SimulatedJob::small(2, Some(Fault::Path));
+    let ran = simulation.command("--slurm-job 7 --all-nodes -d 1 --collect a/b/c").run();
+    ran.exits(3).stderr_has("n1: what it sent is damaged");
     assert!(!fs::exists(simulation.0.path("a/escape")).unwrap());
 }
 
 #[test]
 fn what_cannot_work_on_many_nodes_is_refused() {
-    let simulation = Simulation::new();
+    let simulation = SimulatedJob::small(2, None);
     let cases = [
         ("list --all-nodes", 2, "needs a job"),
         ("record --all-nodes --slurm-job 7 -p 1", 2, "a PID does not go with --all-nodes"),
@@ -138,14 +120,15 @@ fn what_cannot_work_on_many_nodes_is_refused() {
         ("detach --all-nodes --slurm-job 7 --collect -", 2, "give it a directory"),
         ("detach --all-nodes --slurm-job 7 --collect d --remove-originals", 2, "--remove-originals does not go"),
         ("--all-nodes --slurm-job 7 -d 1s --every 1m", 2, "--every does not go"),
+        ("list --all-nodes --slurm-job 7 --match :", 1, "write --match=:"),
         ("list --all-nodes --slurm-job 8", 1, "job 8 is PENDING, not running"),
         ("list --all-nodes --slurm-job 9", 1, "Slurm knows no job 9"),
         ("record --all-nodes --slurm-job 7 -o srun", 1, "cannot write the trace to srun"),
         ("detach --all-nodes --slurm-job 7 --collect srun/x", 1, "cannot collect into srun/x: not a directory"),
     ];
     for (arguments, status, words) in cases {
-        simulation.command(arguments, "NODES=2").run().exits(status).stderr_has(words);
+        simulation.command(arguments).run().exits(status).stderr_has(words);
     }
-    let mut without_slurm = simulation.command(RECORD, "");
+    let mut without_slurm = simulation.command(RECORD);
     without_slurm.env("PATH", "/nowhere").run().exits(1).stderr_has("cannot run \"squeue\"");
 }

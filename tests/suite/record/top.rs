@@ -65,7 +65,7 @@ fn on_a_terminal_it_fits_the_screen_and_changes_no_mode_so_that_a_kill_leaves_no
     job.ask("spin");
     let [mut screen, inside] = terminal();
     let stty = |words: &[&str]| command("stty").args(words).stdin(inside.try_clone().unwrap()).run().succeeds().stdout;
-    stty(&["rows", "8", "columns", "50"]);
+    stty(&["rows", "12", "columns", "50"]);
     let modes = || stty(&["-g"]);
     let before = modes();
     let mut top =
@@ -80,6 +80,6 @@ fn on_a_terminal_it_fits_the_screen_and_changes_no_mode_so_that_a_kill_leaves_no
     assert_eq!(modes(), before);
     let shown = String::from_utf8(shown).unwrap();
     let frame = shown.strip_prefix("\x1b[H").unwrap().split("\x1b[J").next().unwrap().replace("\x1b[K\r", "");
-    assert!(frame.contains("scale_v") && !frame.contains('\x1b'), "{frame:?}");
-    assert!(frame.lines().count() < 8 && frame.lines().all(|line| line.len() < 50), "{frame}");
+    assert!(frame.contains("The GPU was") && frame.contains("KERNEL") && !frame.contains('\x1b'), "{frame:?}");
+    assert!(frame.lines().count() < 12 && frame.lines().all(|line| line.len() < 50), "{frame}");
 }

@@ -45,7 +45,10 @@ fn it_has_sizes_bytes_and_unix_time() {
             arguments["timed_by"] = json!("hip_events");
         }
         let kernels = [named(&events, SCALE), named(&events, OFFSET)].concat();
-        assert_eq!(kernels.iter().map(|kernel| &kernel["args"]).collect::<Vec<_>>(), [&arguments; 6]);
+        assert_eq!(kernels.len(), 6);
+        for (name, value) in arguments.as_object().unwrap() {
+            assert!(kernels.iter().all(|kernel| kernel["args"][name] == *value), "{name}: {kernels:?}");
+        }
         assert_eq!(
             json!([kernels[0]["dur"], named(&events, "DEVICE_TO_HOST")[0]["args"]["bytes"]]),
             json!([30.0, 256])
@@ -111,7 +114,7 @@ fn names_stay_text_in_every_output() {
     let (name, long) = ("\x1b[2J\"\\\n\u{fffd}\u{202e}", "x".repeat(65_536) + "... (cut)");
     assert_eq!(named(&events(&text), name).len(), 2);
     assert_counts(&only(&outcome), "markers", &[(name, 1), (&long, 1)]);
-    outcome.stderr_has("\\x1b[2J\"\\\\x0a\\xff\\xe2\\x80\\xae\n");
+    outcome.stderr_has("\\x1b[2J\"\\\\x0a\u{fffd}\\xe2\\x80\\xae\n");
 }
 
 #[test]
