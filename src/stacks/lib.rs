@@ -6,6 +6,7 @@
 #![cfg_attr(not(test), deny(clippy::disallowed_macros, clippy::disallowed_methods, clippy::disallowed_types))]
 
 mod dump;
+pub mod json;
 pub mod memory;
 pub mod model;
 pub mod native;

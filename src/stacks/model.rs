@@ -1,5 +1,6 @@
 //! Where the threads of one process were, as plain data that a node can send.
 
+use rocinject_profile::analysis::Unfinished;
 use rocinject_profile::model::Frame;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +16,8 @@ pub struct Dump {
     pub threads: Vec<Thread>,
     /// Those that have work, with their kernels' names demangled.
     pub queues: Vec<Queue>,
+    /// What its ring, if it keeps one, has seen begin and not end. The oldest is first.
+    pub unfinished: Vec<Unfinished>,
     /// Why something is missing, each as a clause such as "it runs Python 3.8, ...".
     pub warnings: Vec<String>,
 }

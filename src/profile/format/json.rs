@@ -111,7 +111,7 @@ struct Collective {
 }
 
 #[derive(Serialize)]
-struct Open<'a> {
+pub struct Open<'a> {
     kind: Kind,
     name: &'a Name,
     thread: u32,
@@ -230,7 +230,7 @@ fn idle<'a>(summary: &'a Summary) -> Vec<Idle<'a>> {
     summary.idle.iter().map(row).collect()
 }
 
-fn open(span: &Unfinished) -> Open<'_> {
+pub fn open(span: &Unfinished) -> Open<'_> {
     let Unfinished { kind, thread, gpu, age, is_batched, .. } = *span;
     Open {
         kind,

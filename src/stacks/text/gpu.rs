@@ -1,5 +1,8 @@
 //! The lines that say what a process's GPU has yet to do.
 
+use rocinject_profile::analysis::Unfinished;
+use rocinject_profile::model::Kind;
+
 use crate::model::Dump;
 use crate::queues::Queue;
 
@@ -8,7 +11,21 @@ const MAX_NAMED: usize = 4;
 
 /// They are not yet escaped.
 pub fn lines(dump: &Dump) -> Vec<String> {
-    dump.queues.iter().map(queue_line).collect()
+    dump.queues.iter().map(queue_line).chain(unfinished_line(&dump.unfinished)).collect()
+}
+
+/// The work on a GPU, and then the ranges. A call that has not ended is in its thread's stack already.
+fn unfinished_line(unfinished: &[Unfinished]) -> Option<String> {
+    let name = |span: &Unfinished| match &span.collective {
+        Some(call) => format!("{} ({})", span.name.as_str(), call.as_str()),
+        None => span.name.as_str().into(),
+    };
+    let work: Vec<_> = unfinished.iter().filter(|span| span.kind.is_on_gpu()).collect();
+    let ranges: Vec<_> = unfinished.iter().rev().filter(|span| span.kind == Kind::Marker).map(name).collect();
+    let doubt = if work.iter().any(|span| span.is_batched) { " (reported together, so some may have)" } else { "" };
+    let work = list(&work.into_iter().map(name).collect::<Vec<_>>()).map(|names| names + doubt);
+    let parts: Vec<_> = work.into_iter().chain(list(&ranges).map(|names| format!("the range {names}"))).collect();
+    (!parts.is_empty()).then(|| format!("not ended: {}", parts.join("; ")))
 }
 
 fn queue_line(queue: &Queue) -> String {

@@ -1,0 +1,44 @@
+//! A dump as the fields of a process's JSON object.
+
+use rocinject_profile::format::json::{Open, open};
+use serde::Serialize;
+
+use crate::model::{Dump, Thread};
+use crate::queues::Queue;
+
+#[derive(Serialize)]
+pub struct Fields<'d> {
+    python_version: Option<&'d str>,
+    threads: &'d [Thread],
+    gpu_queues: Vec<QueueFields<'d>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unfinished: Option<Vec<Open<'d>>>,
+}
+
+#[derive(Serialize)]
+struct QueueFields<'d> {
+    id: u64,
+    moving: bool,
+    packets: u64,
+    waiting: &'d [String],
+    unconfirmed: &'d [String],
+}
+
+impl<'d> Fields<'d> {
+    /// Unless the dump `is_alone`, it follows a recording, which has the field `unfinished` already.
+    pub fn new(dump: &'d Dump, is_alone: bool) -> Self {
+        let queue = |Queue { id, is_moving, packets, waiting, unconfirmed }: &'d Queue| QueueFields {
+            id: *id,
+            moving: *is_moving,
+            packets: *packets,
+            waiting,
+            unconfirmed,
+        };
+        Self {
+            python_version: dump.python.as_deref(),
+            threads: &dump.threads,
+            gpu_queues: dump.queues.iter().map(queue).collect(),
+            unfinished: is_alone.then(|| dump.unfinished.iter().map(open).collect()),
+        }
+    }
+}
