@@ -4,7 +4,7 @@ use rocinject_core::bail;
 use rocinject_core::error::Result;
 use rocinject_profile::analysis::Summary;
 use rocinject_profile::model::{
-    ClockOffset, Item, Loss, Map, Name, Names, Process, ProcessId, Sample, Sink, Span, Stack, Window,
+    ClockOffset, End, Item, Loss, Map, Name, Names, Process, ProcessId, Sample, Sink, Span, Stack, Warning, Window,
 };
 
 use super::message::{NodeMessage, WireItem};
@@ -106,8 +106,14 @@ pub struct Decoder {
     stacks: Vec<Stack>,
     size: usize,
     last_start: u64,
-    /// Ours, by the node's.
-    ids: Map<ProcessId, ProcessId>,
+    /// By the node's numbers.
+    processes: Map<ProcessId, Known>,
+}
+
+struct Known {
+    id: ProcessId,
+    /// From its start to its latest work on a GPU, while its items have begun and not ended.
+    open: Option<Window>,
 }
 
 impl Decoder {
@@ -119,7 +125,7 @@ impl Decoder {
             stacks: Vec::new(),
             size: 0,
             last_start: 0,
-            ids: Map::default(),
+            processes: Map::default(),
         }
     }
 
@@ -133,12 +139,15 @@ impl Decoder {
                 Item::Sample(Sample { process: self.id(process)?, thread, time: self.ours(time), stack })
             }
             WireItem::Process(mut process) => {
+                let (theirs, start) = (process.id, self.ours(process.started_at));
                 self.adopt(&mut process, shared)?;
-                process.started_at = self.ours(process.started_at);
+                process.started_at = start;
+                self.known(theirs)?.open = Some(Window { start, end: start });
                 Item::Process(process)
             }
             WireItem::Loss(loss) => Item::Loss(Loss { process: self.id(loss.process)?, ..loss }),
             WireItem::End(mut end) => {
+                self.known(end.process)?.open = None;
                 end.process = self.id(end.process)?;
                 end.window = Window { start: self.ours(end.window.start), end: self.ours(end.window.end) };
                 end.clock = Some(self.clock);
@@ -182,11 +191,11 @@ impl Decoder {
 
     /// Gives a process its number and its host.
     fn adopt(&mut self, process: &mut Process, shared: &mut Shared) -> Result<()> {
-        if !self.ids.contains_key(&process.id) {
-            if self.ids.len() == MAX_PROCESSES {
+        if !self.processes.contains_key(&process.id) {
+            if self.processes.len() == MAX_PROCESSES {
                 bail!(Limit, "it records more than {MAX_PROCESSES} processes");
             }
-            self.ids.insert(process.id, ProcessId(shared.processes));
+            self.processes.insert(process.id, Known { id: ProcessId(shared.processes), open: None });
             shared.processes += 1;
         }
         process.id = self.id(process.id)?;
@@ -197,13 +206,28 @@ impl Decoder {
 
     #[inline]
     pub fn id(&self, theirs: ProcessId) -> Result<ProcessId> {
-        self.ids.get(&theirs).copied().ok_or_else(damaged)
+        self.processes.get(&theirs).map(|known| known.id).ok_or_else(damaged)
+    }
+
+    #[inline]
+    fn known(&mut self, theirs: ProcessId) -> Result<&mut Known> {
+        self.processes.get_mut(&theirs).ok_or_else(damaged)
+    }
+
+    /// Ends the processes of a node that was lost, so that a reader of the trace knows that they are not whole.
+    pub fn cut_short(&mut self, sink: &mut dyn Sink) {
+        let open = self.processes.values_mut().filter_map(|known| Some((known.id, known.open.take()?)));
+        let mut open: Vec<_> = open.collect();
+        open.sort_by_key(|&(process, _)| process);
+        for (process, window) in open {
+            let (warnings, clock) = (vec![Warning::TraceCutShort], Some(self.clock));
+            sink.accept(&Item::End(Box::new(End { process, window, warnings, clock, ..End::default() })));
+        }
     }
 
     #[inline]
     fn span(&mut self, sent: &Span<u32>) -> Result<Span> {
         let mut span = sent.with_name(self.names.get(sent.name as usize).ok_or_else(damaged)?.clone());
-        span.process = self.id(sent.process)?;
         span.start ^= self.last_start;
         self.last_start = span.start;
         span.end ^= span.start;
@@ -211,6 +235,11 @@ impl Decoder {
             span.launched ^= span.start;
         }
         self.correct(&mut span);
+        let known = self.known(sent.process)?;
+        span.process = known.id;
+        if let Some(open) = known.open.as_mut().filter(|_| span.kind.is_on_gpu()) {
+            open.end = open.end.max(span.end);
+        }
         if span.end < span.start { Err(damaged()) } else { Ok(span) }
     }
 

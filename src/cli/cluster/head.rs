@@ -99,15 +99,24 @@ impl<'a> Head<'a> {
 
     /// Asks every node to end its windows and begin the next, unless one has yet to answer the last time.
     pub fn cut(&mut self) {
-        if !std::mem::replace(&mut self.is_cutting, true) {
-            self.nodes.order(None, Instruction::Cut);
+        if std::mem::replace(&mut self.is_cutting, true) {
+            return;
+        }
+        // A node that is still to join would not answer.
+        self.nodes.live().for_each(|node| node.owes_cut = node.recording.is_some());
+        if self.nodes.live().all(|node| node.owes_cut) {
+            return self.nodes.order(None, Instruction::Cut);
+        }
+        for index in 0..self.nodes.all.len() {
+            if self.nodes.all[index].owes_cut {
+                self.nodes.order(Some(index), Instruction::Cut);
+            }
         }
     }
 
     /// The summaries of the windows that [`Self::cut`] ended, once all have come.
     pub fn take_cut(&mut self) -> Option<Vec<Summary>> {
-        let is_awaited = |node: &mut Node| node.recording.is_some() && node.cut.is_none();
-        if !self.is_cutting || self.nodes.live().any(is_awaited) {
+        if !self.is_cutting || self.nodes.live().any(|node| node.owes_cut) {
             return None;
         }
         self.is_cutting = false;
@@ -180,7 +189,11 @@ impl Source for Head<'_> {
             }
             self.start.inspect(|&start| self.start_nodes(start, schedule));
         }
-        if self.nodes.live().next().is_some() { Flow::Idle } else { Flow::Ended }
+        if self.nodes.live().next().is_some() {
+            return Flow::Idle;
+        }
+        self.nodes.all.iter_mut().for_each(|node| node.cut_short(sink));
+        Flow::Ended
     }
 
     fn wait(&mut self) {

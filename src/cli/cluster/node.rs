@@ -61,6 +61,7 @@ pub struct Node<'a> {
     pub has_no_rank: bool,
     /// How many processes it records, once it knows.
     pub recording: Option<u32>,
+    pub owes_cut: bool,
     /// Its answer to the latest cut.
     pub cut: Option<Vec<Summary>>,
     pub summaries: Vec<Summary>,
@@ -87,6 +88,7 @@ impl<'a> Node<'a> {
             is_stopping: false,
             has_no_rank: false,
             recording: None,
+            owes_cut: false,
             cut: None,
             summaries: Vec::new(),
             results: Vec::new(),
@@ -122,6 +124,13 @@ impl<'a> Node<'a> {
         self.frames = FrameReader::default();
     }
 
+    /// Ends the items of a node that was lost.
+    pub fn cut_short(&mut self, sink: &mut dyn Sink) {
+        if matches!(self.exit, Some(Err(_))) {
+            self.decoder.cut_short(sink);
+        }
+    }
+
     /// Takes a line of its task's standard output.
     pub fn read(&mut self, line: &[u8], context: &mut Context<'a>, sink: &mut dyn Sink) -> Result<()> {
         self.silent_for = 0;
@@ -129,7 +138,9 @@ impl<'a> Node<'a> {
             Stage::Done => {}
             Stage::Launching | Stage::Arrived if line == GREETING.as_bytes() => self.stage = Stage::Greeted,
             Stage::Launching | Stage::Arrived if line == FAILED.as_bytes() => {
-                bail!(NodeFailed, "srun could not run rocinject there")
+                let remedy =
+                    "Where the nodes' /tmp is full or noexec, name another directory in SLURM_BCAST, ending in /";
+                return Err(error!(NodeFailed, "srun could not run rocinject there").with_remedy(remedy));
             }
             Stage::Launching | Stage::Arrived => {}
             _ => {
@@ -177,6 +188,7 @@ impl<'a> Node<'a> {
             }
             NodeMessage::CutDone => {
                 self.cut = Some(std::mem::take(&mut self.summaries));
+                self.owes_cut = false;
                 self.held = 0;
             }
             NodeMessage::Result(mut result) => {

@@ -8,6 +8,7 @@ use rocinject_profile::format::text;
 use super::context::Context;
 use crate::cluster::head::Head;
 use crate::options::record::RecordOptions;
+use crate::os::io::{Stream, screen_of};
 use crate::record::display;
 use crate::record::load::{self, Need};
 use crate::record::output::{Output, TraceFile};
@@ -112,7 +113,10 @@ fn conclude(
     let path = written.as_ref().ok().and_then(Option::as_deref);
     let report = analyze(summaries);
     if !report.processes.is_empty() {
-        let text = display::tables(&report, &options.view) + &display::clock_line(&report) + &display::trace_line(path);
+        let width =
+            if options.streams() { screen_of(Stream::Err).map(|(_, columns)| columns) } else { console.width() };
+        let text =
+            display::tables(&report, &options.view, width) + &display::clock_line(&report) + &display::trace_line(path);
         if options.streams() { console.aside(&text) } else { console.prompt(&text) }
     }
     let (results, exit) = sum_up();

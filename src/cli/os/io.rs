@@ -40,7 +40,11 @@ pub fn fill_standard_descriptors() {
 
 /// The rows and columns of standard output, if it is a terminal.
 pub fn screen() -> Option<(usize, usize)> {
-    let size = tcgetwinsize(STDOUT).ok()?;
+    screen_of(Stream::Out)
+}
+
+pub fn screen_of(stream: Stream) -> Option<(usize, usize)> {
+    let size = tcgetwinsize(if matches!(stream, Stream::Out) { STDOUT } else { STDERR }).ok()?;
     Some(if size.ws_row == 0 || size.ws_col == 0 { (24, 80) } else { (size.ws_row.into(), size.ws_col.into()) })
 }
 

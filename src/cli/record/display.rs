@@ -19,9 +19,9 @@ use crate::ui::process_result::{Details, ProcessResult, Status};
 /// The rows of each table where there is no screen to fit. `--json` has them all.
 const ROWS: usize = 10;
 
-/// The tables as lines that each end in a newline.
-pub fn tables(report: &Report, view: &ViewOptions) -> String {
-    let layout = Layout { rows: view.rows.unwrap_or(ROWS), width: screen().map(|(_, width)| width), height: None };
+/// The tables as lines that each end in a newline. With a `width`, names are shortened to fit it.
+pub fn tables(report: &Report, view: &ViewOptions, width: Option<usize>) -> String {
+    let layout = Layout { rows: view.rows.unwrap_or(ROWS), width, height: None };
     tables::render(report, &layout).into_iter().map(|line| line + "\n").collect()
 }
 
@@ -50,7 +50,7 @@ pub fn draw(report: &Report, view: &ViewOptions, console: &Console) {
     }
     let now = Utc(clock::wall()).to_string();
     let Some((height, width)) = screen() else {
-        return console.prompt(&format!("{now}\n{}\n", tables(report, view)));
+        return console.prompt(&format!("{now}\n{}\n", tables(report, view, None)));
     };
     // The last row and column stay empty, so that nothing scrolls or wraps.
     let (height, width) = (height.saturating_sub(1), width.saturating_sub(1));

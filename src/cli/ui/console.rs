@@ -16,7 +16,7 @@ use rustix::termios::isatty;
 use super::notice::{Notice, Problem, Repeats, WARNING};
 use super::process_result::ProcessResult;
 use crate::options::{OutputOptions, spelling};
-use crate::os::io::{Io, Stream};
+use crate::os::io::{Io, Stream, screen_of};
 
 /// Where messages and results go instead of the standard streams, on a node of `--all-nodes`.
 pub trait Outlet {
@@ -74,8 +74,16 @@ impl Console {
             return text.lines().for_each(|line| outlet.notice(Notice::Line(line.into())));
         }
         self.flush();
-        let carries_data = self.options.json || self.options.streams_data;
-        self.io.write(if carries_data { Stream::Err } else { Stream::Out }, text);
+        self.io.write(self.stream_for_people(), text);
+    }
+
+    /// How many columns [`Self::prompt`] has, if it goes to a terminal.
+    pub fn width(&self) -> Option<usize> {
+        screen_of(self.stream_for_people()).map(|(_, columns)| columns)
+    }
+
+    fn stream_for_people(&self) -> Stream {
+        if self.options.json || self.options.streams_data { Stream::Err } else { Stream::Out }
     }
 
     /// Text for people when standard output carries data.

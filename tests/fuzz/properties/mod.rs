@@ -1,5 +1,6 @@
 //! What must hold of every parser, whatever the input. The fuzzer and the test suite share these.
 
+mod cluster;
 mod loader;
 mod object;
 mod process;
@@ -26,6 +27,8 @@ macro_rules! properties {
 }
 
 properties! {
+    cluster::node_stream from cluster::streams,
+    cluster::node_round_trip from noise,
     loader::elf from loader::files,
     loader::elf_round_trip from noise,
     loader::version_needs from loader::files,

@@ -150,7 +150,12 @@ fn shows_top(job: &mut Job) {
     let top = recording(&mut job.rocinject("top"));
     top.expect_stdout("Straggler: rank 2");
     stop(top).succeeds();
-    job.run("record -d 200ms -o /dev/null --ranks 1-3").succeeds().stdout_has("Straggler: rank 2");
+    job.run("record -d 200ms -o /dev/null --ranks 1-3 --fail-on straggler").exits(4).stdout_has("Straggler: rank 2");
+    let periods = job.run("top -d 1500ms --json --fail-on straggler --by grid").exits(4).json();
+    for (rank, object) in periods[..4].iter().enumerate() {
+        let found = json!([object["rank"], object["outcome"], object["verdict"], object["kernels"][0]["grid"]]);
+        assert_eq!(found, json!([rank, "recording", if rank == 2 { "straggler" } else { "ok" }, [256, 2, 1]]));
+    }
     job.ask(&["rest"]);
 }
 

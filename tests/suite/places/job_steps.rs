@@ -45,7 +45,7 @@ fn every_part_of_a_heterogeneous_job_is_covered_by_either_number() {
             assert_ranks(&run("record -d 10ms -o /dev/null"), &ALL, "recorded");
             assert_ranks(&run("record -d 10ms -o /dev/null --ranks 3"), &[3], "recorded");
         }
-        job.cluster.login("srun --jobid=1 --overlap true").run().succeeds();
+        job.cluster.login("srun --jobid=1 --het-group=0 --overlap true").run().succeeds();
     });
 }
 

@@ -5,23 +5,23 @@ use serde_json::{Value, json};
 use super::{Job, SCALE, Way, recording, stop};
 use crate::support::{Launch, Outcome, Rocm, rocinject, wait_until};
 
-struct Ranks(Vec<Job>);
+pub(super) struct Ranks(Vec<Job>);
 
 impl Ranks {
-    fn start(count: usize) -> Self {
+    pub fn start(count: usize) -> Self {
         let job = |rank: usize| {
             Job::of(Way::Launch.command(&Rocm::current().path("bin/job")).env("SLURM_PROCID", rank.to_string()))
         };
         Self((0..count).map(job).collect())
     }
 
-    fn rocinject(&self, arguments: &[&str]) -> std::process::Command {
+    pub fn rocinject(&self, arguments: &[&str]) -> std::process::Command {
         let mut command = rocinject(arguments);
         command.args(["-p", &self.0.iter().map(|job| job.id()).collect::<Vec<_>>().join(",")]);
         command
     }
 
-    fn ask(&mut self, commands: &[&str]) {
+    pub fn ask(&mut self, commands: &[&str]) {
         commands.iter().for_each(|command| self.0.iter_mut().for_each(|job| job.ask(command)));
     }
 
@@ -75,4 +75,50 @@ fn a_hung_job_is_grouped_by_what_each_rank_was_doing() {
         each(&ran.stderr_has("), idle after kernel add_offset"), "straggler"),
         json!([false, false, true, false])
     );
+}
+
+#[test]
+fn a_verdict_is_in_the_json_of_record_and_top_and_can_fail_them() {
+    let mut ranks = Ranks::start(3);
+    let mut run = |arguments: &[&str], slow: &str| {
+        let mut command = ranks.rocinject(arguments);
+        let recorder = recording(command.arg("--json"));
+        ranks.ask(&[slow, "work 20"]);
+        stop(recorder)
+    };
+    let record = ["record", "-o", "/dev/null", "--fail-on", "Stalled, straggler"];
+    assert_eq!(each(&run(&record, "takes 30000").succeeds(), "verdict"), json!(["ok", "ok", "ok"]));
+    assert_eq!(each(&run(&record, "on 1 takes 90000").exits(4), "verdict"), json!(["ok", "straggler", "ok"]));
+    run(&["record", "-o", "/dev/null", "--fail-on", "stalled"], "on 1 takes 90000").succeeds();
+
+    ranks.ask(&["spin"]);
+    let top = ranks.rocinject(&["top", "--json", "-d", "1200ms", "--fail-on", "straggler"]).run().exits(4);
+    assert_eq!(each(&top, "verdict").as_array().unwrap()[..3], ["ok", "straggler", "ok"]);
+}
+
+#[test]
+fn the_tables_follow_top_by_and_collective() {
+    let mut ranks = Ranks::start(1);
+    let options = ["record", "--json", "-o", "/dev/null", "--top", "1", "--by", "grid", "--collective", "add_offset"];
+    let recorder = recording(&mut ranks.rocinject(&options));
+    ranks.ask(&["work 10"]);
+    let ran = stop(recorder).succeeds();
+    let table: Vec<_> = ran.stderr.lines().skip_while(|line| !line.contains("  KERNEL")).skip(1).take(2).collect();
+    assert!(table[0].contains("scale_values") && table[1] == "and 1 more", "{ran}");
+    let object = &ran.json()[0];
+    assert_eq!(json!([object["kernels"][0]["grid"], object["compute_ns"]]), json!([[256, 2, 1], 300_000]));
+
+    for (option, value) in [("--top", "0"), ("--by", "size"), ("--collective", "*"), ("--fail-on", "slow")] {
+        ranks.rocinject(&["top", option, value]).run().exits(2).stderr_has(value);
+    }
+}
+
+#[test]
+fn eight_ranks_that_fail_alike_give_the_error_once() {
+    let ranks = Ranks::start(8);
+    let ran = ranks.rocinject(&["record", "--last", "--json", "-o", "/dev/null"]).run().exits(1);
+    let remedies = each(&ran, "remedy");
+    assert_eq!(ran.stderr.matches(remedies[7].as_str().unwrap()).count(), 1, "{ran}");
+    assert!(ranks.0.iter().all(|job| ran.stderr.contains(&format!("PID {}", job.id()))), "{ran}");
+    assert_eq!(ran.stderr.lines().count(), 2, "{ran}");
 }

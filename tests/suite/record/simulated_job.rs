@@ -212,7 +212,7 @@ impl Step {
                     for index in first..events.min(first + BATCH) {
                         encoder.accept(&kernel(id, &names, index, start, slow_rank == Some(rank)));
                     }
-                    if first + BATCH >= events {
+                    if first + BATCH >= events && self.fault(node) != Some(Fault::Cut) {
                         encoder.accept(&end(id, start, events));
                     }
                 }

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
 
+use rocinject_profile::format::trace::reader;
+use rocinject_profile::model::{Item, Warning};
+
 use super::simulated_job::{Fault, Scenario, SimulatedJob};
 use super::trace::{events, named};
 use crate::support::{Launch, Outcome, binary, command, rocinject};
@@ -80,6 +83,12 @@ fn a_node_that_sends_nonsense_costs_only_its_own_ranks() {
         );
         assert!(named(&events(&fs::read_to_string(simulation.0.path("trace.json")).unwrap()), "kernel_0").len() >= 16);
     }
+    let simulation = SimulatedJob::small(2, Some(Fault::Cut));
+    let (trace, mut items) = (simulation.record("-o -").exits(3).stdout, Vec::new());
+    reader::read(&mut trace.as_bytes(), &mut items).unwrap();
+    let is_cut = |item: &&Item| matches!(item, Item::End(end) if end.warnings == [Warning::TraceCutShort]);
+    assert_eq!(items.iter().filter(is_cut).count(), 8);
+
     for seed in 0..40 {
         let ran = SimulatedJob::small(2, Some(Fault::Noise { seed })).record("-o -");
         assert!(

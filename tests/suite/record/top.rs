@@ -5,6 +5,7 @@ use std::fs::{File, OpenOptions};
 use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
 
+use super::ranks::Ranks;
 use super::{Job, SCALE, Way, column, recording, stop};
 use crate::support::{Launch, binary, command, wait_until};
 
@@ -82,4 +83,33 @@ fn on_a_terminal_it_fits_the_screen_and_changes_no_mode_so_that_a_kill_leaves_no
     let frame = shown.strip_prefix("\x1b[H").unwrap().split("\x1b[J").next().unwrap().replace("\x1b[K\r", "");
     assert!(frame.contains("The GPU was") && frame.contains("KERNEL") && !frame.contains('\x1b'), "{frame:?}");
     assert!(frame.lines().count() < 12 && frame.lines().all(|line| line.len() < 50), "{frame}");
+}
+
+#[test]
+fn the_verdict_and_eight_ranks_fit_80_by_24_and_record_fits_the_width_of_standard_error() {
+    let mut ranks = Ranks::start(8);
+    ranks.ask(&["on 5 takes 90000", "spin"]);
+    let [mut screen, inside] = terminal();
+    command("stty").args(["rows", "24", "columns", "80"]).stdin(inside.try_clone().unwrap()).run().succeeds();
+    let mut read_until = |end: &str| {
+        let mut shown = Vec::new();
+        wait_until("it has been shown", || {
+            let _ = screen.read_to_end(&mut shown);
+            String::from_utf8_lossy(&shown).contains(end)
+        });
+        String::from_utf8(shown).unwrap()
+    };
+    let top = ranks.rocinject(&["top"]).stdout(inside.try_clone().unwrap()).start();
+    let shown = read_until("\x1b[J");
+    stop(top).succeeds();
+    let frame = shown.strip_prefix("\x1b[H").unwrap().split("\x1b[J").next().unwrap().replace("\x1b[K\r", "");
+    assert!(frame.lines().nth(1).unwrap().starts_with("Straggler: rank 5 "), "{frame}");
+    assert!((0..8).all(|rank| frame.contains(&format!("\nrank {rank}  "))), "{frame}");
+    assert!(frame.lines().count() < 24 && frame.lines().all(|line| line.len() < 80), "{frame}");
+
+    let mut record = ranks.rocinject(&["record", "--json", "-d", "100ms", "-o", "/dev/null"]);
+    let mut recorder = record.stderr(inside).start();
+    let shown = read_until("hipStreamSynchronize");
+    recorder.wait().succeeds();
+    assert!(shown.contains("Straggler: rank 5 ") && shown.lines().all(|line| line.len() <= 80), "{shown}");
 }
