@@ -1,5 +1,6 @@
 //! Where the command was typed: starting the nodes together, and gathering their results.
 
+use rocinject_core::error;
 use rocinject_core::error::{Error, Result};
 use rocinject_core::frontend::Frontend;
 use rocinject_core::sys::clock::{self, Time};
@@ -50,12 +51,19 @@ pub struct Gathered {
     pub summaries: Vec<Summary>,
     pub results: Vec<ProcessResult>,
     lost: Vec<(String, Error)>,
+    /// Whether every node left the selected processes to the others.
+    has_no_rank: bool,
     pub exit: Exit,
 }
 
 impl Gathered {
     /// Tells the user of the nodes that were lost. Each of them gets a result, after those of the processes.
     pub fn sum_up(mut self, console: &Console) -> (Vec<ProcessResult>, Exit) {
+        if self.has_no_rank && self.results.is_empty() {
+            let error = error!(NoMatch, "nothing matches on any node");
+            console.err(format_args!("error: {error}"));
+            return (vec![ProcessResult::failed(None, None, &error)], Exit::Failure);
+        }
         for (host, error) in self.lost {
             console.lose(&host, &error);
             self.results.push(ProcessResult { host, ..ProcessResult::failed(None, None, &error) });
@@ -166,6 +174,7 @@ impl<'a> Head<'a> {
             summaries: Vec::new(),
             results: Vec::new(),
             lost: Vec::new(),
+            has_no_rank: nodes.iter().all(|node| node.has_no_rank),
             exit: exit_status(&nodes),
         };
         for node in nodes {

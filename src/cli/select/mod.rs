@@ -121,12 +121,16 @@ fn is_elsewhere<'a>(
     mut in_job: impl ExactSizeIterator<Item = &'a Description>,
     ours: &Environment,
 ) -> bool {
+    // A part of a heterogeneous job often uses no GPU.
+    if !selectors.job_parts.is_empty() && in_job.len() == 0 {
+        return true;
+    }
     let Some(wanted) = selectors.job.as_ref().filter(|_| !selectors.ranks.is_empty()) else { return false };
     // A step need not use every node of its job.
-    let has_other_nodes = !selectors.job_parts.is_empty()
-        || wanted.job == ours.get("SLURM_JOB_ID").and_then(decimal)
-            && ours.get("SLURM_JOB_NUM_NODES").and_then(decimal) > Some(1);
-    let is_unused_node = in_job.len() == 0 && selectors.texts.is_empty() && has_other_nodes;
+    let is_unused_node = in_job.len() == 0
+        && selectors.texts.is_empty()
+        && wanted.job == ours.get("SLURM_JOB_ID").and_then(decimal)
+        && ours.get("SLURM_JOB_NUM_NODES").and_then(decimal) > Some(1);
     is_unused_node || in_job.any(|description| description.rank.is_some())
 }
 

@@ -9,6 +9,7 @@ use super::{FIXTURES, ROCINJECT, sh, staged};
 use crate::support::Rocm;
 
 #[test]
+#[ignore = "boots Slurm in QEMU"]
 fn the_documented_commands_work_where_slurm_confines_each_step() {
     staged(&[&SLURM[..], &["qemu-system-x86_64", KERNEL, "busybox", "cpio"]].concat(), || {
         Rocm::current().copy_to(format!("{ROOT}/rocm"));

@@ -72,6 +72,7 @@ impl Job {
 
 /// One test for each cluster, since starting it takes longer than most parts.
 #[test]
+#[ignore = "needs Slurm"]
 fn the_recorder_on_every_node() {
     staged(&SLURM, || {
         let mut job = Job::start("job");
@@ -184,6 +185,7 @@ fn names_the_odd_one(job: &mut Job) {
 }
 
 #[test]
+#[ignore = "needs Slurm"]
 fn a_node_that_refuses_dies_or_is_down_costs_only_its_ranks() {
     staged(&SLURM, || {
         let mut job = Job::start("job");
@@ -214,6 +216,7 @@ fn a_node_that_refuses_dies_or_is_down_costs_only_its_ranks() {
 }
 
 #[test]
+#[ignore = "needs Slurm"]
 fn the_stock_tools_files_come_back_from_every_node() {
     staged(&SLURM, || {
         let job = Job::start("host --no-stdin");

@@ -9,6 +9,7 @@ use crate::support::{Launch, Rocm, wait_until};
 const RANK: &str = "env ROCP_TOOL_ATTACH=1 /run/rocm/bin/job";
 
 #[test]
+#[ignore = "needs Slurm"]
 fn each_command_takes_one_step_and_gives_a_shared_error_once() {
     staged(&SLURM, || {
         install(&Rocm::current());
@@ -32,6 +33,7 @@ fn each_command_takes_one_step_and_gives_a_shared_error_once() {
 }
 
 #[test]
+#[ignore = "needs Slurm"]
 fn every_part_of_a_heterogeneous_job_is_covered_by_either_number() {
     staged(&SLURM, || {
         install(&Rocm::current());
@@ -49,9 +51,22 @@ fn every_part_of_a_heterogeneous_job_is_covered_by_either_number() {
     });
 }
 
+#[test]
+#[ignore = "needs Slurm"]
+fn a_part_that_uses_no_gpu_is_no_failure_unless_there_is_nothing_else() {
+    staged(&SLURM, || {
+        install(&Rocm::current());
+        sh("echo 'echo ready; exec sleep 600' >/run/helper", &[]);
+        let job =
+            Job::on_cluster(Cluster::start(1), &format!("srun --label -wn1 -n2 {RANK} : -wn2 -n2 sh /run/helper"));
+        assert_ranks(&job.run("record -d 10ms -o /dev/null --json").succeeds(), &[0, 1], "recorded");
+        job.run("doctor --match absent").exits(1).stderr_has("nothing matches on any node");
+    });
+}
+
 /// Left to itself, `srun` kills every task when its connection to one node is reset.
 #[test]
-#[ignore = "it waits ten seconds for the node"]
+#[ignore = "needs Slurm"]
 fn the_window_goes_on_when_the_connection_to_a_node_breaks() {
     staged(&SLURM, || {
         let job = Job::start("job");

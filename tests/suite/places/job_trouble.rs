@@ -15,6 +15,7 @@ fn starts(objects: &[Value]) -> Vec<f64> {
 }
 
 #[test]
+#[ignore = "needs Slurm"]
 fn a_node_that_is_not_ready_joins_the_window_late() {
     staged(&SLURM, || {
         install(&Rocm::current());
@@ -36,6 +37,7 @@ fn a_node_that_is_not_ready_joins_the_window_late() {
 }
 
 #[test]
+#[ignore = "needs Slurm"]
 fn a_start_time_a_step_that_never_starts_and_a_second_interrupt() {
     staged(&SLURM, || {
         let job = Job::start("job");
@@ -68,6 +70,7 @@ fn a_start_time_a_step_that_never_starts_and_a_second_interrupt() {
 
 /// A login node that dies closes no connection, and neither does one that is stopped.
 #[test]
+#[ignore = "needs Slurm"]
 fn windows_end_when_the_login_node_falls_silent() {
     staged(&SLURM, || {
         let job = Job::start("job");

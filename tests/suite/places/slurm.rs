@@ -84,6 +84,7 @@ fn expect_capture(job: &mut Process, ranks: &[u64]) {
 
 /// One test, since starting the cluster takes longer than all of its parts.
 #[test]
+#[ignore = "needs Slurm"]
 fn four_ranks_on_two_nodes() {
     staged(&["slurmctld", "slurmd", "srun", "munged", "ip", "setpriv"], || {
         install(&Rocm::current());
