@@ -1,8 +1,15 @@
 //! The interface between rocinject and its agent.
 //!
 //! An agent stays in a process for its life, and a later rocinject must drive it. So a version only adds to this.
+//!
+//! | Version | Change |
+//! |---|---|
+//! | 1 | The first. It does not export [`VERSION_SYMBOL`] |
+//! | 2 | Adds [`Field::SpillLimit`] and [`flag::CLAIM`], which version 1 ignores, and the obstacles that they lead to |
 
-pub const VERSION: u64 = 1;
+pub const VERSION: u64 = 2;
+/// A word that holds the agent's version.
+pub const VERSION_SYMBOL: &str = "rocinject_agent_version";
 
 /// `int ENTRY(const RequestWords *, const char *settings, const char *tool, const char *paths)`
 pub const ENTRY: &str = "rocinject_agent_call";
@@ -31,10 +38,12 @@ pub enum Field {
     Room = 7,
     /// The addresses of these functions, which the agent may not find by name, or 0 after its first call.
     Dlopen = 8,
-    Dlsym,
+    Dlsym = 9,
+    /// How many bytes of records the stock tool may spill before the agent ends the capture, or 0 for any number.
+    SpillLimit = 10,
 }
 
-pub type RequestWords = [u64; Field::Dlsym as usize + 1];
+pub type RequestWords = [u64; Field::SpillLimit as usize + 1];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Operation {
@@ -60,6 +69,8 @@ pub mod flag {
     pub const DECODES: u64 = 1 << 7;
     /// Go on in spite of [`super::Obstacle::ImageGone`].
     pub const FORCE: u64 = 1 << 8;
+    /// rocinject could not make [`super::Path::Marker`] itself, so the agent must be the first to.
+    pub const CLAIM: u64 = 1 << 9;
 }
 
 /// The strings of the last argument, each ended by a NUL. Any but the first may be empty.
@@ -72,7 +83,7 @@ pub enum Path {
     /// The directory that holds this process's spill files, and nothing else.
     Spill = 2,
     /// Where the capture goes if its own directory fails.
-    FallbackDir,
+    FallbackDir = 3,
 }
 
 impl Path {
@@ -97,7 +108,7 @@ pub enum StateWord {
     /// The address of the directory to which it was redirected, or 0.
     FallbackDir = 6,
     /// The `Since` of the latest capture whose end somebody has seen. Only rocinject writes this.
-    Reported,
+    Reported = 7,
 }
 
 impl StateWord {
@@ -111,7 +122,7 @@ pub enum Phase {
     Attached = 1,
     /// The timer or the process's exit is detaching.
     Ending = 2,
-    Ended,
+    Ended = 3,
 }
 
 /// Why the agent did not do as asked. As a result it is [`Obstacle::code`]; ROCm's own are small.
@@ -129,12 +140,16 @@ pub enum Obstacle {
     /// Its working directory has been deleted.
     CwdDeleted = 8,
     /// The SDK would read the image of a code object where there is none any more.
-    ImageGone,
+    ImageGone = 9,
+    /// The records were about to fill a disk (`ENOSPC`), or to pass [`Field::SpillLimit`] (`EFBIG`).
+    EndedEarly = 10,
+    /// With [`flag::CLAIM`], the marker was there already.
+    NameTaken = 11,
 }
 
 impl Obstacle {
     const MARK: i32 = 0x7200_0000;
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 11] = [
         Self::Attached,
         Self::NotAttached,
         Self::NoTimer,
@@ -144,6 +159,8 @@ impl Obstacle {
         Self::Exiting,
         Self::CwdDeleted,
         Self::ImageGone,
+        Self::EndedEarly,
+        Self::NameTaken,
     ];
 
     pub const fn code(self, errno: u16) -> i32 {

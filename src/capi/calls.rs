@@ -13,6 +13,7 @@ use rocinject_core::rocm::agent::{AgentOptions, Window};
 use rocinject_core::rocm::attach::targets::add_tree;
 use rocinject_core::rocm::attach::verdict::{Verdict, check_all};
 use rocinject_core::rocm::attach::{Batch, Done, Plan, Request, Work};
+use rocinject_core::rocm::stock::room::Budget;
 use rocinject_core::rocm::target::Context;
 use rocinject_core::rocm::target::attachment::Purpose;
 use rocinject_core::rocm::tool::{self, Tool};
@@ -57,16 +58,17 @@ pub fn attach(pid: i32, group: fn(Pid) -> Group) -> Status {
             claims.push(table::reserve().ok_or_else(full)?)?;
         }
         let options = AgentOptions { window: backstop(environment), ..AgentOptions::of(environment) };
+        let budget = Budget::new(targets.len());
         let verdicts = check_all(&targets, log, |target| {
             let helper = target.ready_for(Purpose::Attach)?;
-            let context = Context::of(target, log)?;
+            let context = Context::of(target, log)?.with_force(options.is_forced);
             let request = Request {
                 tool: Tool::choose(&context, wanted)?,
                 settings: forwarded.try_clone()?,
                 tool_files: None,
                 options,
             };
-            Plan::attach(&context, helper, request)
+            Plan::attach(&context, helper, request, &budget)
         })?;
 
         let (tracer, mut failures) = (Tracer::new(log), Failures { action: ATTACH, log, status: None });

@@ -104,5 +104,5 @@ fn lower_privilege() -> Result<()> {
     if getuid() != geteuid() || getgid() != getegid() {
         bail!(Setuid, "rocinject refuses to run setuid or setgid: it would let any user into any process");
     }
-    privilege::shelve().to("give up our capabilities")
+    privilege::drop_effective().to("give up our capabilities")
 }

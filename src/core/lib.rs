@@ -1,7 +1,7 @@
 //! The core that the `rocinject` command and `librocinject.so` share.
 //!
 //! This is not a public Rust API: its items are `pub` only so that those two can reach them.
-//! It has no allocator, never prints and never exits. `docs/architecture.md` describes its layers.
+//! It has no allocator, never prints and never exits. `docs/internals.md` describes its layers.
 
 #![cfg_attr(not(test), no_std)]
 #![doc(hidden)]

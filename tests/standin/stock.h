@@ -43,5 +43,6 @@ void listen_to_gpu(bool is_listening);
 bool sees_kernels(void);
 // The first use builds them, so that a normal exit destroys them before it finalizes the tool.
 void use_database_statics(void);
+void use_otf2_statics(void);
 // The number of this attach, from 0, by a file in /tmp.
 unsigned count_session(void);

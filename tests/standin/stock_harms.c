@@ -60,6 +60,21 @@ void use_database_statics(void) {
     are_built = true;
 }
 
+static bool otf2_statics_are_gone;
+
+static void destroy_otf2_statics(void) {
+    otf2_statics_are_gone = true;
+}
+
+void use_otf2_statics(void) {
+    static bool are_built;
+    if (otf2_statics_are_gone)
+        fatal("the OTF2 writer's statics have been destroyed");
+    if (!are_built)
+        atexit(destroy_otf2_statics);
+    are_built = true;
+}
+
 unsigned count_session(void) {
     char *path = text("/tmp/rocprofv3_attach_%d.session", getpid());
     unsigned session = 0;

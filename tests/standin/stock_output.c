@@ -114,6 +114,9 @@ void write_output(const struct config *config, uint64_t start, uint64_t end) {
         const char *extension;
     } single_files[] = {{JSON, "json"}, {PFTRACE, "pftrace"}, {OTF2, "otf2"}, {ROCPD, "db"}};
 
+    bool writes_otf2 = (config->formats & OTF2) && !config->is_below_minimum;
+    if (writes_otf2)
+        use_otf2_statics();
     const char *gate = getenv("STANDIN_OUTPUT_FIFO");
     if (gate && !config->is_below_minimum)
         wait_at_fifo(gate);
@@ -124,6 +127,8 @@ void write_output(const struct config *config, uint64_t start, uint64_t end) {
         return;
     if (config->formats & ROCPD)
         use_database_statics();
+    if (writes_otf2)
+        use_otf2_statics();
     if (config->formats & CSV)
         write_csv(config, start, end);
     if (config->thread_trace)

@@ -9,7 +9,7 @@ use super::context::Context;
 use crate::options::capture::{CaptureMode, CaptureOptions};
 use crate::os::time::Utc;
 use crate::stock::check::Checked;
-use crate::stock::files::Gatherer;
+use crate::stock::files::FileHandler;
 use crate::stock::request::AttachRequest;
 use crate::stock::rounds::{self, LEAD};
 use crate::stock::run::Calls;
@@ -22,27 +22,27 @@ use crate::ui::results;
 pub fn attach(options: &CaptureOptions, context: &Context) -> Result<Exit> {
     let &Context { ours, console, .. } = context;
     let calls = if options.mode == CaptureMode::Run { Calls::AttachAndDetach } else { Calls::Attach };
-    let mut gatherer = Gatherer::new(&options.files, console)?;
-    let exit = rounds::repeat(options, &mut gatherer, console, |start, gatherer| {
+    let mut handler = FileHandler::new(&options.files, console)?;
+    let exit = rounds::repeat(options, &mut handler, console, |start, handler| {
         let mut selected = context.select(&options.selectors)?;
-        let wish = AttachRequest::of(options, start, ours, selected.len())?;
+        let request = AttachRequest::of(options, start, ours, selected.len())?;
         console.io.signals.catch()?;
         if let Some(start) = start {
-            selected = approach(start, selected, &wish, console)?;
+            selected = wait_for_start(start, selected, &request, console)?;
         }
-        let reserved = reserve::all(check::attaches(selected, &wish, console)?, console);
-        gatherer.introduce(&reserved);
+        let reserved = reserve::all(check::attaches(selected, &request, console)?, console);
+        handler.prepare_manifests(&reserved);
         let ended = run::run(reserved, calls, options.timing, start, console)?;
-        Ok(results::finish(context.send_files(gatherer.gather(ended)), console))
+        Ok(results::finish(context.send_files(handler.handle_all(ended)), console))
     })?;
-    gatherer.close(exit)
+    handler.close(exit)
 }
 
 /// Waits until shortly before `start`, after a first round of checks that fails early.
-fn approach(
+fn wait_for_start(
     start: Time,
     selected: Vec<Row<Target>>,
-    wish: &AttachRequest,
+    request: &AttachRequest,
     console: &Console,
 ) -> Result<Vec<Row<Target>>> {
     let now = clock::wall();
@@ -52,7 +52,7 @@ fn approach(
     if start - now <= LEAD {
         return Ok(selected);
     }
-    let checked = check::attaches(selected, wish, console)?;
+    let checked = check::attaches(selected, request, console)?;
     if checked.iter().any(|row| row.state.is_ok()) {
         console.out(format_args!("Waiting until {}", Utc(start)));
         while clock::wall() < start - LEAD && console.interrupts() == 0 {

@@ -6,7 +6,7 @@ use rocinject_core::process::Process;
 use super::context::Context;
 use crate::options::capture::DetachOptions;
 use crate::record;
-use crate::stock::files::Gatherer;
+use crate::stock::files::FileHandler;
 use crate::stock::run::Calls;
 use crate::stock::{check, run};
 use crate::ui::exit::Exit;
@@ -15,7 +15,7 @@ use crate::ui::results;
 pub fn detach(options: &DetachOptions, context: &Context) -> Result<Exit> {
     let console = context.console;
     let mut selected = context.select(&options.selectors)?;
-    let mut gatherer = Gatherer::new(&options.files, console)?;
+    let mut handler = FileHandler::new(&options.files, console)?;
     console.io.signals.catch()?;
     if options.if_attached {
         // Of a process that we cannot see into, we cannot say that it is not attached.
@@ -25,9 +25,9 @@ pub fn detach(options: &DetachOptions, context: &Context) -> Result<Exit> {
     }
     let (stopped, selected) = record::stop::recordings(selected, console);
     let reserved = check::detaches(selected, console)?;
-    gatherer.introduce(&reserved);
+    handler.prepare_manifests(&reserved);
     let ended = run::run(reserved, Calls::Detach, options.timing, None, console)?;
-    let rows = stopped.into_iter().chain(context.send_files(gatherer.gather(ended)));
+    let rows = stopped.into_iter().chain(context.send_files(handler.handle_all(ended)));
     let exit = if options.if_attached {
         let all = results::of(rows, console);
         let exit = results::exit_status(&all).unwrap_or(Exit::Success);
@@ -36,5 +36,5 @@ pub fn detach(options: &DetachOptions, context: &Context) -> Result<Exit> {
     } else {
         results::finish(rows, console)
     };
-    gatherer.close(exit)
+    handler.close(exit)
 }

@@ -17,7 +17,7 @@ use rustix::termios::isatty;
 
 use super::found::Found;
 use super::tar;
-use super::transfer::{Why, free_prefix, read_whole, sync};
+use super::transfer::{CopyError, extents, free_prefix, read_extents, sync};
 use crate::os::stream;
 use crate::ui::console::Console;
 use crate::ui::meter::Meter;
@@ -57,12 +57,16 @@ impl Archive {
             let path = found.path_with(&prefix);
             let sent = found.open(from).and_then(|source| {
                 let mode = Metadata::of(&source)?.mode;
-                self.entry(&tar::header(&path, found.size, mode, found.modified.as_secs()), meter.console, || {
-                    read_whole(&source, found, meter, &mut |block| self.write(block, meter.console))?;
-                    self.write(tar::padding(found.size), meter.console)
+                let extents = extents(&source, found.size);
+                let header = tar::header(&path, found.size, &extents, mode, found.modified.as_secs());
+                self.entry(&header, meter.console, || {
+                    read_extents(&source, found, &extents, meter, &mut |_, block| self.write(block, meter.console))?;
+                    self.write(tar::padding(tar::stored_size(&extents)), meter.console)
                 })
             });
-            sent.map_err(|errno| error!(CollectFailed, "cannot stream {}: {}", Escaped(&found.path), Why(errno)))?;
+            sent.map_err(|errno| {
+                error!(CollectFailed, "cannot stream {}: {}", Escaped(&found.path), CopyError(errno))
+            })?;
             self.names.borrow_mut().insert(found.top_with(&prefix));
             copies.push(Found { path, ..*found });
         }
@@ -72,13 +76,15 @@ impl Archive {
     /// Adds a file of our own.
     pub fn add(&self, path: &[u8], contents: &[u8], mode: u32, console: &Console) -> io::Result<()> {
         let size = contents.len() as u64;
-        self.entry(&tar::header(path, size, mode, clock::wall().as_secs()), console, || {
-            self.write(&[contents, tar::padding(size)].concat(), console)
-        })
+        self.entry(
+            &tar::header(path, size, std::slice::from_ref(&(0..size)), mode, clock::wall().as_secs()),
+            console,
+            || self.write(&[contents, tar::padding(size)].concat(), console),
+        )
     }
 
     /// Waits until the disk has what was written, or the reader of the pipe has taken it.
-    pub fn secure(&self, meter: &Meter) -> Result<()> {
+    pub fn make_durable(&self, meter: &Meter) -> Result<()> {
         let is_pipe = Metadata::of(&self.out).is_ok_and(|out| out.kind() == FileType::Fifo);
         while is_pipe && io::ioctl_fionread(&self.out).map_err(failure)? > 0 {
             meter.check().map_err(failure)?;
@@ -117,5 +123,5 @@ impl Archive {
 }
 
 fn failure(errno: Errno) -> Error {
-    error!(CollectFailed, "cannot write the tar stream: {}", Why(errno))
+    error!(CollectFailed, "cannot write the tar stream: {}", CopyError(errno))
 }

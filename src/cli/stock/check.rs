@@ -1,37 +1,32 @@
 //! Inspecting each process and checking the request against it. Nothing is changed.
 
-use rocinject_core::buffer::pages::PageBox;
 use rocinject_core::error::Result;
 use rocinject_core::rocm::attach::Plan;
 use rocinject_core::rocm::attach::targets::Target;
+use rocinject_core::rocm::stock::room::Budget;
 use rocinject_core::rocm::target::Context;
 use rocinject_core::rocm::target::attachment::Purpose;
 
 use super::location::Location;
-use super::naming::Naming;
 use super::request::AttachRequest;
+
+pub use super::reserve::Checked;
 use super::reserve::{self, Reservation, Reserved};
 use crate::select::check::each;
 use crate::ui::console::Console;
 use crate::ui::outcome::Row;
 
-/// An attach that has passed every check.
-pub struct Checked<'w> {
-    pub target: Target,
-    pub plan: PageBox<Plan<'w>>,
-    pub naming: Option<Naming>,
-}
-
 pub fn attaches<'w>(
     rows: Vec<Row<Target>>,
-    wish: &'w AttachRequest,
+    asked: &'w AttachRequest,
     console: &Console,
 ) -> Result<Vec<Row<Checked<'w>>>> {
+    let budget = Budget::new(rows.len());
     let checked = each(rows, Purpose::Attach, console, |target| {
         let helper = target.ready_for(Purpose::Attach)?;
-        let context = Context::of(target, console)?;
-        let (request, naming) = wish.request(&context)?;
-        let plan = Plan::attach(&context, helper, request)?;
+        let context = Context::of(target, console)?.with_force(asked.is_forced());
+        let (request, naming) = asked.request(&context)?;
+        let plan = Plan::attach(&context, helper, request, &budget)?;
         plan.describe(console);
         Ok((plan, naming))
     })?;

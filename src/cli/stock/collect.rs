@@ -34,10 +34,10 @@ impl Collector {
     }
 
     /// Returns once the copies so far no longer depend on their originals.
-    pub fn secure(&self, copies: &[Found], meter: &Meter) -> Result<()> {
+    pub fn make_durable(&self, copies: &[Found], meter: &Meter) -> Result<()> {
         match self {
-            Self::Directory(directory) => directory.secure(copies),
-            Self::Stream(archive) => archive.secure(meter),
+            Self::Directory(directory) => directory.make_durable(copies),
+            Self::Stream(archive) => archive.make_durable(meter),
         }
     }
 

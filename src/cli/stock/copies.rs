@@ -7,13 +7,16 @@ use rocinject_core::process::path::from_our_directory;
 use rocinject_core::sys::clock::timespec;
 use rocinject_core::sys::file::{self, Metadata};
 use rustix::fd::{AsFd, OwnedFd};
-use rustix::fs::{Access, AtFlags, CWD, Gid, Mode, OFlags, Timestamps, accessat, fchmod, fchown, futimens, statat};
+use rustix::fs::{
+    Access, AtFlags, CWD, Gid, Mode, OFlags, SeekFrom, Timestamps, accessat, fchmod, fchown, ftruncate, futimens, seek,
+    statat,
+};
 use rustix::io::{self, Errno};
 
 use super::directory::{descend, enter, leads_to, make};
 use super::draft::Draft;
 use super::found::Found;
-use super::transfer::{Why, free_prefix, prefixes, read_whole, sync};
+use super::transfer::{CopyError, extents, free_prefix, prefixes, read_extents, sync};
 use crate::ui::meter::Meter;
 
 const NAME_MAX: usize = linux_raw_sys::general::NAME_MAX as usize;
@@ -81,21 +84,21 @@ impl Copies {
             let copy = if is_in_place(found) { Ok(found.clone()) } else { copy(from, found, &to, &path, meter) };
             copies.push(copy.map_err(|errno| {
                 let (original, copy) = (Escaped(&found.path), self.path_of(&path));
-                error!(CollectFailed, "cannot copy {original} to {}: {}", Escaped(&copy), Why(errno))
+                error!(CollectFailed, "cannot copy {original} to {}: {}", Escaped(&copy), CopyError(errno))
             })?);
         }
         Ok(())
     }
 
     /// The contents of a copy reach the disk before it gets its name. This sends the names after them.
-    pub fn secure(&self, copies: &[Found]) -> Result<()> {
-        let secure = |copy: &Found| {
+    pub fn make_durable(&self, copies: &[Found]) -> Result<()> {
+        let make_durable = |copy: &Found| {
             let directory = descend(&self.open(false)?, split_last(&copy.path, b'/').0, false)?;
             sync(&file::open(directory.as_fd(), b".", OFlags::RDONLY)?)
         };
         let failure =
             |errno| error!(CollectFailed, "cannot write {} to its disk: {}", Escaped(&self.path), Reason(errno));
-        copies.iter().try_for_each(secure).map_err(failure)
+        copies.iter().try_for_each(make_durable).map_err(failure)
     }
 
     pub fn path_of(&self, below: &[u8]) -> Vec<u8> {
@@ -108,7 +111,7 @@ pub fn add(top: &OwnedFd, path: &[u8], name_at: usize, text: &[u8], model: Optio
     let directory = descend(top, split_last(path, b'/').0, false)?;
     let draft = Draft::new(&directory)?;
     file::write_all(draft.file.as_fd(), text).and_then(|()| sync(&draft.file))?;
-    model.inspect(|model| imitate(&draft.file, model));
+    model.inspect(|model| copy_metadata(&draft.file, model));
     publish(&draft, path, name_at)
 }
 
@@ -125,14 +128,20 @@ fn is_absent(directory: &OwnedFd, name: &[u8]) -> bool {
 fn copy(from: &OwnedFd, found: &Found, to: &OwnedFd, path: &[u8], meter: &Meter) -> io::Result<Found> {
     let directory = mirror(from, &found.path, to, split_last(path, b'/').0)?;
     let (source, draft) = (found.open(from)?, Draft::new(&directory)?);
-    let mut unsynced = 0;
-    read_whole(&source, found, meter, &mut |block| {
+    let (mut written, mut unsynced) = (0, 0);
+    read_extents(&source, found, &extents(&source, found.size), meter, &mut |offset, block| {
+        if std::mem::replace(&mut written, offset + block.len() as u64) != offset {
+            seek(&draft.file, SeekFrom::Start(offset))?;
+        }
         file::write_all(draft.file.as_fd(), block)?;
         unsynced = (unsynced + block.len()) % SYNC_EVERY;
         if unsynced < block.len() { sync(&draft.file) } else { Ok(()) }
     })?;
+    if written < found.size {
+        ftruncate(&draft.file, found.size)?;
+    }
     sync(&draft.file)?;
-    imitate(&draft.file, &Metadata::of(&source)?);
+    copy_metadata(&draft.file, &Metadata::of(&source)?);
     publish(&draft, path, found.name_at)
 }
 
@@ -159,7 +168,7 @@ fn mirror(from: &OwnedFd, model: &[u8], to: &OwnedFd, path: &[u8]) -> io::Result
 }
 
 /// Gives the copy the group, permissions and time of the original, as far as its file system has them.
-fn imitate(copy: &OwnedFd, original: &Metadata) {
+fn copy_metadata(copy: &OwnedFd, original: &Metadata) {
     let mut mode = original.mode & 0o777;
     if fchown(copy, None, Some(Gid::from_raw_unchecked(original.gid))).is_err() {
         // To the original, the members of our group were others.

@@ -35,9 +35,9 @@ pub fn descend(base: &OwnedFd, path: &[u8], create: bool) -> io::Result<OwnedFd>
 
 /// Directories that are kept open, each once however many targets write there.
 #[derive(Default)]
-pub struct Held(Vec<([u64; 2], Rc<OwnedFd>)>);
+pub struct OpenDirectories(Vec<([u64; 2], Rc<OwnedFd>)>);
 
-impl Held {
+impl OpenDirectories {
     /// `None` if descriptors are short: the calls need them more.
     pub fn keep(&mut self, directory: OwnedFd) -> Option<Rc<OwnedFd>> {
         let id = Metadata::of(&directory).ok()?.id;

@@ -13,25 +13,25 @@ use super::collect::Collector;
 use super::directory::leads_to;
 use super::found::Found;
 use super::location::Location;
-use super::manifest::{self, Subject};
-use super::removal::{self, Leavings};
+use super::manifest::{self, ManifestInfo};
+use super::removal::{self, CaptureFiles};
 use super::reserve::Reserved;
 use super::session::{End, Ended};
-use super::transfer::Why;
-use super::{copies, whole};
+use super::transfer::CopyError;
+use super::{copies, verify};
 use crate::options::capture::FileOptions;
 use crate::ui::console::Console;
 use crate::ui::exit::Exit;
 use crate::ui::meter::Meter;
 use crate::ui::outcome::{Capture, File, Outcome, Row};
 
-pub struct Gatherer<'a> {
+pub struct FileHandler<'a> {
     options: &'a FileOptions,
     console: &'a Console,
     pub collector: Option<Collector>,
-    subjects: Vec<(Pid, Result<Subject>)>,
+    manifests: Vec<(Pid, Result<ManifestInfo>)>,
     /// What the captures have left, if that may have to go later.
-    pub leavings: Vec<Leavings>,
+    pub kept_files: Vec<CaptureFiles>,
 }
 
 /// The files of one capture. `copies` are those of the first of the `originals`.
@@ -41,20 +41,20 @@ struct Files {
     copies: Vec<Found>,
 }
 
-impl<'a> Gatherer<'a> {
+impl<'a> FileHandler<'a> {
     pub fn new(options: &'a FileOptions, console: &'a Console) -> Result<Self> {
         let collector = options.collect.as_deref().map(Collector::new).transpose()?;
-        Ok(Self { options, console, collector, subjects: Vec::new(), leavings: Vec::new() })
+        Ok(Self { options, console, collector, manifests: Vec::new(), kept_files: Vec::new() })
     }
 
     /// Notes what the manifests will say of the processes.
-    pub fn introduce(&mut self, rows: &[Row<Reserved>]) {
+    pub fn prepare_manifests(&mut self, rows: &[Row<Reserved>]) {
         let plans = rows.iter().filter_map(|row| Some((row.pid, &row.state.as_ref().ok()?.plan)));
         let wanted = plans.filter(|_| self.options.writes_manifest);
-        self.subjects = wanted.map(|(pid, plan)| (pid, Subject::of(pid, &plan.settings, self.console))).collect();
+        self.manifests = wanted.map(|(pid, plan)| (pid, ManifestInfo::of(pid, &plan.settings, self.console))).collect();
     }
 
-    pub fn gather(&mut self, rows: Vec<Row<Ended>>) -> Vec<Row<Outcome>> {
+    pub fn handle_all(&mut self, rows: Vec<Row<Ended>>) -> Vec<Row<Outcome>> {
         let meter = Meter::new(self.console);
         rows.into_iter().map(|row| row.then(|pid, ended| Ok(self.conclude(pid, ended, &meter)))).collect()
     }
@@ -82,7 +82,7 @@ impl<'a> Gatherer<'a> {
         };
         if let Some(reservation) = reservation.filter(|_| self.options.keep_last.is_some()) {
             let Files { originals, copies } = files;
-            self.leavings.push(Leavings { location: reservation.location.clone(), originals, copies });
+            self.kept_files.push(CaptureFiles { location: reservation.location.clone(), originals, copies });
         }
         match handled {
             Ok(()) if capture.exited_at.is_some() => Outcome::Exited(capture),
@@ -107,16 +107,16 @@ impl<'a> Gatherer<'a> {
             Ok(found) => found,
             Err(errno) => return self.unlisted(pid, location, errno).and(check_end(end)),
         };
-        let gathered = if files.originals.is_empty() {
+        let copied_and_checked = if files.originals.is_empty() {
             self.explain_absence(pid, location, end)?;
             Ok(())
         } else {
             self.check_and_copy(pid, location, files, meter)
         };
-        let gathered = gathered.and(check_end(end));
+        let copied_and_checked = copied_and_checked.and(check_end(end));
         let copied = files.copies.len();
         let is_all_copied = self.collector.is_some() && copied == files.originals.len();
-        let described = self.describe(pid, location, capture, files, &gathered);
+        let described = self.describe(pid, location, capture, files, &copied_and_checked);
         capture.files = Some(self.list(pid, location, files, copied));
         let removed = match &self.collector {
             Some(collector) if is_all_copied && self.options.removes_originals => {
@@ -124,7 +124,7 @@ impl<'a> Gatherer<'a> {
             }
             _ => Ok(()),
         };
-        gathered.and(described).and(removed)
+        copied_and_checked.and(described).and(removed)
     }
 
     fn explain_absence(&self, pid: Pid, location: &Location, end: &End) -> Result<()> {
@@ -144,12 +144,12 @@ impl<'a> Gatherer<'a> {
     fn check_and_copy(&self, pid: Pid, location: &Location, files: &mut Files, meter: &Meter) -> Result<()> {
         let directory = open(location)?;
         // What there is of a cut capture is still worth a copy.
-        let whole = whole::check(&directory, &files.originals, &location.formats, meter);
+        let verified = verify::check(&directory, &files.originals, &location.formats, meter);
         let copied = self.collector.as_ref().map_or(Ok(()), |collector| {
             meter.start(pid, files.originals.iter().map(|found| found.size).sum());
             collector.copy(&directory, &files.originals, meter, &mut files.copies)
         });
-        copied.and(whole)
+        copied.and(verified)
     }
 
     /// Writes the manifest beside the copies, or with no `--collect` beside the originals, and adds it to those.
@@ -161,18 +161,18 @@ impl<'a> Gatherer<'a> {
         files: &mut Files,
         end: &Result<()>,
     ) -> Result<()> {
-        let Some((_, subject)) = self.subjects.iter().find(|(known, _)| *known == pid) else { return Ok(()) };
+        let Some((_, info)) = self.manifests.iter().find(|(known, _)| *known == pid) else { return Ok(()) };
         let failure = |why: &dyn std::fmt::Display| {
             error!(CollectFailed, "cannot write its manifest: {why}").with_remedy("Give --collect a place for it")
         };
-        let subject = subject.as_ref().map_err(|error| failure(&error.detail()))?;
+        let info = info.as_ref().map_err(|error| failure(&error.detail()))?;
         // It tells as much as the files do, so it is no more open than they are.
         let model =
             files.originals.first().and_then(|first| Metadata::of(&first.open(&location.open(false).ok()?).ok()?).ok());
         let listed = if self.collector.is_some() { &mut files.copies } else { &mut files.originals };
         let (stem, name_at) = location.stem(listed);
         let (path, text) =
-            ([&stem, manifest::ENDING].concat(), subject.manifest(capture, listed, name_at, end, self.console));
+            ([&stem, manifest::ENDING].concat(), info.manifest(capture, listed, name_at, end, self.console));
         let publish = |directory| copies::add(&directory, &path, name_at, text.as_bytes(), model.as_ref());
         let written = match &self.collector {
             None => location.open(false).and_then(publish),
@@ -182,7 +182,7 @@ impl<'a> Gatherer<'a> {
                 added.map(|()| Found { path, name_at, size: text.len() as u64, ..Found::default() })
             }
         };
-        listed.push(written.map_err(|errno| failure(&Why(errno)))?);
+        listed.push(written.map_err(|errno| failure(&CopyError(errno)))?);
         Ok(())
     }
 
@@ -238,7 +238,7 @@ fn check_end(end: &End) -> Result<()> {
 }
 
 fn remove_originals(collector: &Collector, location: &Location, files: &mut Files, meter: &Meter) -> Result<()> {
-    collector.secure(&files.copies, meter)?;
+    collector.make_durable(&files.copies, meter)?;
     // A file that was written where it was to be collected is its own copy.
     let is_own_copy = |found: &Found| {
         matches!(collector, Collector::Directory(_)) && files.copies.iter().any(|copy| copy.id == found.id)

@@ -20,10 +20,12 @@ use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::{AtFlags, CWD, FileType, OFlags, unlinkat};
 use rustix::io::{self, Errno};
 
-use super::directory::{Held, descend, leads_to};
+use super::directory::{OpenDirectories, descend, leads_to};
 use super::found::Found;
-use super::naming::is_own_directory;
 use crate::options::variables::FORMAT;
+
+/// Most files of a thread trace do not bear the capture's name, so it gets a directory of its own that ends in this.
+pub const OWN_DIRECTORY: &[u8] = b".att";
 
 /// Where a capture will be. It takes no descriptor, unless that is the only way to outlive the target.
 #[derive(Clone)]
@@ -32,7 +34,7 @@ pub struct Location {
     /// As much of the directory as existed, with no link in it, and the names that lead on from there.
     base: Vec<u8>,
     rest: Vec<u8>,
-    afterwards: Afterwards,
+    after_exit: AfterExit,
     /// The directory in the target's terms, and by a path that works from our side.
     pub theirs: Vec<u8>,
     pub ours: Vec<u8>,
@@ -46,7 +48,7 @@ pub struct Location {
 
 /// How the base is reached once the target has gone.
 #[derive(Clone)]
-enum Afterwards {
+enum AfterExit {
     FromOurRoot,
     Through(Rc<OwnedFd>),
     Never,
@@ -74,7 +76,7 @@ impl Location {
             target: process.identity(),
             base: node.path.to_vec(),
             rest,
-            afterwards: if is_direct { Afterwards::FromOurRoot } else { Afterwards::Never },
+            after_exit: if is_direct { AfterExit::FromOurRoot } else { AfterExit::Never },
             theirs: directory.to_vec(),
             ours,
             name,
@@ -99,8 +101,8 @@ impl Location {
         Self::at(context, &output::prefix_of(&context.root, directory, name).ok()?, formats).ok()
     }
 
-    /// Where the capture is now, after the agent has diverted it.
-    pub fn diverted(&self, frontend: &dyn Frontend) -> Option<Self> {
+    /// Where the capture is now, after the agent has redirected it.
+    pub fn after_fallback(&self, frontend: &dyn Frontend) -> Option<Self> {
         let target = Inspection::of(Process::reopen(self.target).ok()?).ok()?;
         Self::of_earlier_attach(&Context::of(&target, frontend).ok()?)
     }
@@ -116,11 +118,11 @@ impl Location {
     }
 
     /// Keeps the directory open if only the target leads to it, since its mounts go when it does.
-    pub fn hold(&mut self, held: &mut Held) {
-        if let Afterwards::Never = self.afterwards
+    pub fn hold(&mut self, held: &mut OpenDirectories) {
+        if let AfterExit::Never = self.after_exit
             && let Some(base) = self.open_base().ok().and_then(|base| held.keep(base))
         {
-            self.afterwards = Afterwards::Through(base);
+            self.after_exit = AfterExit::Through(base);
         }
     }
 
@@ -135,13 +137,13 @@ impl Location {
             Cause::TargetExited => Errno::SRCH,
             _ => Errno::ACCESS,
         });
-        match (root.and_then(|process| file::open(process.dir(), b"root", OFlags::PATH)), &self.afterwards) {
+        match (root.and_then(|process| file::open(process.dir(), b"root", OFlags::PATH)), &self.after_exit) {
             (Ok(root), _) => descend(&root, &self.base, false),
-            (Err(_), Afterwards::FromOurRoot) => from_our_root(&self.base),
-            (Err(_), Afterwards::Through(base)) => descend(base, b"", false),
+            (Err(_), AfterExit::FromOurRoot) => from_our_root(&self.base),
+            (Err(_), AfterExit::Through(base)) => descend(base, b"", false),
             // A process that is exiting has no root.
-            (Err(Errno::NOENT), Afterwards::Never) => Err(Errno::SRCH),
-            (Err(errno), Afterwards::Never) => Err(errno),
+            (Err(Errno::NOENT), AfterExit::Never) => Err(Errno::SRCH),
+            (Err(errno), AfterExit::Never) => Err(errno),
         }
     }
 
@@ -227,6 +229,12 @@ impl Location {
     fn end_of_mark(&self, entry: &[u8]) -> Option<usize> {
         (0..entry.len()).find(|&end| entry[end] == b'_' && entry[..end].ends_with(self.mark()))
     }
+}
+
+/// Whether we made up `directory` for the capture with this `name`.
+fn is_own_directory(directory: &[u8], name: &[u8]) -> bool {
+    let own = split_last(directory, b'/').1.strip_suffix(OWN_DIRECTORY).filter(|own| name.ends_with(own));
+    own.is_some_and(|own| matches!(split_last(own, b'-'), ([.., b'Z'], random) if random.len() == 8))
 }
 
 fn from_our_root(path: &[u8]) -> io::Result<OwnedFd> {

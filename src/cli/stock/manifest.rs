@@ -1,8 +1,10 @@
 //! `--manifest`: a file that says what a capture is, for whoever finds its files later.
 
+use rocinject_core::buffer::text::pieces;
 use rocinject_core::error::Result;
 use rocinject_core::process::Process;
 use rocinject_core::process::environment::Environment;
+use rocinject_core::rocm::settings::is_one_of;
 use rocinject_core::rocm::target::Context;
 use rocinject_core::rocm::target::Inspection;
 use rocinject_core::rocm::tool::Version;
@@ -22,7 +24,7 @@ use crate::ui::process_result::{Failure, FailureFields, FileFields};
 pub const ENDING: &[u8] = b"_manifest.json";
 
 /// What is known of a process before the calls, since it may be gone after them.
-pub struct Subject {
+pub struct ManifestInfo {
     pid: Pid,
     rank: Option<u64>,
     title: Vec<u8>,
@@ -32,12 +34,12 @@ pub struct Subject {
     since: Option<Time>,
 }
 
-impl Subject {
+impl ManifestInfo {
     /// `sent` is what an attach is about to set.
     pub fn of(pid: Pid, sent: &Environment, console: &Console) -> Result<Self> {
         let target = Inspection::of(Process::open(pid)?)?;
         let context = Context::of(&target, console)?;
-        let is_setting = |name: &[u8]| name.starts_with(b"ROCPROF");
+        let is_setting = |name: &[u8]| name.starts_with(b"ROCPROF") && !may_be_secret(name);
         let mut variables = context.environment.filter(&|name| is_setting(name) && sent.value_of(name).is_none())?;
         sent.iter().filter(|(name, _)| is_setting(name)).try_for_each(|(name, value)| variables.push(name, value))?;
         Ok(Self {
@@ -78,6 +80,12 @@ impl Subject {
             failure: failure.as_ref().into(),
         })
     }
+}
+
+/// People share a manifest, and other programs keep variables with ROCm's prefix too.
+fn may_be_secret(name: &[u8]) -> bool {
+    const WORDS: &str = "KEY APIKEY TOKEN SECRET PASSWORD PASSWD AUTH CREDENTIAL CREDENTIALS URL URI";
+    pieces(name, b"_").any(|word| is_one_of(word, WORDS))
 }
 
 #[derive(Serialize)]

@@ -24,5 +24,5 @@ pub mod run;
 mod session;
 mod tar;
 mod transfer;
+mod verify;
 mod watch;
-mod whole;

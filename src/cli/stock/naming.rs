@@ -13,14 +13,11 @@ use rocinject_core::sys::clock;
 use rustix::process::{Pid, geteuid};
 use rustix::rand::{GetRandomFlags, getrandom};
 
-use super::location::Location;
+use super::location::{Location, OWN_DIRECTORY};
 use crate::options::variables::FORMAT;
 use crate::os::hostname;
 use crate::os::time::Utc;
 use crate::select::rank::Rank;
-
-/// Most files of a thread trace do not bear the capture's name, so it gets a directory of its own that ends in this.
-const OWN_DIRECTORY: &[u8] = b".att";
 
 #[derive(Clone, Copy)]
 pub struct Policy {
@@ -93,12 +90,6 @@ impl Naming {
         settings.set(FILE_NAME, &name)?;
         Ok(Self { location, claim: None })
     }
-}
-
-/// Whether [`Naming::choose`] made up `directory` for the capture with this `name`.
-pub fn is_own_directory(directory: &[u8], name: &[u8]) -> bool {
-    let own = split_last(directory, b'/').1.strip_suffix(OWN_DIRECTORY).filter(|own| name.ends_with(own));
-    own.is_some_and(|own| matches!(split_last(own, b'-'), ([.., b'Z'], random) if random.len() == 8))
 }
 
 pub fn warn_of_suffix(frontend: &dyn Frontend, pid: Pid, name: &[u8]) {

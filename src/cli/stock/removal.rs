@@ -14,13 +14,13 @@ use super::found::Found;
 use super::location::Location;
 
 /// What one capture has left, on the target's side and on ours.
-pub struct Leavings {
+pub struct CaptureFiles {
     pub location: Location,
     pub originals: Vec<Found>,
     pub copies: Vec<Found>,
 }
 
-impl Leavings {
+impl CaptureFiles {
     pub fn remove(&self, collector: Option<&Collector>) -> Result<()> {
         let copies = match collector {
             Some(Collector::Directory(copies)) => remove(copies.open(false), &copies.path, &self.copies),

@@ -1,6 +1,5 @@
 //! What the command asks of each process: which tool, and with which variables.
 
-use rocinject_core::bail;
 use rocinject_core::error::Result;
 use rocinject_core::process::environment::Environment;
 use rocinject_core::rocm::agent::{AgentOptions, Window};
@@ -12,6 +11,7 @@ use rocinject_core::rocm::target::Context;
 use rocinject_core::rocm::tool::Tool;
 use rocinject_core::rocm::tool::delivery::ToolFiles;
 use rocinject_core::sys::clock::{self, Time};
+use rocinject_core::{bail, error};
 
 use super::definitions;
 use super::naming::{Naming, Policy};
@@ -59,6 +59,10 @@ impl<'a> AttachRequest<'a> {
         })
     }
 
+    pub fn is_forced(&self) -> bool {
+        self.agent.is_forced
+    }
+
     /// The request for one process, and the name of its files if it will write any that we know of.
     pub fn request(&self, context: &Context) -> Result<(Request<'_>, Option<Naming>)> {
         let tool = match &self.tool_files {
@@ -100,7 +104,10 @@ fn agent_options(options: &CaptureOptions, start: Option<Time>, ours: &Environme
         is_forced: options.force || inherited.is_forced,
     };
     if agent.needs_timer && agent.forbids_agent {
-        bail!(NoAgent, "`attach -d` needs the agent, which has been turned off");
+        let error = error!(NoAgent, "`attach -d` needs the agent, which has been turned off");
+        return Err(
+            error.with_remedy("Leave out --no-agent, or leave out `attach` so that rocinject stays to end the window")
+        );
     }
     Ok(agent)
 }

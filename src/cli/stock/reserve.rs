@@ -3,17 +3,25 @@
 use rocinject_core::buffer::pages::PageBox;
 use rocinject_core::error::Result;
 use rocinject_core::rocm::attach::Plan;
+use rocinject_core::rocm::attach::targets::Target;
 use rocinject_core::rocm::settings::output::FILE_NAME;
 use rocinject_core::sys::file;
 use rustix::fd::AsFd;
 use rustix::fs::{AtFlags, Mode, OFlags, unlinkat};
+use rustix::io::Errno;
 
-use super::check::Checked;
-use super::directory::Held;
+use super::directory::OpenDirectories;
 use super::location::Location;
 use super::naming::{Naming, warn_of_suffix};
 use crate::ui::console::Console;
 use crate::ui::outcome::{Outcome, Row};
+
+/// An attach that has passed every check.
+pub struct Checked<'w> {
+    pub target: Target,
+    pub plan: PageBox<Plan<'w>>,
+    pub naming: Option<Naming>,
+}
 
 pub struct Reserved<'w> {
     pub plan: PageBox<Plan<'w>>,
@@ -25,6 +33,8 @@ pub struct Reservation {
     pub location: Location,
     /// Set while the capture may be running. The name then stays reserved for whoever ends it.
     pub is_in_use: bool,
+    /// Set if the agent is to make the marker, which may then be somebody else's.
+    is_left_to_agent: bool,
 }
 
 pub fn all<'w>(rows: Vec<Row<Checked<'w>>>, console: &Console) -> Vec<Row<Reserved<'w>>> {
@@ -33,7 +43,7 @@ pub fn all<'w>(rows: Vec<Row<Checked<'w>>>, console: &Console) -> Vec<Row<Reserv
 
 /// Lets the captures' files be found even after their targets have gone.
 pub fn hold(mut rows: Vec<Row<Reserved>>) -> Vec<Row<Reserved>> {
-    let mut held = Held::default();
+    let mut held = OpenDirectories::default();
     let reservations = rows.iter_mut().filter_map(|row| row.state.as_mut().ok()?.reservation.as_mut());
     reservations.for_each(|reservation| reservation.location.hold(&mut held));
     rows
@@ -53,34 +63,39 @@ fn reserve<'w>(checked: Checked<'w>, console: &Console) -> Result<Reserved<'w>, 
 impl Reservation {
     /// Takes over the reservation of a capture that is running.
     pub fn inherit(location: Location) -> Self {
-        Self { location, is_in_use: true }
+        Self { location, is_in_use: true, is_left_to_agent: false }
     }
 
     fn make(naming: Naming, plan: &mut Plan, console: &Console) -> Result<Self> {
         let Naming { location, claim } = naming;
-        let Some(claim) = claim else { return Ok(Self { location, is_in_use: false }) };
+        let new = |location, is_left_to_agent| Self { location, is_in_use: false, is_left_to_agent };
+        let Some(claim) = claim else { return Ok(new(location, false)) };
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
         let directory = location.open(claim.may_make_directory);
-        if directory
+        match directory
             .and_then(|directory| file::create(directory.as_fd(), &location.claim_name(), flags, Mode::from(0o644)))
-            .is_ok()
         {
-            let reservation = Self { location, is_in_use: false };
-            // Somebody may have finished a capture of that name since the checks.
-            if reservation.location.is_unused() {
-                return Ok(reservation);
+            Ok(_) => {
+                let reservation = new(location, false);
+                // Somebody may have finished a capture of that name since the checks.
+                if reservation.location.is_unused() {
+                    return Ok(reservation);
+                }
             }
+            // Only the target's user can make the directory, or write in it.
+            Err(Errno::NOENT | Errno::ACCESS) if plan.claim_name() => return Ok(new(location, true)),
+            Err(_) => {}
         }
         warn_of_suffix(console, plan.identity.pid, plan.settings.get(FILE_NAME).unwrap_or_default());
         let (name, location) = claim.otherwise?;
         plan.rename(&name)?;
-        Ok(Self { location, is_in_use: false })
+        Ok(new(location, false))
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        if !self.is_in_use {
+        if !self.is_in_use && !self.is_left_to_agent {
             let name = self.location.claim_name();
             let _ = self.location.open(false).and_then(|directory| unlinkat(directory, &name[..], AtFlags::empty()));
         }

@@ -8,9 +8,9 @@ use rocinject_core::process::{Identity, Process};
 use rocinject_core::sys::clock::{self, Deadline, Time};
 
 use super::collect::Collector;
-use super::files::Gatherer;
-use super::removal::Leavings;
-use super::watch::Alarm;
+use super::files::FileHandler;
+use super::removal::CaptureFiles;
+use super::watch::WakeSources;
 use crate::options::capture::{CaptureOptions, Rounds};
 use crate::ui::console::Console;
 use crate::ui::exit::Exit;
@@ -22,30 +22,30 @@ pub const LEAD: Time = Time::from_secs(3);
 /// Calls `capture` once, or for each round, with the time at which its windows are to open.
 pub fn repeat(
     options: &CaptureOptions,
-    gatherer: &mut Gatherer,
+    handler: &mut FileHandler,
     console: &Console,
-    mut capture: impl FnMut(Option<Time>, &mut Gatherer) -> Result<Exit>,
+    mut capture: impl FnMut(Option<Time>, &mut FileHandler) -> Result<Exit>,
 ) -> Result<Exit> {
     let Rounds { every: Some(every), count } = options.rounds else {
-        return capture(options.timing.start_at, gatherer);
+        return capture(options.timing.start_at, handler);
     };
     let named = options.selectors.pids.iter().filter_map(|&pid| Some(Process::open(pid).ok()?.identity()));
     let (named, mut history): (Vec<_>, _) = (named.collect(), History::default());
     let mut schedule = Schedule::new(options.timing.start_at, every);
     let mut exit = Exit::Success;
     for round in 1.. {
-        let outcome = capture(schedule.start(), gatherer).unwrap_or_else(|error| results::fatal(console, &error));
+        let outcome = capture(schedule.start(), handler).unwrap_or_else(|error| results::fatal(console, &error));
         // Most likely the command is wrong, and would be so for ever.
         if round == 1 && outcome == Exit::Failure {
             return Ok(outcome);
         }
-        history.add(std::mem::take(&mut gatherer.leavings), outcome != Exit::Failure);
+        history.add(std::mem::take(&mut handler.kept_files), outcome != Exit::Failure);
         let is_pruned =
-            options.files.keep_last.is_none_or(|kept| history.prune(kept, gatherer.collector.as_ref(), console));
+            options.files.keep_last.is_none_or(|kept| history.prune(kept, handler.collector.as_ref(), console));
         if outcome != Exit::Success || !is_pruned {
             exit = Exit::Partial;
         }
-        let is_last = count == Some(round) || gatherer.collector.as_ref().is_some_and(Collector::is_broken);
+        let is_last = count == Some(round) || handler.collector.as_ref().is_some_and(Collector::is_broken);
         if is_last || !schedule.wait(console)? {
             break;
         }
@@ -85,7 +85,7 @@ impl Schedule {
         }
         let deadline = if self.is_shared { Deadline::Wall(self.next - LEAD) } else { Deadline::Monotonic(self.next) };
         while console.io.signals.caught().is_none() && !deadline.has_passed() {
-            Alarm { deadline: Some(deadline), reads_input: false, targets: Vec::new() }.wait(true, console)?;
+            WakeSources { deadline: Some(deadline), reads_input: false, targets: Vec::new() }.wait(true, console)?;
         }
         Ok(console.io.signals.caught().is_none())
     }
@@ -93,14 +93,14 @@ impl Schedule {
 
 /// What each round has left, oldest first, and whether it counts as one of those to keep.
 #[derive(Default)]
-struct History(VecDeque<(Vec<Leavings>, bool)>);
+struct History(VecDeque<(Vec<CaptureFiles>, bool)>);
 
 impl History {
     /// A round that failed or wrote nothing must not push out one that worked.
-    fn add(&mut self, mut leavings: Vec<Leavings>, has_worked: bool) {
-        leavings.retain(|left| !left.originals.is_empty() || !left.copies.is_empty());
-        if !leavings.is_empty() {
-            self.0.push_back((leavings, has_worked));
+    fn add(&mut self, mut kept_files: Vec<CaptureFiles>, has_worked: bool) {
+        kept_files.retain(|left| !left.originals.is_empty() || !left.copies.is_empty());
+        if !kept_files.is_empty() {
+            self.0.push_back((kept_files, has_worked));
         }
     }
 
@@ -108,7 +108,7 @@ impl History {
     fn prune(&mut self, kept: u64, collector: Option<&Collector>, console: &Console) -> bool {
         let counted = self.0.iter().enumerate().rev().filter(|(_, (_, counts))| *counts);
         let oldest_kept = counted.map(|(index, _)| index).nth(kept as usize - 1).unwrap_or(0);
-        let old = self.0.drain(..oldest_kept).flat_map(|(leavings, _)| leavings);
+        let old = self.0.drain(..oldest_kept).flat_map(|(kept_files, _)| kept_files);
         let errors = old.filter_map(|left| left.remove(collector).err());
         errors.inspect(|error| results::missing(console, None, error)).count() == 0
     }

@@ -9,7 +9,7 @@ use rocinject_core::sys::signal::{SignalName, SignalSet};
 
 use super::reserve::Reserved;
 use super::session::{Ended, Phase, Session};
-use super::watch::{Alarm, Input, Watched};
+use super::watch::{Input, WakeSources, Watched};
 use crate::options::values::Timing;
 use crate::ui::console::Console;
 use crate::ui::outcome::Row;
@@ -17,7 +17,7 @@ use crate::ui::outcome::Row;
 /// Ctrl-Z waits while there are calls: a thread that we hold would be suspended with us.
 const SUSPENSION: SignalSet = SignalSet::of(&[SIGTSTP, SIGTTOU]);
 /// How long the prompt waits for attaches that are slower than the first.
-const STRAGGLERS: Time = Time::from_secs(2);
+const SLOW_ATTACHES: Time = Time::from_secs(2);
 /// Input that ends this soon after the prompt was never open to anybody.
 const AT_ONCE: Time = Time::from_secs(1);
 
@@ -138,7 +138,8 @@ impl<'a> Run<'a> {
     /// Says how the windows will end, once the attaches are done or some are plainly stuck.
     fn prompt(&mut self) {
         let Some(opened) = self.opened.filter(|_| !self.has_prompted) else { return };
-        self.has_prompted = !self.has(|phase| matches!(phase, Phase::Attaching)) || clock::since(opened) > STRAGGLERS;
+        self.has_prompted =
+            !self.has(|phase| matches!(phase, Phase::Attaching)) || clock::since(opened) > SLOW_ATTACHES;
         match self.timing.duration {
             _ if !self.has_prompted => {}
             Some(duration) => self.console.out(format_args!("Attaching for {} msec...\n", duration.as_millis())),
@@ -183,20 +184,21 @@ impl<'a> Run<'a> {
     /// Sleeps until something is due or, while there are calls to serve, only looks.
     fn wait(&mut self, start: Option<Deadline>, may_sleep: bool) {
         let reads_input = self.has_prompted && self.timing.duration.is_none() && !self.is_ending;
-        let mut alarm = Alarm { deadline: start, reads_input, targets: Vec::new() };
+        let mut sources = WakeSources { deadline: start, reads_input, targets: Vec::new() };
         for window in self.sessions.iter_mut().filter_map(|row| row.state.as_mut().ok()?.window()) {
-            alarm.deadline = alarm.deadline.into_iter().chain(window.deadline).min();
-            alarm.targets.extend(&mut window.watched);
+            sources.deadline = sources.deadline.into_iter().chain(window.deadline).min();
+            sources.targets.extend(&mut window.watched);
         }
         let _ = may_sleep.then(|| SUSPENSION.set_blocked(false));
-        let waited = alarm.wait(may_sleep, self.console);
+        let waited = sources.wait(may_sleep, self.console);
         let _ = may_sleep.then(|| SUSPENSION.set_blocked(true));
         // Whatever goes wrong in the wait, what was attached is detached.
         let input = waited.unwrap_or_else(|error| {
             self.console.err(format_args!("warning: {error}"));
             Some(Input::Line)
         });
-        if input == Some(Input::End) && self.opened.is_some_and(|opened| clock::since(opened) < STRAGGLERS + AT_ONCE) {
+        if input == Some(Input::End) && self.opened.is_some_and(|opened| clock::since(opened) < SLOW_ATTACHES + AT_ONCE)
+        {
             self.console.err(format_args!(
                 "warning: standard input is at its end, as under srun or kubectl exec, so the capture ends at once; \
                 give its length with -d"

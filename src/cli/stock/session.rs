@@ -120,7 +120,7 @@ impl Session {
 
     fn follow_files(&mut self, console: &Console) {
         self.set_capturing(false);
-        let location = self.reservation.take().and_then(|reservation| reservation.location.diverted(console));
+        let location = self.reservation.take().and_then(|reservation| reservation.location.after_fallback(console));
         self.capture.directory = location.as_ref().map(|location| location.ours.clone());
         self.reservation = location.map(Reservation::inherit);
     }

@@ -24,7 +24,7 @@ pub struct Watched {
     identity: Identity,
     handle: Option<OwnedFd>,
     /// Whether it must be looked at, since it may have exited.
-    is_suspect: bool,
+    may_have_exited: bool,
 }
 
 impl Watched {
@@ -33,12 +33,12 @@ impl Watched {
         let handle =
             pidfd_open(identity.pid, PidfdFlags::empty()).ok().filter(|handle| file::is_within_share(handle, 2));
         // The handle could be to a later process with the same PID, hence one look in any case.
-        Self { identity, handle, is_suspect: true }
+        Self { identity, handle, may_have_exited: true }
     }
 
     /// `Some` once it has exited, with how if that can still be told.
     pub fn ending(&mut self) -> Option<Option<Ending>> {
-        let has_exited = std::mem::take(&mut self.is_suspect)
+        let has_exited = std::mem::take(&mut self.may_have_exited)
             && Process::reopen(self.identity).is_err_and(|error| error.cause() == Cause::TargetExited);
         has_exited.then(|| Ending::of(self.identity, self.handle.as_ref()))
     }
@@ -52,13 +52,13 @@ pub enum Input {
 }
 
 /// What a sleep waits for, besides a signal.
-pub struct Alarm<'a> {
+pub struct WakeSources<'a> {
     pub deadline: Option<Deadline>,
     pub reads_input: bool,
     pub targets: Vec<&'a mut Watched>,
 }
 
-impl Alarm<'_> {
+impl WakeSources<'_> {
     /// Sleeps, or with `may_sleep` false only looks.
     pub fn wait(mut self, may_sleep: bool, console: &Console) -> Result<Option<Input>> {
         let timer = self.deadline.filter(|_| may_sleep).map(timer).transpose()?;
@@ -71,7 +71,7 @@ impl Alarm<'_> {
         let mut fired = fired.into_iter();
         let has_input = self.reads_input && fired.next() == Some(true);
         for target in &mut self.targets {
-            target.is_suspect |= if target.handle.is_some() { fired.next() == Some(true) } else { may_sleep };
+            target.may_have_exited |= if target.handle.is_some() { fired.next() == Some(true) } else { may_sleep };
         }
         Ok(has_input.then(read_input).flatten())
     }

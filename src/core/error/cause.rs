@@ -70,6 +70,8 @@ causes! {
     Not64Bit "not_64_bit" "Only x86_64 processes can be profiled"
     ShadowStack "shadow_stack" "Start it without shadow stacks (GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK)"
     StrictSeccomp "strict_seccomp" "Start it without strict seccomp"
+    SeccompFilter "seccomp_filter" "Run rocinject with CAP_SYS_ADMIN so that it can read the filter, or \
+        add --force to accept the risk"
     NoSafeThread "no_safe_thread" "Try again when the process is less busy"
     Starved "starved" "Give it more CPU, or a longer --timeout; look at its cgroup's quota and at real-time threads"
     MalformedTarget "malformed_target" "Try again; if it is loading libraries, let it finish"
@@ -90,7 +92,8 @@ causes! {
     SecureTarget "secure_target" "Restart it from a program that is not setuid or setgid, and has no file capability"
     ForkOnly "fork_only" "Attach to its parent, which holds the GPU"
     AmbiguousRocm "ambiguous_rocm" "Restart it with one ROCm install on its library path"
-    NoAgent "no_agent" "Leave out `attach`, so that rocinject stays to end the window, or let the target run a memfd"
+    NoAgent "no_agent" "Let it have a /proc, and run code from a memfd or from /tmp. --force goes on without the \
+        agent where it can, and the tool may then end the job later"
     AlreadyAttached "already_attached" "End that capture first with `rocinject detach`"
     NotAttached "not_attached" "See `rocinject list` for what is attached"
     Busy "busy" "Wait for that call to finish; `rocinject list` shows when it has"
@@ -108,11 +111,11 @@ causes! {
     BadSetting "bad_setting" "Correct or unset it; the tool would abort the target"
     SettingsChanged "settings_changed" "Repeat the earlier options, or give none; the tool aborts the target \
         on a change"
+    NeedsForce "needs_force" "Try it on a job that you can lose, and then add --force to accept the risk"
     NothingToTrace "nothing_to_trace" "Add an option such as --kernel-trace, --hip-trace or --pmc"
     BadOutput "bad_output" "Give an --output-directory that the target's user can write; the tool would abort \
         the target"
-    CodeUnmapped "code_unmapped" "Have it keep what it gives to hipModuleLoadData. --force attaches all the same, \
-        and is likely to crash it"
+    CodeUnmapped "code_unmapped" "Have it keep what it gives to hipModuleLoadData, or use `rocinject record`"
     BadSpill "bad_spill" "Make room in its working directory, or name another in ROCPROF_TMPDIR before its first \
         capture; the tool would abort the target"
     NoDescriptors "no_descriptors" "Raise its limit (prlimit --pid PID --nofile=N:); the tool would abort the target"

@@ -39,6 +39,7 @@ pub struct Call<'t> {
     is_at_end: bool,
     wait: Wait,
     signals_in_use: SignalSet,
+    filter_count: u32,
     keeps_restart_block: bool,
     fault: Option<Fault>,
     /// When the call was let go, by the monotonic clock.
@@ -63,6 +64,7 @@ impl<'t> Call<'t> {
             is_at_end: false,
             wait: held.wait,
             signals_in_use: held.signals_in_use,
+            filter_count: held.filter_count,
             fault: None,
             started: clock::monotonic(),
             checked: Time::ZERO,
@@ -131,8 +133,8 @@ impl<'t> Call<'t> {
         if !self.is_at_end || self.wait != Wait::Repeatable {
             return self.finish().map(|()| None);
         }
-        let Self { tracee, site, saved, wait, signals_in_use, .. } = self;
-        Ok(Some(Held { tracee, site, saved, wait, signals_in_use }))
+        let Self { tracee, site, saved, wait, signals_in_use, filter_count, .. } = self;
+        Ok(Some(Held { tracee, site, saved, wait, signals_in_use, filter_count }))
     }
 
     /// Passes on every stop but the one at `goal`, and returns the registers there.

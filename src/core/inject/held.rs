@@ -23,6 +23,7 @@ pub struct Stopping<'t> {
     site: Site,
     saved: ThreadState,
     signals_in_use: SignalSet,
+    filter_count: u32,
     may_be_running: bool,
 }
 
@@ -33,6 +34,8 @@ pub struct Held<'t> {
     pub(super) saved: ThreadState,
     pub(super) wait: Wait,
     pub(super) signals_in_use: SignalSet,
+    /// How many seccomp filters it has.
+    pub filter_count: u32,
 }
 
 impl Held<'_> {
@@ -83,7 +86,14 @@ impl<'t> Stopping<'t> {
             Errno::SRCH => not_idle(tid),
             _ => refusal(process, tid),
         })?;
-        Ok(Self { tracee, site: *site, saved, signals_in_use: status.signals_in_use, may_be_running })
+        Ok(Self {
+            tracee,
+            site: *site,
+            saved,
+            signals_in_use: status.signals_in_use,
+            filter_count: status.filters,
+            may_be_running,
+        })
     }
 
     /// Whether the thread has stopped, so that [`Self::hold`] can follow.
@@ -101,7 +111,7 @@ impl<'t> Stopping<'t> {
 
     /// Checks the stopped thread, and saves its state. Fails with `NoSafeThread` unless it was idle.
     pub fn hold(self, process: &Process) -> Result<Held<'t>> {
-        let Self { tracee, site, mut saved, signals_in_use, may_be_running } = self;
+        let Self { tracee, site, mut saved, signals_in_use, filter_count, may_be_running } = self;
         let tid = tracee.tid;
         let registers = tracee.settle().to("read its registers")?;
         let wait = match Wait::interrupted(&registers.general, site.is_musl) {
@@ -116,7 +126,7 @@ impl<'t> Stopping<'t> {
         // Ids are reused, and the process may have run another program since we looked.
         if !process.has_thread(tid)
             || !site.is_current(process)
-            || (privilege::is_shelved() && !process.is_within_reach())
+            || (privilege::has_file_capability() && !process.is_open_to_caller())
         {
             bail!(TargetExeced, "the process has exited or run another program");
         }
@@ -127,7 +137,7 @@ impl<'t> Stopping<'t> {
             return Err(shadow_stack());
         }
         saved.save(tid).to("save its registers")?;
-        Ok(Held { tracee, site, saved, wait, signals_in_use })
+        Ok(Held { tracee, site, saved, wait, signals_in_use, filter_count })
     }
 }
 

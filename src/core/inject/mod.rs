@@ -1,7 +1,7 @@
 //! Runs one call on one thread of another process, and puts the thread back.
 //!
 //! The invariant: we may be killed between any two instructions, and the target carries on.
-//! `docs/injection.md` describes the protocol. In code it reads:
+//! `docs/safety.md` describes the protocol. In code it reads:
 //!
 //! ```text
 //! Site::find        where the stub and the call page are; read-only

@@ -18,7 +18,7 @@ impl<'t> Pause<'t> {
     pub fn begin(process: &Process, tid: Pid, tracer: &'t Tracer) -> Result<Self> {
         let pause = Self { tracee: tracer.seize(process, tid)? };
         // Ids are reused, and the process may have run a setuid program since we looked.
-        let is_same = process.has_thread(tid) && (!privilege::is_shelved() || process.is_within_reach());
+        let is_same = process.has_thread(tid) && (!privilege::has_file_capability() || process.is_open_to_caller());
         if is_same { Ok(pause) } else { Err(Errno::SRCH) }
     }
 

@@ -3,26 +3,52 @@
 //! Container runtimes make a call fail, but systemd's `SystemCallFilter=` kills by default.
 
 use linux_raw_sys::ptrace::*;
+use rustix::process::Pid;
 
 use super::Held;
+use crate::buffer::pages::{Bytes, PageVec};
+use crate::process::seccomp::SystemCall;
 use crate::sys::ptrace;
+use crate::sys::signal::SignalSet;
 
 /// `struct seccomp_data`, in the words that a filter loads.
 type Data = [u32; 16];
 
-impl Held<'_> {
-    /// `None` if it has no filter that we can read. Arguments that are not given count as 0.
-    pub fn would_die_of(&self, number: u32, second_argument: u32) -> Option<bool> {
+/// The programs of a thread's filters.
+pub struct Filters(PageVec<Bytes>);
+
+impl Filters {
+    /// A program that we cannot follow counts as one that kills.
+    pub fn kill(&self, call: &SystemCall) -> bool {
         let mut data = Data::default();
-        [data[0], data[1], data[6]] = [number, AUDIT_ARCH_X86_64, second_argument];
-        let filters = (0..).map_while(|index| ptrace::seccomp_filter(self.tracee.tid, index).ok());
+        [data[0], data[1]] = [call.number, AUDIT_ARCH_X86_64];
+        data[4..].iter_mut().step_by(2).zip(call.arguments).for_each(|(word, argument)| *word = *argument);
         let is_fatal = |verdict: u32| {
             matches!(
                 verdict & SECCOMP_RET_ACTION_FULL,
                 SECCOMP_RET_KILL_PROCESS | SECCOMP_RET_KILL_THREAD | SECCOMP_RET_TRAP
             )
         };
-        filters.map(|program| run(program.as_chunks().0, &data).is_some_and(is_fatal)).max()
+        self.0.iter().any(|program| run(program.as_chunks().0, &data).is_none_or(is_fatal))
+    }
+}
+
+impl Held<'_> {
+    pub fn tid(&self) -> Pid {
+        self.tracee.tid
+    }
+
+    /// `None` if it has no filter that we can read.
+    pub fn read_filters(&self) -> Option<Filters> {
+        let mut programs = PageVec::new();
+        let mut each = (0..).map_while(|index| ptrace::seccomp_filter(self.tracee.tid, index).ok());
+        each.try_for_each(|program| programs.push(program)).ok()?;
+        (!programs.is_empty()).then_some(Filters(programs))
+    }
+
+    /// Has the stub send itself no signal when it is done. We then follow the call from one system call to the next.
+    pub fn avoid_tgkill(&mut self) {
+        self.signals_in_use = SignalSet(u64::MAX);
     }
 }
 

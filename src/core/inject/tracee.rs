@@ -61,7 +61,7 @@ pub struct Tracee {
 
 impl Tracee {
     pub fn seize(process: &Process, tid: Pid) -> io::Result<Self> {
-        privilege::lend(|| process.is_within_reach(), || ptrace::request(tid, Request::Seize))?;
+        privilege::with_capability(|| process.is_open_to_caller(), || ptrace::request(tid, Request::Seize))?;
         let is_our_child = tid == process.pid && process.stat.parent == Some(getpid());
         Ok(Self { tid, is_our_child, is_traced: true, asked_to_stop: None })
     }

@@ -23,15 +23,15 @@ pub fn explain(process: &Process) -> Option<Error> {
     if ptrace::is_filtered() {
         return Some(error!(PtraceFiltered, "a seccomp filter on rocinject's own process blocks ptrace"));
     }
-    Some(match (yama, process.is_within_reach()) {
+    Some(match (yama, process.is_open_to_caller()) {
         (Some(3), _) => error!(Yama3, "Yama's ptrace_scope is 3, which forbids all tracing"),
         (Some(2), true) if !capable => error!(Yama2, "Yama's ptrace_scope is 2, so tracing needs CAP_SYS_PTRACE"),
         (Some(1), true) if !capable => error!(Yama1, "Yama's ptrace_scope is 1, so only its ancestors may trace it"),
-        (_, true) if !privilege::is_shelved() && vm::is_filtered() => error!(
+        (_, true) if !privilege::has_file_capability() && vm::is_filtered() => error!(
             PtraceFiltered,
             "a seccomp filter blocks process_vm_readv or process_vm_writev, and its /proc/PID/mem is closed to our user"
         ),
-        (_, false) if privilege::is_shelved() => {
+        (_, false) if privilege::has_file_capability() => {
             error!(
                 NotOwner,
                 "rocinject has a file capability, and then attaches only to what you could trace with Yama off"

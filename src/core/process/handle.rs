@@ -158,7 +158,7 @@ impl Process {
     }
 
     /// Whether the kernel would let us trace it, leaving Yama aside.
-    pub fn is_within_reach(&self) -> bool {
+    pub fn is_open_to_caller(&self) -> bool {
         self.link(c"exe").is_ok()
     }
 }

@@ -54,9 +54,12 @@ impl Process {
 
     fn memory_file(&self) -> Option<&OwnedFd> {
         let open = || {
-            let file = privilege::lend(|| self.is_within_reach(), || file::open(self.dir(), b"mem", OFlags::RDWR));
+            let file = privilege::with_capability(
+                || self.is_open_to_caller(),
+                || file::open(self.dir(), b"mem", OFlags::RDWR),
+            );
             // Asked again, in case it ran a setuid program between the question and the open.
-            file.ok().filter(|_| !privilege::is_shelved() || self.is_within_reach())
+            file.ok().filter(|_| !privilege::has_file_capability() || self.is_open_to_caller())
         };
         self.memory.get_or_init(open).as_ref()
     }

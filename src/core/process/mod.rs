@@ -14,6 +14,7 @@ mod memory;
 pub mod path;
 pub mod room;
 pub mod root;
+pub mod seccomp;
 pub mod stat;
 pub mod status;
 pub mod tree;

@@ -118,6 +118,11 @@ impl Rooms {
     }
 }
 
+/// The largest file that the process may write. The kernel sends it SIGXFSZ for a larger one.
+pub fn file_size_limit(process: &Process) -> Option<u64> {
+    soft_limit(&process.file("limits").ok()?, "Max file size")
+}
+
 fn read(level: &OwnedFd, name: &str) -> Option<Bytes> {
     file::read_at(level.as_fd(), name.as_bytes()).ok()
 }

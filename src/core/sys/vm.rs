@@ -52,7 +52,7 @@ pub fn is_filtered() -> bool {
 /// `len` bytes at `local` must be valid for the direction of call `number`.
 unsafe fn transfer(number: u32, pid: Pid, remote: &[Range], local: usize, len: usize) -> Result<()> {
     // These calls count even a shelved capability as ours, and so would open a process that holds it.
-    if privilege::is_shelved() {
+    if privilege::has_file_capability() {
         return Err(Errno::PERM);
     }
     let local = [local, len];

@@ -1,23 +1,33 @@
 //! The life of a capture: its attach, and its end by a `detach`, the timer or the job's exit.
 
 use alloc::ffi::CString;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
 
 use rocinject_abi::agent::{Field, Obstacle, Operation, Phase, StateWord, flag};
 use rocinject_runtime::libc;
 use rocinject_runtime::lock::Lock;
-use rocinject_runtime::sys::time::Clock;
+use rocinject_runtime::sys::time::{Clock, MILLISECOND, SECOND};
 
 use crate::disk::Counter;
+use crate::environment::{self, Variables};
 use crate::loader::Loader;
 use crate::request::Request;
 use crate::rocm::{self, Functions};
 use crate::spill::Spill;
-use crate::stock::CapturePaths;
+use crate::stock::StockCapture;
 use crate::timer::{self, Deadline};
-use crate::{environment, state};
+use crate::{fork, state, statics, watchdog};
 
 /// How often the timer tries again to end a capture that it could not.
-const RETRY: u64 = 1_000_000_000;
+const RETRY: u64 = SECOND;
+/// For how long a call into the stock tool keeps the job from forking. The call may need a lock that `fork` holds.
+const FORK_WAIT: u64 = 5 * SECOND;
+/// Long enough for a call that has just begun to say that it is one of those.
+const FORK_WAIT_OTHERWISE: u64 = 20 * MILLISECOND;
+
+/// By the monotonic clock.
+static FORKS_WAIT_UNTIL: AtomicU64 = AtomicU64::new(0);
 
 /// If the timer, a `detach` and the process's exit coincide, this lock lets only one of them end the capture.
 pub static AGENT: Lock<Agent> = Lock::new(Agent::new());
@@ -28,8 +38,10 @@ pub struct Agent {
     counter: Counter,
     /// The stock tool keeps its first spill directory for good.
     spill: Option<CString>,
-    /// Those of the last capture, while the stock tool's settings are those under which it writes nothing.
-    quiet: Option<CapturePaths>,
+    /// Whether the stock tool's settings are those under which it writes nothing.
+    is_silenced: bool,
+    /// Whether the stock tool has been kept from harming a forked child, and from being torn down too early.
+    is_tool_guarded: bool,
     has_exit_hook: bool,
     is_exiting: bool,
 }
@@ -38,18 +50,19 @@ struct Capture {
     functions: Functions,
     tool: CString,
     /// Set if the tool is the stock one.
-    paths: Option<CapturePaths>,
+    stock: Option<StockCapture>,
     deadline: Option<Deadline>,
 }
 
 impl Agent {
     pub const fn new() -> Self {
         Self {
-            loader: Loader::new(),
+            loader: Loader::with(Variables::new()),
             capture: None,
             counter: Counter::new(),
             spill: None,
-            quiet: None,
+            is_silenced: false,
+            is_tool_guarded: false,
             has_exit_hook: false,
             is_exiting: false,
         }
@@ -79,10 +92,12 @@ impl Agent {
         let mut capture = Capture::of(request);
         if let Err(code) = self.begin(&capture, request) {
             timer::cancel();
-            capture.paths.inspect(CapturePaths::clear);
+            capture.stock.inspect(|stock| stock.clear(code));
             return Err(code);
         }
-        capture.paths.iter_mut().for_each(CapturePaths::find_tool);
+        if let Some(stock) = &mut capture.stock {
+            self.guard_tool(stock);
+        }
         let (window, now) = (request.get(Field::Window), Clock::Wall.now());
         let until = if request.has(flag::UNTIL) {
             capture.deadline = Some((Clock::Wall, window));
@@ -94,12 +109,22 @@ impl Agent {
             0
         };
         // Only a hook that is newer than the stock tool's statics runs while they are alive.
-        if capture.paths.is_some() || !core::mem::replace(&mut self.has_exit_hook, true) {
+        if capture.stock.is_some() || !core::mem::replace(&mut self.has_exit_hook, true) {
             libc::at_exit(end_at_exit);
         }
         self.capture = Some(capture);
         Self::announce(request.get(Field::Since), until);
         Ok(())
+    }
+
+    fn guard_tool(&mut self, stock: &mut StockCapture) {
+        stock.find_tool();
+        if let Some(tool) = stock.tool
+            && !core::mem::replace(&mut self.is_tool_guarded, true)
+        {
+            fork::prepare(tool, stock.spill());
+            statics::keep_first(end_at_exit);
+        }
     }
 
     fn announce(since: u64, until: u64) {
@@ -112,30 +137,33 @@ impl Agent {
     }
 
     fn begin(&mut self, capture: &Capture, request: &Request) -> Result<(), i32> {
-        capture.paths.as_ref().map_or(Ok(()), CapturePaths::prepare)?;
+        if let Some(stock) = &capture.stock {
+            delay_forks();
+            stock.prepare(request.has(flag::CLAIM))?;
+        }
         // Its thread waits for the lock, and so for the deadline to be known.
-        if request.has(flag::TIMED | flag::UNTIL) {
+        if request.has(flag::TIMED | flag::UNTIL | flag::STOCK) {
             timer::start(run_timer).map_err(|errno| Obstacle::NoTimer.code(errno))?;
         }
-        if let Some(paths) = &capture.paths {
-            if self.spill.replace(paths.spill().into()).is_none() {
+        if let Some(stock) = &capture.stock {
+            if self.spill.replace(stock.spill().into()).is_none() {
                 libc::at_exit(clear_at_exit);
             }
             // Records that came after the last detach belong to no capture.
-            if self.quiet.take().is_some() && !request.has(flag::FOREIGN) {
-                paths.drop_records();
+            if core::mem::take(&mut self.is_silenced) && !request.has(flag::FOREIGN) {
+                stock.drop_records();
             }
             if request.has(flag::NUMBERED) {
                 self.counter.put_back();
             }
         }
-        let is_first_of_stock = capture.paths.is_some() && state::read(StateWord::Since) == 0;
+        let is_first_of_stock = capture.stock.is_some() && state::read(StateWord::Since) == 0;
         let result = self.loader.load(request, || {
             let result = request.functions.attach(request.settings, request.tool);
             is_first_of_stock.then(rocm::prepare_database_writer);
             result
         });
-        if capture.paths.is_some() {
+        if capture.stock.is_some() {
             self.counter.keep_later(Counter::take());
         }
         if result != 0 {
@@ -157,14 +185,17 @@ impl Agent {
 
     /// Detaches, unless that has been done. On failure the capture goes on.
     fn end(&mut self, must_end: bool) -> i32 {
-        let Some(Capture { functions, tool, paths, .. }) = &self.capture else { return 0 };
+        let Some(Capture { functions, tool, stock, .. }) = &self.capture else { return 0 };
         let now = Clock::Wall.now();
-        let result = match paths {
-            Some(paths) => paths.detach(&mut self.loader, *functions, tool, must_end),
+        let result = match stock {
+            Some(stock) => {
+                delay_forks();
+                stock.detach(&mut self.loader, *functions, tool, must_end)
+            }
             None => self.loader.again(&[], || functions.detach()),
         };
         if result == 0 {
-            self.quiet = self.capture.take().and_then(|capture| capture.paths);
+            self.is_silenced = self.capture.take().is_some_and(|capture| capture.stock.is_some());
             timer::cancel();
             state::set(StateWord::Until, now);
         }
@@ -172,17 +203,20 @@ impl Agent {
         result
     }
 
-    /// As [`Self::end`], when nobody is there to be told.
-    fn end_alone(&mut self) {
+    /// As [`Self::end`], when nobody is there to be told. `shortage` is why it ends before its time.
+    fn end_alone(&mut self, shortage: Option<u16>) {
         state::enter(Phase::Ending);
         self.end(true);
+        if let Some(errno) = shortage.filter(|_| self.capture.is_none() && state::read(StateWord::Failure) == 0) {
+            state::set(StateWord::Failure, Obstacle::EndedEarly.code(errno) as u64);
+        }
     }
 }
 
 impl Capture {
     fn of(request: &Request) -> Self {
-        let paths = request.has(flag::STOCK).then(|| CapturePaths::of(request));
-        Self { functions: request.functions, tool: request.tool.into(), paths, deadline: None }
+        let stock = request.has(flag::STOCK).then(|| StockCapture::of(request));
+        Self { functions: request.functions, tool: request.tool.into(), stock, deadline: None }
     }
 }
 
@@ -191,23 +225,39 @@ pub fn with_agent<R>(work: impl FnOnce(&mut Agent) -> R) -> Option<R> {
     state::is_owner().then(|| AGENT.with(work))?
 }
 
-/// The same with a forked child's copy of its parent's agent, unless that was in the middle of a call.
-fn with_inherited_agent(work: impl FnOnce(&mut Agent)) {
-    if !state::is_owner() && AGENT.is_free() {
-        AGENT.with(work);
-    }
-}
-
 /// The timer's work. Returns when to come again, or `None` once its window is not open any more.
 fn end_if_due(is_open: &dyn Fn() -> bool) -> Option<Deadline> {
     with_agent(|agent| {
-        let (clock, time) = agent.capture.as_ref().filter(|_| is_open())?.deadline?;
-        if clock.now() < time {
-            return Some((clock, time));
+        let capture = agent.capture.as_mut().filter(|_| is_open())?;
+        let left = capture.deadline.map(|(clock, time)| time.saturating_sub(clock.now()));
+        let shortage = capture.stock.as_mut().filter(|_| left != Some(0)).and_then(StockCapture::check_room);
+        if left != Some(0) && shortage.is_none() {
+            let is_check_next = capture.stock.is_some() && left.is_none_or(|left| left > watchdog::INTERVAL);
+            return if is_check_next { Some(after(watchdog::INTERVAL)) } else { capture.deadline };
         }
-        agent.end_alone();
-        is_open().then(|| (Clock::Monotonic, Clock::Monotonic.now() + RETRY))
+        agent.end_alone(shortage);
+        is_open().then(|| after(RETRY))
     })?
+}
+
+fn after(delay: u64) -> Deadline {
+    (Clock::Monotonic, Clock::Monotonic.now() + delay)
+}
+
+/// A child that is forked in the middle of a call would inherit the tool's locks, and could hang in its exit.
+pub extern "C" fn before_fork() {
+    if state::is_owner() {
+        let soon = Clock::Monotonic.now() + FORK_WAIT_OTHERWISE;
+        AGENT.before_fork(|| FORKS_WAIT_UNTIL.load(Relaxed).max(soon));
+    }
+}
+
+pub extern "C" fn after_fork() {
+    AGENT.after_fork();
+}
+
+fn delay_forks() {
+    FORKS_WAIT_UNTIL.store(Clock::Monotonic.now() + FORK_WAIT, Relaxed);
 }
 
 extern "C" fn run_timer(window: usize) -> usize {
@@ -221,14 +271,13 @@ extern "C" fn end_at_exit(_: usize) {
         agent.is_exiting = true;
         timer::cancel();
         // Any other tool ends a capture in its own way.
-        if agent.capture.as_ref().is_some_and(|capture| capture.paths.is_some()) {
-            agent.end_alone();
+        if agent.capture.as_ref().is_some_and(|capture| capture.stock.is_some()) {
+            agent.end_alone(None);
         }
     });
-    with_inherited_agent(|agent| {
-        let paths = agent.capture.take().and_then(|capture| capture.paths).or(agent.quiet.take());
-        paths.inspect(|paths| paths.drop_in_child(&mut agent.loader));
-    });
+    if !state::is_owner() {
+        fork::drop_records_in_child();
+    }
 }
 
 /// This runs after the stock tool's own hook, which may make the directories once more.

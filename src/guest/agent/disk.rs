@@ -68,23 +68,11 @@ fn fill(file: File, bytes: u64) -> Result<()> {
     file.close()
 }
 
-/// A marker that rocinject has made already will do.
-pub fn mark(marker: &CStr) {
-    let _ = File::open(marker, file::CREATE_NEW);
-}
-
 /// The paths of what is in `directory`.
 pub fn entries(directory: &CStr) -> Vec<CString> {
-    let (mut paths, mut buffer) = (Vec::new(), [0; 4096]);
-    let Ok(file) = File::open(directory, file::READ) else { return paths };
-    while let Ok(length @ 1..) = file.read_entries(&mut buffer) {
-        let mut rest = buffer.get(..length).unwrap_or_default();
-        while let Some(&[low, high, _, ref name @ ..]) = rest.get(16..) {
-            let name = CStr::from_bytes_until_nul(name).unwrap_or_default();
-            paths.push(path(&[directory.to_bytes(), b"/", name.to_bytes()]));
-            rest = rest.get(usize::from(u16::from_ne_bytes([low, high]))..).unwrap_or_default();
-        }
-    }
+    let mut paths = Vec::new();
+    let add = |name: &[u8]| paths.push(path(&[directory.to_bytes(), b"/", name]));
+    let _ = File::open(directory, file::READ).and_then(|file| file.for_each_entry(add));
     paths
 }
 

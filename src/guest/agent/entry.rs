@@ -8,7 +8,7 @@ use rocinject_abi::agent::{Field, Obstacle, Operation, RequestWords, StateWord};
 use rocinject_runtime::sys::process;
 use rocinject_runtime::{libc, library};
 
-use crate::capture::{AGENT, Agent, with_agent};
+use crate::capture::{self, AGENT, Agent, with_agent};
 use crate::request::Request;
 use crate::{environment, signals, state, timer};
 
@@ -34,7 +34,7 @@ unsafe extern "C" fn rocinject_agent_call(
     if !state::is_owner() {
         // A child inherits the hook, with the rest of its parent's agent.
         if state::read(StateWord::Owner) == 0 {
-            libc::at_fork(None, None, Some(undo_call));
+            libc::at_fork(Some(capture::before_fork), Some(capture::after_fork), Some(undo_call));
         }
         state::clear();
         timer::THREAD.forget();

@@ -28,6 +28,9 @@ unsafe extern "C" {
 /// The swap of the call that is running, for a child that is forked meanwhile.
 static ACTIVE: ForkVisible<Swap> = ForkVisible::new();
 
+/// The published variables, for a child whose copy of the others may be in the middle of a call.
+static PUBLISHED: AtomicPtr<Slot> = AtomicPtr::new(null_mut());
+
 /// A `NAME=value` string that lasts at least as long as it is in the environment.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Entry(*mut c_char);
@@ -111,6 +114,11 @@ impl Variables {
         Self { kept: Vec::new(), published: &[], shown: &[] }
     }
 
+    /// For a forked child: the variables as its parent's last finished call left them.
+    pub fn inherited() -> Self {
+        Self { kept: entries(PUBLISHED.load(SeqCst)), ..Self::new() }
+    }
+
     /// The address of a null-ended array of the kept entries, or 0.
     pub fn address(&self) -> u64 {
         if self.published.is_empty() { 0 } else { self.published.as_ptr().expose_provenance() as u64 }
@@ -138,7 +146,7 @@ impl Variables {
             }
         };
         self.kept.extend(left.into_iter().filter(|entry| !places.contains(entry) && !is_overridden(entry)));
-        fill(&mut self.published, &self.kept);
+        PUBLISHED.store(fill(&mut self.published, &self.kept), SeqCst);
         result
     }
 

@@ -34,8 +34,8 @@ pub struct Loader {
 }
 
 impl Loader {
-    pub const fn new() -> Self {
-        Self { variables: Variables::new(), is_global: false, has_loaded: false }
+    pub const fn with(variables: Variables) -> Self {
+        Self { variables, is_global: false, has_loaded: false }
     }
 
     /// Runs `call`, which may load the SDK and the tool of `request`.

@@ -7,6 +7,7 @@ use core::mem::transmute;
 
 use rocinject_runtime::library::Library;
 
+pub const STOCK_TOOL: &str = "librocprofiler-sdk-tool";
 pub const RUNTIME: &str = "libhsa-runtime64";
 
 type Attach = extern "C" fn(*const u8, *const c_char) -> c_int;
@@ -51,7 +52,7 @@ pub struct StockTool {
 impl StockTool {
     pub fn find() -> Option<&'static Self> {
         type Configure = extern "C" fn(u32, *const c_char, u32, &mut [usize; 3]) -> Option<&'static StockTool>;
-        let tool = Library::named("librocprofiler-sdk-tool")?;
+        let tool = Library::named(STOCK_TOOL)?;
         // SAFETY: that is its type, and in this tool it only returns the address of a static.
         unsafe { tool.function::<Configure>(c"rocprofiler_configure_attach") }?(0, c"".as_ptr(), 0, &mut [0; 3])
     }

@@ -5,12 +5,16 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::SeqCst;
 
-use rocinject_abi::agent::{Phase, StateWord};
+use rocinject_abi::agent::{Phase, StateWord, VERSION};
 use rocinject_runtime::sys::process;
 
 // SAFETY: nothing else has a name with this prefix.
 #[unsafe(export_name = "rocinject_agent_board")]
 static STATE: [AtomicU64; StateWord::COUNT] = [const { AtomicU64::new(0) }; _];
+
+// SAFETY: nor this one.
+#[unsafe(export_name = "rocinject_agent_version")]
+static INTERFACE_VERSION: u64 = VERSION;
 
 pub fn set(word: StateWord, value: u64) {
     STATE[word as usize].store(value, SeqCst);

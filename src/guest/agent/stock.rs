@@ -6,7 +6,8 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
 use rocinject_abi::agent::{FALLBACK_NAME, Field, Obstacle, Path, StateWord};
-use rocinject_runtime::sys::{self, file, process};
+use rocinject_runtime::sys;
+use rocinject_runtime::sys::file::{self, File};
 
 use crate::disk::{self, Counter, Needs};
 use crate::environment::Entry;
@@ -15,6 +16,7 @@ use crate::request::Request;
 use crate::rocm::{Functions, StockTool};
 use crate::spill::Spill;
 use crate::state;
+use crate::watchdog::Watchdog;
 
 /// With these the tool writes nothing. It keeps them until the next attach, or the job's exit.
 const QUIET: [Entry; 7] = [
@@ -30,29 +32,26 @@ const QUIET: [Entry; 7] = [
 /// Whether a thread has been given a working directory of its own, which must then follow the job's.
 static HAS_MOVED: AtomicBool = AtomicBool::new(false);
 
-/// The places of one capture. An empty path is one that is not known.
-pub struct CapturePaths {
+/// One capture by the stock tool. An empty path is one that is not known.
+pub struct StockCapture {
     marker: CString,
     spill: CString,
     fallback_dir: CString,
     needs: Needs,
-    /// Where a tool that ignores [`QUIET`] writes, so that its files go with the spill directory.
-    quiet_directory: Option<Entry>,
-    /// Found beforehand, since in a forked child the loader's lock may be held for good.
-    tool: Option<&'static StockTool>,
+    watchdog: Watchdog,
+    pub tool: Option<&'static StockTool>,
 }
 
-impl CapturePaths {
+impl StockCapture {
     pub fn of(request: &Request) -> Self {
         let [marker, spill, fallback_dir] =
             [Path::Marker, Path::Spill, Path::FallbackDir].map(|path| request.path(path).into());
         Self {
-            quiet_directory: (!request.path(Path::Spill).is_empty())
-                .then(|| Entry::new(b"ROCPROF_OUTPUT_PATH", request.path(Path::Spill).to_bytes())),
             marker,
             spill,
             fallback_dir,
             tool: StockTool::find(),
+            watchdog: Watchdog::new(request.get(Field::SpillLimit)),
             needs: Needs { files: request.get(Field::Files), bytes: request.get(Field::Room) },
         }
     }
@@ -66,20 +65,30 @@ impl CapturePaths {
         &self.spill
     }
 
+    /// Why the capture should end now, as an errno.
+    pub fn check_room(&mut self) -> Option<u16> {
+        self.watchdog.check(&self.spill, &disk::parent(&self.marker))
+    }
+
     /// Tries both directories, and leaves the marker. The error is an obstacle's code.
-    pub fn prepare(&self) -> Result<(), i32> {
+    pub fn prepare(&self, must_claim: bool) -> Result<(), i32> {
         if HAS_MOVED.load(Relaxed) {
             let _ = file::move_thread_to(c"/proc/self/cwd");
         }
         self.try_spill()?;
         self.try_output(self.needs)?;
-        disk::mark(&self.marker);
-        Ok(())
+        // Unless we are to claim the name, rocinject may have made the marker already.
+        match File::open(&self.marker, file::CREATE_NEW) {
+            Err(sys::EEXIST) if must_claim => Err(Obstacle::NameTaken.code(0)),
+            _ => Ok(()),
+        }
     }
 
-    /// Removes all that is not the capture.
-    pub fn clear(&self) {
-        let _ = file::remove(&self.marker);
+    /// Removes all that is not the capture, after an attach or a detach with this result.
+    pub fn clear(&self, result: i32) {
+        if result != Obstacle::NameTaken.code(0) {
+            let _ = file::remove(&self.marker);
+        }
         Spill(&self.spill).remove();
     }
 
@@ -107,9 +116,9 @@ impl CapturePaths {
         let obstacle = self.try_output(needs).err();
         if let Some(code) = obstacle {
             if let Some(settings) = self.tool.and_then(|_| self.redirect(needs)) {
-                self.reconfigure(loader, &settings);
+                reconfigure(self.tool, loader, &settings);
             } else if must_end && self.tool.is_some() {
-                self.silence(loader);
+                silence(self.tool, &self.spill, loader);
             } else {
                 return code;
             }
@@ -122,36 +131,18 @@ impl CapturePaths {
         }
         // A call that was in progress leaves a record after this, which the tool would write at the
         // job's exit: over the capture, or into an abort.
-        self.silence(loader);
+        silence(self.tool, &self.spill, loader);
         drop(relinked);
         let filled =
             || self.try_output(Needs { files: 1, bytes: 1 }).err().map(|code| Obstacle::Filled.code(code as u16));
         state::set(StateWord::Failure, obstacle.or_else(filled).unwrap_or(0) as u64);
-        self.clear();
+        self.clear(0);
         0
-    }
-
-    /// For a forked child that exits. The tool's own hook would write the child's copy of the records over the
-    /// parent's files, or abort the child. So it drops them now, while it can reach no file.
-    pub fn drop_in_child(&self, loader: &mut Loader) {
-        self.silence(loader);
-        Spill(&self.spill).disconnect();
-        process::without_new_files(|| self.drop_records());
     }
 
     /// Only for a tool that has been silenced, which would otherwise write them.
     pub fn drop_records(&self) {
         self.tool.inspect(|tool| tool.flush());
-    }
-
-    /// Has the tool write nothing from now on.
-    fn silence(&self, loader: &mut Loader) {
-        self.reconfigure(loader, &[&QUIET, self.quiet_directory.as_slice()].concat());
-    }
-
-    fn reconfigure(&self, loader: &mut Loader, settings: &[Entry]) {
-        loader.again(settings, || self.tool.map(StockTool::read_settings));
-        Counter::take();
     }
 
     /// The settings that send the files to the fallback directory, if they fit there.
@@ -166,6 +157,17 @@ impl CapturePaths {
             Entry::new(b"ROCPROF_OUTPUT_FILE_NAME", FALLBACK_NAME.as_bytes()),
         ])
     }
+}
+
+/// Has the tool write nothing from now on. One that ignores [`QUIET`] writes in `spill`, so that its files go with that.
+pub fn silence(tool: Option<&StockTool>, spill: &CStr, loader: &mut Loader) {
+    let directory = (!spill.is_empty()).then(|| Entry::new(b"ROCPROF_OUTPUT_PATH", spill.to_bytes()));
+    reconfigure(tool, loader, &[&QUIET, directory.as_slice()].concat());
+}
+
+fn reconfigure(tool: Option<&StockTool>, loader: &mut Loader, settings: &[Entry]) {
+    loader.again(settings, || tool.map(StockTool::read_settings));
+    Counter::take();
 }
 
 /// The tool has read its settings by the detach, which may take minutes. It still reads these, and

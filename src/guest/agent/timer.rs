@@ -1,4 +1,4 @@
-//! The thread that ends a window. It lives only as long as the window does.
+//! The thread that ends a capture on time, and watches what the stock tool spills. It ends with the capture.
 
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::SeqCst;

@@ -1,4 +1,4 @@
-//! The gate, which `rocinject launch --stock-tool` preloads.
+//! The library that `rocinject launch --stock-tool` preloads.
 //!
 //! ROCm offers no attach to a process that starts with a tool, and PyTorch is one. So this starts
 //! ROCm's helper library itself. It also stands where the register library looks for the SDK, and
@@ -6,6 +6,8 @@
 
 #![no_std]
 #![allow(unsafe_code)]
+
+mod last_thread;
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::sync::atomic::AtomicBool;
@@ -23,7 +25,7 @@ type SetTables = unsafe extern "C" fn(*const c_char, u64, u64, Tables, u64) -> c
 type StartHelper = unsafe extern "C" fn(*const c_char, u64, u64, Tables, u64, Register) -> c_int;
 
 static HAS_HELPER: AtomicBool = AtomicBool::new(false);
-static IS_OPEN: AtomicBool = AtomicBool::new(false);
+static IS_ATTACHED: AtomicBool = AtomicBool::new(false);
 
 /// A library of the same ROCm as the register library.
 fn sibling(name: &CStr) -> Option<Library> {
@@ -40,12 +42,14 @@ fn sibling(name: &CStr) -> Option<Library> {
     Library::loaded(name).or_else(beside).or_else(|| Library::open(name, RTLD_GLOBAL))
 }
 
+/// The register library sets this for an attach.
+const ATTACHED: &CStr = c"ROCPROFILER_REGISTER_TOOL_ATTACHED";
 const SDK: &CStr = c"librocprofiler-sdk.so.1";
 
 /// # Safety
 ///
 /// The arguments must be those of `rocprofiler_register_library_api_table`.
-unsafe extern "C" fn pass_on(
+unsafe extern "C" fn forward(
     name: *const c_char,
     import: usize,
     version: u32,
@@ -62,12 +66,12 @@ unsafe extern "C" fn pass_on(
     }
 }
 
-/// As [`pass_on`], for the helper library, which takes the lack of a tool for a failure.
+/// As [`forward`], for the helper library, which takes the lack of a tool for a failure.
 ///
 /// # Safety
 ///
-/// As for [`pass_on`].
-unsafe extern "C" fn enrol(
+/// As for [`forward`].
+unsafe extern "C" fn register_helper(
     name: *const c_char,
     import: usize,
     version: u32,
@@ -76,12 +80,12 @@ unsafe extern "C" fn enrol(
     id: *mut u64,
 ) -> c_int {
     // SAFETY: passed on to the caller.
-    Some(unsafe { pass_on(name, import, version, tables, count, id) }).filter(|&code| code != NO_TOOLS).unwrap_or(0)
+    Some(unsafe { forward(name, import, version, tables, count, id) }).filter(|&code| code != NO_TOOLS).unwrap_or(0)
 }
 
 /// # Safety
 ///
-/// As for [`pass_on`].
+/// As for [`forward`].
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rocprofiler_register_library_api_table(
     name: *const c_char,
@@ -94,14 +98,20 @@ unsafe extern "C" fn rocprofiler_register_library_api_table(
     // SAFETY: this is the call that the register library makes when there is no tool.
     unsafe {
         if CStr::from_ptr(name) == c"hsa"
+            && !has_own_tool()
             && !HAS_HELPER.swap(true, Relaxed)
             && let Some(helper) = sibling(c"librocprofiler-sdk-attach.so.1")
             && let Some(start) = helper.function::<StartHelper>(c"rocprofiler_attach_set_api_table")
         {
-            start(name, version.into(), 0, tables, count, enrol);
+            start(name, version.into(), 0, tables, count, register_helper);
         }
-        pass_on(name, import, version, tables, count, id)
+        forward(name, import, version, tables, count, id)
     }
+}
+
+/// Whether the program was started under a profiler, which must then get what it would without us.
+fn has_own_tool() -> bool {
+    libc::variable(c"ROCP_TOOL_LIBRARIES").is_some() && libc::variable(ATTACHED).is_none()
 }
 
 /// Whether the program has started the SDK itself, as its own profiler may.
@@ -125,11 +135,11 @@ unsafe extern "C" fn rocprofiler_set_api_table(
     tables: Tables,
     count: u64,
 ) -> c_int {
-    if !IS_OPEN.load(Relaxed) {
-        match (libc::variable(c"ROCPROFILER_REGISTER_TOOL_ATTACHED").is_some(), is_sdk_running()) {
+    if !IS_ATTACHED.load(Relaxed) && !has_own_tool() {
+        match (libc::variable(ATTACHED).is_some(), is_sdk_running()) {
             (false, false) => return 0,
             (false, true) => {}
-            (true, false) => IS_OPEN.store(true, Relaxed),
+            (true, false) => IS_ATTACHED.store(true, Relaxed),
             // The SDK would abort on a table that it has already. This fails the attach instead.
             (true, true) => return 1,
         }

@@ -7,12 +7,15 @@ use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicPtr, AtomicU32};
 
+use crate::sys::time::Clock;
 use crate::sys::{futex, process};
 
 /// A mutex that knows its holder.
 pub struct Lock<T> {
     /// A thread id, or 0.
     holder: AtomicU32,
+    /// The same, while the lock is held only for a `fork`.
+    forker: AtomicU32,
     value: UnsafeCell<T>,
 }
 
@@ -21,7 +24,7 @@ unsafe impl<T> Sync for Lock<T> {}
 
 impl<T> Lock<T> {
     pub const fn new(value: T) -> Self {
-        Self { holder: AtomicU32::new(0), value: UnsafeCell::new(value) }
+        Self { holder: AtomicU32::new(0), forker: AtomicU32::new(0), value: UnsafeCell::new(value) }
     }
 
     /// `None` if this thread holds the lock already, as when a tool calls `exit`.
@@ -35,13 +38,33 @@ impl<T> Lock<T> {
         }
         // SAFETY: we are the holder.
         let result = work(unsafe { &mut *self.value.get() });
-        self.holder.store(0, Release);
-        futex::wake_all(&self.holder);
+        self.release();
         Some(result)
     }
 
-    pub fn is_free(&self) -> bool {
-        self.holder.load(Relaxed) == 0
+    /// For the hook that runs before `fork`. Keeps other threads out until [`Self::after_fork`], unless one is
+    /// still in at the `deadline` on the monotonic clock.
+    pub fn before_fork(&self, deadline: impl Fn() -> u64) {
+        let us = process::thread_id();
+        while let Err(holder) = self.holder.compare_exchange(0, us, Acquire, Relaxed) {
+            if holder == us || Clock::Monotonic.now() >= deadline() {
+                return;
+            }
+            let _ = futex::wait(&self.holder, holder, Some((Clock::Monotonic, deadline())));
+        }
+        self.forker.store(us, Relaxed);
+    }
+
+    /// For the parent. The child must [`Self::reset`] its copy before it uses that.
+    pub fn after_fork(&self) {
+        if self.forker.compare_exchange(process::thread_id(), 0, Relaxed, Relaxed).is_ok() {
+            self.release();
+        }
+    }
+
+    fn release(&self) {
+        self.holder.store(0, Release);
+        futex::wake_all(&self.holder);
     }
 
     /// Starts anew in a forked child, whose copy may be held by a thread that it does not have.
@@ -51,6 +74,7 @@ impl<T> Lock<T> {
     pub unsafe fn reset(&self, value: T) {
         // SAFETY: nobody else is here. The old value may be half changed, so it is not dropped.
         unsafe { self.value.get().write(value) };
+        self.forker.store(0, Relaxed);
         self.holder.store(0, Release);
     }
 }
@@ -75,5 +99,24 @@ impl<T> ForkVisible<T> {
     pub fn take_in_child(&self, work: impl FnOnce(&T)) {
         // SAFETY: the child has a copy of that stack, and no thread that could return from the call.
         unsafe { self.0.swap(null_mut(), SeqCst).as_ref() }.map(work);
+    }
+}
+
+/// A place for a reference to a value that is never freed or changed, which can be taken with no lock.
+#[derive(Default)]
+pub struct Leaked<T>(AtomicPtr<T>);
+
+impl<T> Leaked<T> {
+    pub const fn new() -> Self {
+        Self(AtomicPtr::new(null_mut()))
+    }
+
+    pub fn set(&self, value: &'static T) {
+        self.0.store(core::ptr::from_ref(value).cast_mut(), SeqCst);
+    }
+
+    pub fn take(&self) -> Option<&'static T> {
+        // SAFETY: it is null, or a reference that `set` was given.
+        unsafe { self.0.swap(null_mut(), SeqCst).as_ref() }
     }
 }

@@ -1,4 +1,4 @@
-//! Where the agent cannot be loaded, a capture still works, and one warning says what is lost.
+//! Where the agent cannot be loaded, a capture is refused. With `--force` it works, and one warning says what is lost.
 
 use std::process::Command;
 
@@ -15,32 +15,31 @@ fn under(rule: &str) -> Option<Host> {
 #[track_caller]
 fn works_without(host: &mut Host, reason: &str) {
     let descriptors = Snapshot::of(host.pid()).fds;
+    assert_eq!(only(&capture(host, "").run().exits(1).stderr_has(reason))["cause"], "no_agent");
+    assert!(!Snapshot::of(host.pid()).maps.concat().contains("librocprofiler-sdk-tool"));
     for _ in 0..2 {
         let outcome =
-            capture(host, "").run().succeeds().stderr_has(reason).stderr_has("keeps the tool's signal handlers");
+            capture(host, "--force").run().succeeds().stderr_has(reason).stderr_has("keeps the tool's signal handlers");
         assert_eq!(outcome.stderr.matches("warning").count(), 1, "{outcome}");
         assert_eq!(author(&listed(&only(&outcome))[0]), host.pid());
     }
-    assert_eq!(only(&on(host, "attach --json -d 100").run().exits(1))["cause"], "no_agent");
+    assert_eq!(only(&on(host, "attach --json -d 100 --force").run().exits(1))["cause"], "no_agent");
     assert_eq!(row(host)["outcome"], "attachable");
-    on(host, "attach").run().succeeds();
+    on(host, "attach --force").run().succeeds();
     assert_eq!(files_of(&mut on(host, "detach --json")).len(), 1);
     assert_eq!(only(&on(host, "detach --json").run().exits(1))["cause"], "not_attached");
     assert_eq!(Snapshot::of(host.pid()).fds, descriptors);
 }
 
 #[test]
-fn under_a_filter_that_denies_memfds() {
-    let Some(mut host) = under(&format!("deny:{}", libc::SYS_memfd_create)) else { return };
-    works_without(&mut host, "it may not make a memfd");
-}
-
-#[test]
-fn under_a_filter_that_would_kill_it_for_a_memfd() {
-    in_pid_namespace(|| {
-        let Some(mut host) = under(&format!("kill:{}", libc::SYS_memfd_create)) else { return };
-        works_without(&mut host, "its seccomp filter would kill it");
-    });
+fn a_filter_against_memfds_does_not_keep_the_agent_out() {
+    for verdict in ["deny", "kill"] {
+        let Some(mut host) = under(&format!("{verdict}:{}", libc::SYS_memfd_create)) else { return };
+        host.ask("handle 15");
+        assert!(!capture(&host, "").run().succeeds().stderr.contains("warning"));
+        host.signal(libc::SIGTERM);
+        host.expect("handled 15");
+    }
 }
 
 #[test]

@@ -49,10 +49,20 @@ fn a_job_that_exits_in_its_second_capture_writes_it() {
 
 #[test]
 fn an_exit_waits_for_the_files_that_the_timer_is_writing() {
+    exits_while_writing("rocpd", "x_results.db");
+}
+
+/// That writer builds a static after our exit hook has been registered.
+#[test]
+fn an_exit_waits_for_a_first_otf2_capture() {
+    exits_while_writing("otf2", "x_results.otf2");
+}
+
+fn exits_while_writing(format: &str, file: &str) {
     let gates = TempDir::shared();
     let gate = gates.fifo("gate");
     let mut host = Host::start(Rocm::v7_2().host().env("STANDIN_OUTPUT_FIFO", &gate));
-    on(&host, "attach --kernel-trace -o x -d 0").run().succeeds();
+    on(&host, &format!("attach --kernel-trace -o x -d 0 -f {format}")).run().succeeds();
     host.expect("blocked");
     host.close_stdin();
     crate::support::wait_until("the exit waits", || {
@@ -62,7 +72,7 @@ fn an_exit_waits_for_the_files_that_the_timer_is_writing() {
     });
     fs::write(&gate, "").unwrap();
     host.wait().succeeds();
-    assert_eq!(everything_in(&host.directory), ["x_results.db"]);
+    assert_eq!(everything_in(&host.directory), [file]);
 }
 
 #[test]

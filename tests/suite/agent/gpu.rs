@@ -49,7 +49,7 @@ fn an_image_that_has_been_unmapped_reads_as_zeros_for_the_one_call() {
 
 #[test]
 fn an_image_for_which_zeros_will_not_do_is_refused_unless_forced() {
-    let sampling = "--pc-sampling-method host_trap --pc-sampling-unit time --pc-sampling-interval 1000";
+    let sampling = "--force --pc-sampling-method host_trap --pc-sampling-unit time --pc-sampling-interval 1000";
     let host = Host::with(&["--gpu", "image", "--gpu", "unmap"]);
     assert_eq!(only(&capture(&host, sampling).run().exits(1))["cause"], "code_unmapped");
     assert_eq!(files_of(&mut capture(&host, "")).len(), 1);

@@ -6,10 +6,13 @@ mod disk;
 mod environment;
 mod exit;
 mod failures;
+mod foreign;
 mod gpu;
+mod preload;
+mod room;
 mod signals;
 mod spill;
-mod strangers;
+
 pub mod window;
 mod writes;
 

@@ -4,7 +4,7 @@ use std::fs;
 
 use super::{PLAIN, busy, everything_in, session_file};
 use crate::capture::{author, files_of, on, only};
-use crate::support::{Host, Launch, Rocm};
+use crate::support::{Host, Launch, Rocm, fixture};
 
 #[track_caller]
 fn reap(host: &mut Host) {
@@ -38,6 +38,18 @@ fn a_forked_child_may_exit_in_a_capture() {
         host.ask("doomed");
         reap(host);
     });
+}
+
+#[test]
+fn children_may_exit_at_any_moment_of_a_capture() {
+    let forker = fixture("cc", "agent/forker.c", &["-shared", "-fPIC", "-pthread"]);
+    let mut host = Host::start(Rocm::current().host().args(["--load", &forker]).env("STANDIN_BUSY_GPU", "1"));
+    for round in 0..40 {
+        let name = format!("c{round}");
+        let arguments = format!("--json --attach-children=false --kernel-trace --hip-trace -o {name} -d {}", round % 3);
+        assert_eq!(author(&files_of(&mut on(&host, &arguments))[0]), host.pid());
+    }
+    host.ping();
 }
 
 #[test]

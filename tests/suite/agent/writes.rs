@@ -64,7 +64,7 @@ fn a_target_that_is_short_of_descriptors_is_refused_and_a_detach_waits() {
 fn a_limit_on_the_size_of_files_is_refused() {
     let mut host = Host::with(&[]);
     limit(&host, "--fsize=1000:");
-    assert_eq!(only(&capture(&host, "").run().exits(1).stderr_has("too large"))["cause"], "bad_spill");
+    assert_eq!(only(&capture(&host, "--force").run().exits(1).stderr_has("too large"))["cause"], "bad_spill");
     host.finish().succeeds();
 }
 

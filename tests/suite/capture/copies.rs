@@ -1,7 +1,7 @@
 //! What `--collect` makes is like the original, and is there whole or not at all.
 
 use std::fs::{self, File, Permissions};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -17,13 +17,41 @@ fn attached() -> Host {
 
 /// A detach that is in the middle of a copy which it cannot finish.
 fn copying(host: &Host, ours: &TempDir) -> Process {
-    File::create(host.directory.join("x_large")).unwrap().set_len(64 << 30).unwrap();
+    // Its holes are too short to be left out of a copy.
+    let large = File::create(host.directory.join("x_large")).unwrap();
+    (0..4u64 << 30).step_by(900 << 10).for_each(|offset| large.write_all_at(b"x", offset).unwrap());
     let process = after("ulimit -f 4000000", on(host, "detach --json --collect").arg(&**ours)).start();
     wait_until("the copy is under way", || {
         let counters = fs::read_to_string(format!("/proc/{}/io", process.pid())).unwrap();
         counters.lines().any(|line| line.strip_prefix("wchar: ").is_some_and(|bytes| bytes.len() > 6))
     });
     process
+}
+
+#[test]
+fn the_holes_of_a_sparse_file_are_kept() {
+    let data: Vec<u64> = (1..30).map(|index| index * (1 << 30) + index).collect();
+    for is_streamed in [false, true] {
+        let host = attached();
+        let sparse = File::create(host.directory.join("x_sparse")).unwrap();
+        sparse.set_len(64 << 30).unwrap();
+        data.iter().for_each(|&offset| sparse.write_all_at(&offset.to_le_bytes(), offset).unwrap());
+        let (outcome, ours) = if is_streamed {
+            super::stream::unpacked(&mut on(&host, "detach --collect -"))
+        } else {
+            let ours = TempDir::shared();
+            (on(&host, "detach --collect").arg(&*ours).run(), ours)
+        };
+        outcome.succeeds();
+        let copy = File::open(ours.join("x_sparse")).unwrap();
+        let metadata = copy.metadata().unwrap();
+        assert!(metadata.len() == 64 << 30 && metadata.blocks() < 4096, "{metadata:?}");
+        for &offset in &data {
+            let mut word = [0; 8];
+            copy.read_exact_at(&mut word, offset).unwrap();
+            assert_eq!(u64::from_le_bytes(word), offset);
+        }
+    }
 }
 
 #[test]

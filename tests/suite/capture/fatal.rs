@@ -59,7 +59,7 @@ fn thread_trace_needs_its_decoder() {
     are_fatal(&[trace, &place], "tool_dependency", "thread trace needs librocprof-trace-decoder.so");
     let library = fixture("cc", "loading/dependency.c", &["-shared", "-DCOPY=1"]);
     fs::copy(library, directory.join("librocprof-trace-decoder.so")).unwrap();
-    files_of(&mut capture(&Host::with(&[]), &format!("--env {trace} --env {place}")));
+    files_of(&mut capture(&Host::with(&[]), &format!("--force --env {trace} --env {place}")));
 }
 
 #[test]
@@ -78,26 +78,37 @@ fn malformed_counter_definitions() {
 }
 
 #[test]
-fn what_only_the_gpu_can_judge_gets_a_warning_of_the_stakes() {
+fn what_only_the_gpu_can_judge_needs_force() {
     let host = Host::with(&[]);
     fs::write(host.directory.join("more.yaml"), "rocprofiler-sdk: {counters: [{name: X, description: x}]}").unwrap();
     for (options, stake) in [
         ("--pmc A B", "aborts it if the counters do not fit one pass"),
         ("--pmc X -E more.yaml", "aborts it on an extra counter"),
         ("--pc-sampling-method host_trap --pc-sampling-unit time --pc-sampling-interval 1", "ends it if no GPU"),
-        ("--selected-regions", "records the whole window"),
         ("--kernel-iteration-range 1-102400", "about 4000 KiB of its memory for each kernel"),
     ] {
-        capture(&host, &format!("doctor {options}")).run().succeeds().stderr_has(stake);
+        is_refused_with(&host, options, "needs_force", stake);
+        capture(&host, &format!("doctor --force {options}")).run().succeeds().stderr_has(stake);
     }
+    capture(&host, "doctor --selected-regions").run().succeeds().stderr_has("records the whole window");
     assert!(!capture(&host, "doctor --pmc A --kernel-iteration-range 1-9").run().succeeds().stderr.contains("warning"));
 }
 
 #[test]
-fn a_limit_on_the_size_of_its_files_gets_a_warning() {
+fn a_limit_on_the_size_of_its_files_needs_force() {
     in_pid_namespace(|| {
-        capture(&contained("ulimit -f 8", &[]), "doctor").run().succeeds().stderr_has("limited to 4096 bytes");
+        is_refused_with(&contained("ulimit -f 8000", &[]), "", "needs_force", "limited to 4096000 bytes");
+        files_of(&mut capture(&contained("ulimit -f 8000", &[]), "--force"));
+        files_of(&mut capture(&contained("ulimit -f 8000000", &[]), ""));
     });
+}
+
+#[test]
+fn tracing_kernels_on_the_runtime_of_rocm_7_2_needs_force() {
+    let start = || Host::start(Rocm::v7_2().host().args(["--gpu", "queue"]));
+    is_refused_with(&start(), "", "sdk_unsafe", "on ROCm 7.2");
+    files_of(&mut capture(&start(), "--force"));
+    files_of(&mut super::on(&start(), "--json -d 0 --hip-trace"));
 }
 
 #[test]

@@ -12,7 +12,7 @@ fn decoder() -> (TempDir, String) {
     let directory = TempDir::shared();
     let library = fixture("cc", "loading/dependency.c", &["-shared", "-DCOPY=1"]);
     fs::copy(library, directory.join("librocprof-trace-decoder.so")).unwrap();
-    let options = format!("--att --att-library-path {}", directory.display());
+    let options = format!("--force --att --att-library-path {}", directory.display());
     (directory, options)
 }
 
@@ -36,7 +36,7 @@ fn the_options_set_what_rocprofv3_sets() {
             json!({"ATT_PARAM_PERFCOUNTER_CTRL": "8", "ATT_PARAM_TARGET_ONLY": "1"}),
         ),
         (
-            "--spm A B --spm-sample-interval 64",
+            "--spm A B --spm-sample-interval 64 --force",
             json!({"SPM_COUNTERS": "spm: A B", "SPM_SAMPLE_INTERVAL_UNIT": "sclk_cycles"}),
         ),
         (

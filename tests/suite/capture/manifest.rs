@@ -24,7 +24,8 @@ fn read(path: &str) -> Value {
 #[test]
 fn it_says_what_the_capture_is() {
     let host = Host::start(Rocm::current().host().env("RANK", "3").args(["--title", "worker \"3\"\x1b"]));
-    let report = only(&capture(&host, "-d 20 --manifest --pmc A B -f csv json -o %hostname%/x").run().succeeds());
+    let report =
+        only(&capture(&host, "-d 20 --manifest --force --pmc A B -f csv json -o %hostname%/x").run().succeeds());
     let files = listed(&report);
     let manifest = read(files.last().unwrap());
     assert_eq!(files[0].replace("agent_info.csv", "manifest.json"), *files.last().unwrap());
@@ -37,6 +38,15 @@ fn it_says_what_the_capture_is() {
     assert_eq!([&manifest["title"], &manifest["variables"]["ROCPROF_COUNTERS"]], ["worker \"3\"\x1b", "pmc: A B"]);
     assert!(manifest["rocm_version"].as_str().unwrap().contains("ROCm"), "{manifest}");
     assert_eq!(manifest["options"].as_array().unwrap()[..2], ["--kernel-trace", "--pmc A B"]);
+}
+
+#[test]
+fn it_gives_no_secret_away() {
+    let mut host = Rocm::current().host();
+    let host = Host::start(host.args(["--setenv", "API_KEY=hunter2"]).env("ROCPROFSYS_UPLOAD_TOKEN", "hunter2"));
+    let mut capturing = capture(&host, "--manifest --env ROCPROF_MY_TOOL_PASSWORD=hunter2 --env OTHER=hunter2");
+    let manifest = fs::read_to_string(listed(&only(&capturing.run().succeeds())).last().unwrap()).unwrap();
+    assert!(manifest.contains("ROCPROF_KERNEL_TRACE") && !manifest.contains("hunter2"), "{manifest}");
 }
 
 #[test]

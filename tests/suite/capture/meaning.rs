@@ -21,7 +21,7 @@ fn a_switch_that_is_turned_off_beats_the_targets_own_variable() {
 #[test]
 fn a_variable_that_is_given_beats_one_that_an_option_implies() {
     let host = Host::with(&[]);
-    let sampling = "--pc-sampling-method host_trap --pc-sampling-unit time --pc-sampling-interval 1";
+    let sampling = "--force --pc-sampling-method host_trap --pc-sampling-unit time --pc-sampling-interval 1";
     for (option, name) in
         [("--hip-trace", "ROCPROF_HIP_EVENT_TRACE"), (sampling, "ROCPROFILER_PC_SAMPLING_BETA_ENABLED")]
     {

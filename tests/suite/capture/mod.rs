@@ -16,7 +16,7 @@ mod rounds;
 mod scale;
 pub mod stream;
 mod tool;
-mod whole;
+mod verify;
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -252,7 +252,7 @@ fn nothing_to_trace_is_said() {
 
 #[test]
 fn counters_sampling_and_inherited_switches_are_something_to_trace() {
-    let sampling = "--pc-sampling-method stochastic --pc-sampling-unit cycles --pc-sampling-interval 65536";
+    let sampling = "--force --pc-sampling-method stochastic --pc-sampling-unit cycles --pc-sampling-interval 65536";
     for (arguments, inherited, kind) in [
         ("--pmc SQ_WAVES", "0", "counter_collection"),
         (sampling, "0", "pc_sampling_stochastic"),

@@ -220,7 +220,7 @@ fn the_earlier_options_are_shown_as_they_can_be_typed_again() {
         "--hsa-trace --pmc A B --kernel-include-regex 'a|b c' --kernel-iteration-range 1 3-5",
     ] {
         let host = Host::with(&[]);
-        let typed = |options: &str| after(&format!(r#"set -- "$@" {options}"#), &on(&host, "-d 0")).run();
+        let typed = |options: &str| after(&format!(r#"set -- "$@" {options}"#), &on(&host, "-d 0 --force")).run();
         typed(first).succeeds();
         let refused = typed("--kernel-exclude-regex x").exits(1);
         let shown = refused.stderr.split_once("earlier: ").unwrap().1.split_once("; now: ").unwrap().0;

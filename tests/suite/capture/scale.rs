@@ -11,7 +11,7 @@ const FEW: &str = "ulimit -n 64";
 #[test]
 fn a_thousand_targets_are_captured_and_collected() {
     let (forest, ours) = (forest(1000), TempDir::shared());
-    let mut capture = on(&forest, "--json -d 0 --kernel-trace --output-directory out --collect");
+    let mut capture = on(&forest, "--json -d 0 --kernel-trace --force --output-directory out --collect");
     let reports = after(FEW, capture.arg(&*ours)).start().wait_within(5 * DEADLINE).succeeds().json();
     let captured = reports.iter().filter(|report| report["outcome"] == "detached");
     assert_eq!(captured.flat_map(listed).count(), 1000);
@@ -61,7 +61,7 @@ fn a_target_takes_only_a_few_kibibytes() {
 #[test]
 fn memory_does_not_grow_while_the_window_is_open() {
     let forest = forest(300);
-    let mut run = after(FEW, &on(&forest, "--kernel-trace")).start();
+    let mut run = after(FEW, &on(&forest, "--kernel-trace --force")).start();
     run.expect_stdout("Press Enter");
     let number = |name| status_field(run.pid(), name).unwrap().trim_end_matches(" kB").parse::<u64>().unwrap();
     let size_after = |wakes| {

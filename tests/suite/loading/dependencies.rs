@@ -259,11 +259,11 @@ fn a_tool_that_was_built_for_a_newer_glibc() {
 }
 
 #[test]
-fn a_search_that_only_the_loader_can_make_is_a_warning() {
+fn a_search_that_only_the_loader_can_make_needs_force() {
     let case = Case::glibc();
     let assert_warns = |host: &mut Command, tool: &str| {
         let mut host = Host::start(host);
-        attach(&host, tool).succeeds().stderr_has("warning").stderr_has(NAME);
+        super::attach_in_doubt(&host, tool).succeeds().stderr_has("warning").stderr_has(NAME);
         assert_eq!(host.expect("dependency").value::<u32>(), NEW);
     };
     let options = ["--library-path", &case.path("new"), &case.path("bin/host"), "--register", &case.install.register()];
@@ -310,7 +310,7 @@ fn a_loaded_file_of_that_name_with_no_soname_may_not_count() {
     let nameless = shared_library(&case.library("nameless"), &["dependency.c", "-DCOPY=3"]);
     let host = Host::start(case.host().args(["--load", &nameless]));
     let doctor = |tool: &str| rocinject(&["doctor", "-p", &host.id(), "-t", tool]).run();
-    doctor(&case.tool(&[])).succeeds().stderr_has("which the target's loader may not find");
+    doctor(&case.tool(&[])).exits(1).stderr_has("which the target's loader may not find");
     assert_unmet(case.host().args(["--load", &nameless]), &case.tool(&[&runpath("$ORIGIN/../old")]), TOO_OLD);
 }
 
@@ -356,12 +356,12 @@ fn an_earlier_tool_brings_what_a_later_one_needs() {
 }
 
 #[test]
-fn a_build_for_particular_cpus_is_only_a_warning() {
+fn a_build_for_particular_cpus_needs_force() {
     let case = Case::glibc();
     fs::create_dir_all(case.path("tuned/glibc-hwcaps")).unwrap();
     case.variant("tuned/glibc-hwcaps/x86-64-v2", |_| {});
     let mut host = Host::start(&mut case.host());
-    attach(&host, &case.tool(&[&runpath("$ORIGIN/../tuned")])).succeeds().stderr_has("may not find");
+    super::attach_in_doubt(&host, &case.tool(&[&runpath("$ORIGIN/../tuned")])).succeeds().stderr_has("may not find");
     assert_eq!(host.expect("dependency").value::<u32>(), NEW);
 }
 

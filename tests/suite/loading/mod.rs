@@ -75,6 +75,13 @@ fn attach(host: &Host, tool: &str) -> Outcome {
     rocinject(&["attach", "--json", "-p", &host.id(), "-t", tool]).run()
 }
 
+/// Sees an attach refused for a doubt, and gives the outcome of one that is forced.
+#[track_caller]
+fn attach_in_doubt(host: &Host, tool: &str) -> Outcome {
+    refusal(host, tool, "needs_force");
+    rocinject(&["attach", "--json", "--force", "-p", &host.id(), "-t", tool]).run()
+}
+
 #[track_caller]
 fn assert_no_warning(outcome: Outcome) {
     let outcome = outcome.succeeds();

@@ -12,6 +12,7 @@ mod job;
 mod job_steps;
 mod job_trouble;
 mod old_kernel;
+mod other_user;
 mod pod;
 mod privilege;
 mod recorder;

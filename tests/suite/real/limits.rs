@@ -43,7 +43,7 @@ fn the_longest_path_that_is_allowed_for_a_database_works() {
 fn rocms_own_counter_definitions_pass_the_check() {
     let mut job = Job::start();
     let definitions = path("share/rocprofiler-sdk/config.yaml");
-    let outcome = job.rocinject(&["doctor", "--pmc", "SQ_WAVES", "-E", &definitions]).run().succeeds();
+    let outcome = job.rocinject(&["doctor", "--force", "--pmc", "SQ_WAVES", "-E", &definitions]).run().succeeds();
     assert!(!outcome.stderr.contains("define none"), "{outcome}");
     job.ends_well();
 }

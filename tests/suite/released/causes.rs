@@ -3,6 +3,7 @@
 use super::{each_release, first_column};
 
 #[test]
+#[ignore = "builds the releases"]
 fn every_cause_is_still_documented() {
     let ours = first_column(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/troubleshooting.md")));
     each_release(|old| {

@@ -10,13 +10,26 @@ use super::{Release, cli, each_release, each_release_in_pid_namespace, only};
 use crate::support::{Host, Launch, Outcome, Rocm, binary};
 
 /// Two traces, since one would hide what its own flag sets.
-const COMMANDS: [&str; 6] = [
+const COMMANDS: [&str; 7] = [
     "--dry-run --kernel-trace",
     "--dry-run --marker-trace",
     "attach --dry-run --kernel-trace",
     "doctor",
     "list",
     "detach",
+    "record --dry-run",
+];
+
+/// The changelog's upgrade step for the options that may abort a job.
+const FORCE: [(&str, &str); 1] = [("ROCINJECT_FORCE", "1")];
+/// These cannot succeed on one idle host, so only their exit status is compared.
+const OF_OTHER_COMMANDS: [(&str, &str); 5] = [
+    ("--all-nodes", "record --dry-run --all-nodes --slurm-job 42"),
+    ("--last", "record --last --all"),
+    ("--stock-tool", "launch --stock-tool --library-directory libraries true"),
+    ("--library-directory", "launch --library-directory libraries"),
+    // It names the options to give instead, and has always been bad usage.
+    ("--input", "--input counters.txt --all"),
 ];
 
 struct Flag {
@@ -51,6 +64,19 @@ fn values(long: &str, host: &Host) -> String {
         "--ranks" => "5|5,5-5",
         "--attach-children" => "true|false|0",
         "--attach-duration-msec" => "0|5000",
+        "--duration" => "0|5000|5s|2m",
+        "--every" => "10m",
+        "--count" | "--keep-last" | "--att-target-cu" | "--att-consecutive-kernels" | "--att-activity" => "2",
+        "--att-perfcounter-ctrl" => "3",
+        "--spm" | "--att-perfcounters" => "SQ_WAVES",
+        "--spm-sample-interval" | "--perfetto-buffer-size" | "--perfetto-shmem-size-hint" => "4096",
+        "--spm-sample-interval-unit" => "sclk_cycles",
+        "--att-library-path" => ".",
+        "--att-simd-select" | "--att-shader-engine-mask" => "0x3",
+        "--att-gpu-index" => "0|0,1",
+        "--att-buffer-size" | "--ring-size" => "4M",
+        "--perfetto-buffer-fill-policy" => "discard|ring_buffer",
+        "--perfetto-backend" => "inprocess|system",
         "--start-at" => "4000000000|2099-01-31T12:00:00Z",
         "--timeout" => "30|30.5",
         "--pmc" => "SQ_WAVES|SQ_WAVES GRBM_COUNT",
@@ -80,6 +106,18 @@ fn companions(long: &str) -> String {
     let sampling = ["--pc-sampling-method host_trap", "--pc-sampling-unit time", "--pc-sampling-interval 1"];
     match long {
         "--send-tool" => format!("-t {}", Rocm::current().test_tool()),
+        "--every" => "-d 1s".into(),
+        "--count" | "--keep-last" => "-d 1s --every 10m".into(),
+        "--remove-originals" => "--collect out".into(),
+        "--spm" => "--spm-sample-interval 4096".into(),
+        "--spm-sample-interval" => "--spm SQ_WAVES".into(),
+        "--spm-sample-interval-unit" => "--spm SQ_WAVES --spm-sample-interval 4096".into(),
+        "--att-perfcounters" => "--att --att-library-path . --att-perfcounter-ctrl 3".into(),
+        "--att-perfcounter-ctrl" => "--att --att-library-path . --att-perfcounters SQ_WAVES".into(),
+        "--att-library-path" => "--att".into(),
+        _ if long.starts_with("--att-") || ["--att", "--advanced-thread-trace"].contains(&long) => {
+            "--att --att-library-path .".into()
+        }
         _ if sampling.iter().any(|flag| flag.starts_with(long)) => {
             sampling.into_iter().filter(|flag| !flag.starts_with(long)).collect::<Vec<_>>().join(" ")
         }
@@ -88,7 +126,7 @@ fn companions(long: &str) -> String {
 }
 
 fn run(binary: &Path, host: &Host, arguments: &str) -> Outcome {
-    cli(binary, &format!("--json -p {} {arguments}", host.pid())).current_dir(&host.directory).run()
+    cli(binary, &format!("--json -p {} {arguments}", host.pid())).envs(FORCE).current_dir(&host.directory).run()
 }
 
 /// What would be sent, without the time and the random part that end a name that was made up.
@@ -123,13 +161,21 @@ fn compare(old: &Release, host: &Host, arguments: &str) -> bool {
 }
 
 #[test]
+#[ignore = "builds the releases"]
 fn every_flag_is_accepted_where_it_was_and_sets_what_it_did() {
     each_release_in_pid_namespace(|old| {
         let place = [("SLURM_JOB_ID", "42"), ("SLURM_STEP_ID", "0"), ("SLURM_PROCID", "5")];
-        let host = Host::start(Rocm::current().host().envs(place));
+        let host = Host::start(Rocm::current().host().envs(place).env("ROCPROFILER_SPM_BETA_ENABLED", "1"));
+        fs::copy(Rocm::current().noop_tool(), host.directory.join("librocprof-trace-decoder.so")).unwrap();
         fs::write(host.directory.join("counters.yaml"), "rocprofiler-sdk:\n  counters: []\n").unwrap();
         for Flag { names, takes_value } in flags(old) {
             let long = names.last().unwrap();
+            if let Some((_, arguments)) = OF_OTHER_COMMANDS.iter().find(|(flag, _)| flag == long) {
+                let [theirs, ours] =
+                    [old.binary(), binary()].map(|binary| cli(&binary, arguments).current_dir(&host.directory).run());
+                assert_eq!(ours.status, theirs.status, "{theirs}\n{ours}");
+                continue;
+            }
             let values = if takes_value { values(long, &host) } else { String::new() };
             for (name, value) in names.iter().flat_map(|name| values.split('|').map(move |value| (name, value))) {
                 let arguments = format!("{} {name} {value}", companions(long));
@@ -142,6 +188,7 @@ fn every_flag_is_accepted_where_it_was_and_sets_what_it_did() {
 
 /// A superset would pass even if `=no` did nothing.
 #[test]
+#[ignore = "builds the releases"]
 fn a_switch_that_is_turned_off_leaves_out_what_it_did() {
     each_release(|old| {
         let host = Host::with(&[]);

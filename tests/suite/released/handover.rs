@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::caller::{Program, call};
 use super::{Release, cli, counts, each_release, only, settle};
-use crate::support::{Host, Launch, Rocm, TempDir, binary, wait_until};
+use crate::support::{Host, Launch, Rocm, Snapshot, TempDir, binary, wait_until};
 
 /// Runs `test` on a new host of each ROCm. It is given the test tool's path.
 fn each_host(test: impl Fn(&Release, &mut Host, &str)) {
@@ -20,14 +20,21 @@ fn each_host(test: impl Fn(&Release, &mut Host, &str)) {
 }
 
 fn theirs(old: &Release, host: &Host, arguments: &str) -> Command {
-    cli(&old.binary(), &format!("{arguments} -p {}", host.pid()))
+    let mut theirs = cli(&old.binary(), &format!("{arguments} -p {}", host.pid()));
+    theirs.current_dir(&host.directory);
+    theirs
 }
 
 /// Our report on `host`.
 #[track_caller]
 fn ours(host: &Host, arguments: &str, status: i32) -> Value {
     settle(host);
-    only(&cli(&binary(), &format!("{arguments} --json -p {}", host.pid())).run().exits(status))
+    only(
+        &cli(&binary(), &format!("{arguments} --json -p {}", host.pid()))
+            .current_dir(&host.directory)
+            .run()
+            .exits(status),
+    )
 }
 
 /// Ends the test tool's first capture, and makes another.
@@ -63,6 +70,7 @@ fn listed(report: &Value, directory: &TempDir) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "builds the releases"]
 fn from_the_command() {
     each_host(|old, host, tool| {
         theirs(old, host, &format!("attach -t {tool}")).run().succeeds();
@@ -71,6 +79,7 @@ fn from_the_command() {
 }
 
 #[test]
+#[ignore = "builds the releases"]
 fn from_the_command_that_sent_its_tool() {
     each_host(|old, host, tool| {
         let options = format!("--send-tool -t {tool}");
@@ -87,6 +96,7 @@ fn from_the_command_that_sent_its_tool() {
 }
 
 #[test]
+#[ignore = "builds the releases"]
 fn from_the_command_that_was_killed_while_attached() {
     each_host(|old, host, tool| {
         let mut run = theirs(old, host, &format!("-t {tool}")).start();
@@ -99,6 +109,7 @@ fn from_the_command_that_was_killed_while_attached() {
 
 /// The release's stub is then the one to record the result.
 #[test]
+#[ignore = "builds the releases"]
 fn from_the_command_that_was_killed_in_mid_call() {
     each_host(|old, host, tool| {
         let mut run = theirs(old, host, &format!("-t {tool} --env ROCP_TEST_ATTACH=block")).start();
@@ -113,6 +124,7 @@ fn from_the_command_that_was_killed_in_mid_call() {
 }
 
 #[test]
+#[ignore = "builds the releases"]
 fn from_the_command_with_the_stock_tool_whose_files_we_list() {
     for name in ["", "-o name"] {
         each_host(|old, host, _| {
@@ -139,6 +151,7 @@ fn from_the_command_with_the_stock_tool_whose_files_we_list() {
 }
 
 #[test]
+#[ignore = "builds the releases"]
 fn from_the_library() {
     for function in ["attach", "attach_tree", "legacy_attach"] {
         each_host(|old, host, tool| {
@@ -154,6 +167,35 @@ fn from_the_library() {
 }
 
 #[test]
+#[ignore = "builds the releases"]
+fn an_agent_that_a_release_loaded_goes_on_serving() {
+    each_host(|old, host, _| {
+        if !old.has_recorder() {
+            return;
+        }
+        let agents = |host: &Host| {
+            let maps = Snapshot::of(host.pid()).maps;
+            maps.into_iter().filter(|line| line.contains("rocinject-agent")).collect::<Vec<_>>()
+        };
+        host.ask("handle 15");
+        theirs(old, host, "attach --kernel-trace -d 1ms").run().succeeds();
+        let loaded = agents(host);
+        assert!(!loaded.is_empty());
+        wait_until("its agent has ended the window", || ours(host, "list", 0)["files"].is_array());
+        assert_eq!(ours(host, "detach", 0)["files"].as_array().map(Vec::len), Some(1));
+        assert_eq!(ours(host, "detach", 1)["cause"], "not_attached");
+
+        ours(host, "attach --kernel-trace -d 1ms", 0);
+        wait_until("its agent has ended our window", || ours(host, "list", 0)["files"].is_array());
+        assert_eq!(agents(host), loaded);
+        host.signal(libc::SIGTERM);
+        host.expect("handled 15");
+        host.finish().succeeds();
+    });
+}
+
+#[test]
+#[ignore = "builds the releases"]
 fn a_process_that_a_release_once_attached_gets_the_agent() {
     each_host(|old, host, _| {
         theirs(old, host, "--kernel-trace -d 0").run().succeeds();

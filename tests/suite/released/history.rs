@@ -47,6 +47,11 @@ impl Release {
         self.path(LIBRARY)
     }
 
+    /// The first release had no agent and no recorder.
+    pub fn has_recorder(&self) -> bool {
+        self.path("docs/recorder.md").exists()
+    }
+
     /// A file of its sources.
     pub fn path(&self, relative: &str) -> PathBuf {
         self.root.join(relative)

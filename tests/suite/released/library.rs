@@ -27,6 +27,7 @@ fn interface(library: &Path) -> (String, BTreeSet<(String, u8)>) {
 }
 
 #[test]
+#[ignore = "builds the releases"]
 fn every_symbol_is_still_exported_under_the_same_soname() {
     each_release(|old| {
         let [(their_soname, theirs), (our_soname, ours)] = [old.library(), library()].map(|path| interface(&path));
@@ -37,6 +38,7 @@ fn every_symbol_is_still_exported_under_the_same_soname() {
 }
 
 #[test]
+#[ignore = "builds the releases"]
 fn the_statuses_and_the_version_still_fit_the_old_headers() {
     each_release(|old| {
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/released/constants.c");
@@ -71,6 +73,7 @@ fn transcript(program: &Program, library: &Path, rocm: &Rocm) -> Vec<(&'static s
 }
 
 #[test]
+#[ignore = "builds the releases"]
 fn every_call_has_the_same_result_and_effect() {
     each_release(|old| {
         let program = Program::caller(old);
@@ -91,6 +94,7 @@ fn effect(program: &Program, library: &Path, function: &str, variable: Option<(&
 }
 
 #[test]
+#[ignore = "builds the releases"]
 fn every_variable_still_acts() {
     each_release(|old| {
         let (program, tool) = (Program::caller(old), Rocm::current().test_tool());
@@ -100,6 +104,8 @@ fn every_variable_still_acts() {
                 "ROCP_TOOL_LIBRARIES" => ("legacy_attach", (&*name, &*tool)),
                 "ROCP*" => ("attach", ("ROCP_TEST_ATTACH_CODE", "6")),
                 "ROCATTACH_LOG_LEVEL" | "ROCPROF_LOG_LEVEL" => ("attach", (&*name, "fatal")),
+                // The tests of the agent and of its window hold these to their meaning.
+                "ROCPROF_ATTACH_DURATION" | "ROCINJECT_*" => continue,
                 _ => panic!("this test needs a use for {name}"),
             };
             let theirs = effect(&program, &old.library(), function, Some(variable));

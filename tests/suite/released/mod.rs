@@ -1,5 +1,5 @@
 //! The promises to users of earlier releases, held against real builds of those: what was written
-//! for one keeps working, and what one attached we detach.
+//! for one keeps working, and what one attached, recorded or saved we take over.
 //!
 //! We may add to what a release did and reword it, so these tests ask for supersets.
 
@@ -9,6 +9,7 @@ mod flags;
 mod handover;
 mod history;
 mod library;
+mod recordings;
 mod reports;
 mod situations;
 mod variables;
@@ -16,13 +17,13 @@ mod variables;
 use std::path::Path;
 use std::process::Command;
 
+use history::Release;
 use serde_json::Value;
 
 use crate::support::{Host, Outcome, command, in_pid_namespace, state, threads, wait_until};
-use history::Release;
 
 /// The commit of each release, oldest first.
-const RELEASES: [&str; 1] = ["e60dbd2733c9ebf8ee0df4ec883cb72eafa1fc44"];
+const RELEASES: [&str; 2] = ["e60dbd2733c9ebf8ee0df4ec883cb72eafa1fc44", "67ce521e8b0d7aab1d51459826f1fdce4f461181"];
 
 fn each_release(test: impl Fn(&Release)) {
     RELEASES.into_iter().filter_map(Release::build).for_each(|release| test(&release));

@@ -9,7 +9,7 @@ use crate::support::{Outcome, binary};
 
 /// Pairs the objects by PID, which rises in the order in which the hosts were started.
 #[track_caller]
-fn paired(theirs: &Outcome, ours: &Outcome) -> Vec<(Value, Value)> {
+pub fn paired(theirs: &Outcome, ours: &Outcome) -> Vec<(Value, Value)> {
     let [old, new] = [theirs, ours].map(|outcome| {
         let mut objects = outcome.json();
         objects.sort_by_key(|object| object["pid"].as_u64());
@@ -21,6 +21,7 @@ fn paired(theirs: &Outcome, ours: &Outcome) -> Vec<(Value, Value)> {
 }
 
 #[test]
+#[ignore = "builds the releases"]
 fn the_exit_status_outcome_and_cause_are_the_same() {
     each_release_in_pid_namespace(|old| {
         let mut statuses = BTreeSet::new();
@@ -36,7 +37,7 @@ fn the_exit_status_outcome_and_cause_are_the_same() {
 }
 
 /// The path of the first part of `old` that `new` lacks or has with another type.
-fn lost(old: &Value, new: Option<&Value>) -> Option<String> {
+pub fn lost(old: &Value, new: Option<&Value>) -> Option<String> {
     let Some(new) = new else { return Some(String::new()) };
     let is_kept = match (old, new) {
         (Value::Object(old), Value::Object(new)) => {
@@ -54,6 +55,7 @@ fn lost(old: &Value, new: Option<&Value>) -> Option<String> {
 }
 
 #[test]
+#[ignore = "builds the releases"]
 fn every_field_is_still_there_with_its_type() {
     each_release_in_pid_namespace(|old| {
         let mut unseen = first_column(&old.section("usage.md", "JSON"));

@@ -15,6 +15,7 @@ fn choice(binary: &Path, arguments: &str, variable: Option<(&str, &str)>) -> Val
 }
 
 #[test]
+#[ignore = "builds the releases"]
 fn each_that_stands_for_a_flag_still_does() {
     each_release_in_pid_namespace(|old| {
         let host = Host::start(Rocm::current().host().env("SLURM_JOB_ID", "42").args(["--worker", ""]));
@@ -38,6 +39,7 @@ fn each_that_stands_for_a_flag_still_does() {
 }
 
 #[test]
+#[ignore = "builds the releases"]
 fn a_whole_run_needs_no_flag() {
     each_release(|old| {
         for binary in [old.binary(), binary()] {
@@ -60,6 +62,7 @@ fn named_in(text: &str) -> Vec<&str> {
 }
 
 #[test]
+#[ignore = "builds the releases"]
 fn the_same_are_forwarded_and_the_same_withheld() {
     each_release(|old| {
         let host = Host::with(&[]);
@@ -79,6 +82,7 @@ fn the_same_are_forwarded_and_the_same_withheld() {
 }
 
 #[test]
+#[ignore = "builds the releases"]
 fn a_rank_comes_from_the_same_variable() {
     each_release(|old| {
         let section = old.section("usage.md", "Selecting processes");

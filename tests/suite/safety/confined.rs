@@ -47,10 +47,16 @@ fn it_works_where_the_stub_may_not_signal_or_advise() {
 }
 
 #[test]
-fn a_filter_that_kills_is_named() {
-    let Some(mut canary) = confined(&format!("kill:{}", libc::SYS_madvise), "named") else { return };
-    fails_with(canary.attach().run(), "target_crashed").stderr_has("SIGSYS: its seccomp filter");
-    canary.host.wait().dies_of(libc::SIGSYS);
+fn a_filter_that_would_kill_is_refused_and_the_call_is_named() {
+    for (number, name) in
+        [(libc::SYS_madvise, "madvise"), (libc::SYS_tgkill, "tgkill"), (libc::SYS_fallocate, "fallocate")]
+    {
+        for options in ["named", ""] {
+            let Some(mut canary) = confined(&format!("kill:{number}"), options) else { return };
+            fails_with(canary.attach().run(), "seccomp_filter").stderr_has(name);
+            canary.check();
+        }
+    }
 }
 
 #[test]
@@ -62,7 +68,7 @@ fn a_process_with_no_room_for_the_stack_is_left_as_it_was() {
         command("prlimit").args([format!("--pid={}", canary.pid()), format!("--as={soft}:")]).run().succeeds()
     };
     limit(&canary, &((size + 1024) * 1024).to_string());
-    fails_with(canary.attach().run(), "system").stderr_has("map a stack");
+    fails_with(canary.attach().arg("--force").run(), "system").stderr_has("map a stack");
     canary.check();
     limit(&canary, "unlimited");
     canary.capture();

@@ -1,4 +1,4 @@
-//! The proof that a target comes to no harm. `docs/injection.md` says which test shows what.
+//! The proof that a target comes to no harm. `docs/safety.md` says which test shows what.
 
 mod borrowing;
 mod canary;

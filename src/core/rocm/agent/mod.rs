@@ -6,8 +6,9 @@ mod state;
 pub use options::{AgentOptions, Window};
 pub use state::{AgentState, obstacle};
 
-use rocinject_abi::agent::{ENTRY, STATE};
+use rocinject_abi::agent::{ENTRY, STATE, VERSION, VERSION_SYMBOL};
 
+use crate::bail;
 use crate::buffer::pages::Bytes;
 use crate::error::Result;
 use crate::memory::{Address, Source};
@@ -34,9 +35,14 @@ impl Agent {
     pub fn find(memory: &dyn Source, libraries: &LinkMap) -> Result<Option<Self>> {
         let found = libraries.modules().filter(|module| module.path().starts_with(b"/proc/")).find_map(|module| {
             let image = module.image(memory)?;
-            Some((image.function(ENTRY)?, image.variable(STATE)?, module.path()))
+            Some((image.function(ENTRY)?, image.variable(STATE)?, image.variable(VERSION_SYMBOL), module.path()))
         });
-        let Some((entry, state_address, path)) = found else { return Ok(None) };
+        let Some((entry, state_address, version, path)) = found else { return Ok(None) };
+        if let Some(Ok([newer])) = version.map(|at| memory.words(at))
+            && newer > VERSION
+        {
+            bail!(NewerFormat, "its agent has interface {newer}, and this rocinject knows up to {VERSION}");
+        }
         Ok(Some(Self { entry, state_address, path: Bytes::concat(&[path])? }))
     }
 }

@@ -39,7 +39,6 @@ impl AgentRequest {
     pub fn set_options(&mut self, options: AgentOptions) {
         self.add_flag(flag::KEEP_HANDLERS, options.keeps_handlers);
         self.add_flag(flag::NUMBERED, !options.has_new_name);
-        self.add_flag(flag::FORCE, options.is_forced);
         let (kind, time) = match options.window {
             Some(Window::For(length)) => (flag::TIMED, length),
             Some(Window::Until(end)) => (flag::UNTIL, end),

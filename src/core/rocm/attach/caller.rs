@@ -4,6 +4,7 @@ use rustix::fd::OwnedFd;
 use rustix::process::Pid;
 
 use super::helper_thread::{self, Tried};
+use super::sandbox::Sandbox;
 use crate::bail;
 use crate::error::{Cause, Result};
 use crate::frontend::{Backoff, GRACE, Level};
@@ -21,6 +22,7 @@ const BUSY_WAIT: Time = Time::from_secs(10);
 pub(super) struct Caller<'t> {
     pub process: &'t Process,
     site: Site,
+    sandbox: Sandbox,
     tracer: &'t Tracer<'t>,
     timeout: Time,
     thread: Option<Thread<'t>>,
@@ -34,16 +36,15 @@ enum Thread<'t> {
 }
 
 impl<'t> Caller<'t> {
-    pub fn new(process: &'t Process, site: Site, tracer: &'t Tracer, timeout: Time) -> Self {
-        Self { process, site, tracer, timeout, thread: None, lock: None }
+    pub fn new(process: &'t Process, site: Site, sandbox: Sandbox, tracer: &'t Tracer, timeout: Time) -> Self {
+        Self { process, site, sandbox, tracer, timeout, thread: None, lock: None }
     }
 
-    /// Takes a thread for the next call, and asks `question` about it.
-    pub fn ask<T>(&mut self, question: impl FnOnce(&Held) -> T) -> Result<T> {
+    /// Takes a thread for the next call, and says what its seccomp filter allows.
+    pub fn sandbox(&mut self) -> Result<Sandbox> {
         let held = self.take_thread()?;
-        let answer = question(&held);
         self.thread = Some(Thread::Held(held));
-        Ok(answer)
+        Ok(self.sandbox)
     }
 
     pub fn call(&mut self, purpose: Purpose, task: &Task) -> Result<i32> {
@@ -106,6 +107,7 @@ impl<'t> Caller<'t> {
         let mut stopping = begin(process, &site, tid, self.tracer)?;
         self.wait_for("the call, which was not made", || Ok(stopping.poll(process)?.then_some(())))?;
         let mut held = stopping.hold(process)?;
+        self.sandbox.admit(&mut held, process)?;
         if helper.is_some() {
             held.start_wait_over();
         }

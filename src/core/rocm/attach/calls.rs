@@ -31,14 +31,14 @@ impl Plan<'_> {
         let paths = Argument::Bytes(self.route.as_ref().map_or(&[], |route| &route.paths));
         match self.step() {
             Step::StartHelper { pthread_create } => Task::start_thread(&self.site, pthread_create, HELPER_THREAD),
-            Step::SendAgent => self.store(agent::LABEL, agent::IMAGE),
+            Step::SendAgent => self.storage.task(&self.site, agent::LABEL, agent::IMAGE),
             Step::LoadAgent { dlopen } => Task::new(dlopen, [paths, Argument::Word(RTLD_NOW)]),
-            Step::ProbeDescriptors { .. } => self.store(agent::LABEL, b""),
+            Step::ProbeDescriptors { .. } => self.storage.task(&self.site, agent::LABEL, b""),
             Step::DropProbe { close, descriptor } => Task::new(close, [Argument::Word(descriptor as u64)]),
             Step::DropAgent { close, .. } => Task::new(close, [Argument::Word(self.descriptor as u64)]),
             Step::SendTool { path, contents } => {
                 let name = split_last(path, b'/').1;
-                self.store(&name[..name.len().min(MAX_LABEL)], contents)
+                self.storage.task(&self.site, &name[..name.len().min(MAX_LABEL)], contents)
             }
             Step::Attach(function) | Step::Detach(function) | Step::Load(function) => match &self.route {
                 Some(Route { agent: Some(agent), request, .. }) => {
@@ -78,9 +78,7 @@ impl Plan<'_> {
         took: Time,
         frontend: &dyn Frontend,
     ) -> Result<bool> {
-        if self.has_more_to_store(result)? {
-            return Ok(false);
-        }
+        let Some(result) = self.step_result(result) else { return Ok(false) };
         let pid = self.identity.pid;
         let say = |message: core::fmt::Arguments| frontend.say(Level::Step, pid, message);
         match (self.step(), result) {

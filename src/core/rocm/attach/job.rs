@@ -192,7 +192,7 @@ impl<'t, 'p> Job<'t, 'p> {
             Phase::Stopping(mut stopping) => {
                 if stopping.poll(process).map_err(|error| explain(plan, process, error))? {
                     let mut held = stopping.hold(process).map_err(|error| explain(plan, process, error))?;
-                    if !plan.choose_file(&held, process, tracer.frontend)? {
+                    if !plan.prepare_call(&mut held, process, tracer.frontend)? {
                         return Ok(Progress::Moved);
                     }
                     if attempt.borrowed.is_none() {
@@ -218,8 +218,8 @@ impl<'t, 'p> Job<'t, 'p> {
                     if concluded.is_err() || !(self.is_alone || plan.is_loading_agent()) {
                         return call.finish().and(concluded).map(|_| Progress::Moved);
                     }
-                    let Some(held) = call.again()? else { return Ok(Progress::Moved) };
-                    if !plan.choose_file(&held, process, tracer.frontend)? {
+                    let Some(mut held) = call.again()? else { return Ok(Progress::Moved) };
+                    if !plan.prepare_call(&mut held, process, tracer.frontend)? {
                         return Ok(Progress::Moved);
                     }
                     attempt.began = clock::monotonic();

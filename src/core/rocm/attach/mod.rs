@@ -20,10 +20,11 @@ mod load;
 mod outcome;
 mod plan;
 mod route;
+mod sandbox;
 mod starvation;
 mod step;
+mod storage;
 pub mod targets;
-mod temp_file;
 pub mod verdict;
 mod wake;
 

@@ -1,10 +1,11 @@
 //! The checks on a request, and the queue of steps that carries it out.
 
-use rocinject_abi::agent::{Operation, flag};
+use rocinject_abi::agent::{Field, Operation, flag};
 
 use super::agent_request::AgentRequest;
+use super::sandbox::Sandbox;
 use super::step::Step;
-use super::temp_file::TempFile;
+use super::storage::Storage;
 use crate::bail;
 use crate::buffer::pages::{Bytes, PageBox, PageVec};
 use crate::buffer::text::Escaped;
@@ -12,10 +13,11 @@ use crate::error::Result;
 use crate::frontend::{Frontend, Level};
 use crate::inject::Site;
 use crate::process::environment::Environment;
-use crate::process::{Identity, Process};
+use crate::process::{Identity, Process, room};
 use crate::rocm::agent::{Agent, AgentOptions};
 use crate::rocm::settings::{self, ATTACH_TOOL, Effective, TOOL_LIBRARIES, output, values};
 use crate::rocm::stock::paths::CapturePaths;
+use crate::rocm::stock::room::Budget;
 use crate::rocm::stock::{needs, reattach, risks};
 use crate::rocm::target::attachment::{Purpose, State};
 use crate::rocm::target::{Context, ForeignAttach, Helper, Inspection};
@@ -64,13 +66,14 @@ pub struct Plan<'p> {
     pub(super) route: Option<Route>,
     /// That of the agent's file, while it is being loaded.
     pub(super) descriptor: i32,
-    /// Set if a library may have to go as an unnamed file.
-    pub(super) temp_file: Option<TempFile>,
+    /// `None` in the plan of a detach that loads nothing, which makes no call that the attach did not.
+    pub(super) sandbox: Option<Sandbox>,
+    pub(super) storage: Storage,
 }
 
 impl<'p> Plan<'p> {
     /// Checks that the target would survive `request`, and plans the attach.
-    pub fn attach(context: &Context, helper: Helper, request: Request<'p>) -> Result<PageBox<Self>> {
+    pub fn attach(context: &Context, helper: Helper, request: Request<'p>, budget: &Budget) -> Result<PageBox<Self>> {
         let Request { tool, mut settings, tool_files, options } = request;
         let effective = Effective { sent: &settings, present: &context.environment };
         values::all(effective)?;
@@ -82,7 +85,6 @@ impl<'p> Plan<'p> {
         }
         if tool.is_stock {
             needs::check(context, effective)?;
-            risks::warn(context, effective);
         }
         tool.prepare(&mut settings)?;
         if tool.is_stock && !context.was_attached() {
@@ -104,9 +106,23 @@ impl<'p> Plan<'p> {
             request.set_paths(CapturePaths::choose(context, &mut settings)?);
         }
         let mut plan = Self::new(target, helper, Purpose::Attach)?;
+        plan.sandbox = Some(Sandbox::for_sdk(&target.process, &target.status, context.is_forced)?);
+        // What is sure to fail has been refused by now, so that nobody is sent to --force in vain.
+        let effective = Effective { sent: &settings, present: &context.environment };
+        if tool.is_stock {
+            let file_size_limit = room::file_size_limit(&target.process);
+            risks::check(context, effective, file_size_limit)?;
+            // A file takes up to twice the room of the spilled records.
+            let limit = budget.take(context, effective)?.min(file_size_limit.map_or(u64::MAX, |bytes| bytes / 4));
+            request.set(Field::SpillLimit, limit.max(1));
+        } else if !context.was_attached() {
+            budget.take(context, effective)?;
+        }
+        // Whoever forces a lesser risk, such as that of counters, has not asked for a crash that is all but certain.
+        request.add_flag(flag::FORCE, context.is_forced && !context.has_taken_risk.get());
         // An agent that is there holds the variables of the earlier attaches.
         if !options.forbids_agent || target.state.agent.is_some() {
-            plan.route(context, request, options.needs_timer)?;
+            plan.route(context, request, options.needs_timer || !context.is_forced)?;
         }
         for (path, contents) in
             tool_files.iter().filter(|_| tool.string.is_empty()).flat_map(|tool_files| tool_files.files())
@@ -170,7 +186,8 @@ impl<'p> Plan<'p> {
             encoded: Bytes::new(),
             route: None,
             descriptor: -1,
-            temp_file: None,
+            sandbox: None,
+            storage: Storage::default(),
         })?)
     }
 
@@ -217,6 +234,12 @@ impl<'p> Plan<'p> {
     pub fn rename(&mut self, name: &[u8]) -> Result<()> {
         self.settings.set(output::FILE_NAME, name)?;
         self.route.iter_mut().try_for_each(|route| route.request.paths.rename(name, self.site.owner))
+    }
+
+    /// Has the agent reserve the file name, as the target's user. False if there is to be no agent.
+    pub fn claim_name(&mut self) -> bool {
+        let route = self.route.as_mut().filter(|_| self.tool.is_stock);
+        route.map(|route| route.request.add_flag(flag::CLAIM, true)).is_some()
     }
 
     /// Says what will be done.

@@ -8,8 +8,9 @@ use rustix::io::Errno;
 use super::agent_request::AgentRequest;
 use super::outcome::Done;
 use super::plan::{Plan, Route};
+use super::sandbox::Sandbox;
 use super::step::Step;
-use super::temp_file::TempFile;
+use super::storage::Storage;
 use crate::buffer::pages::Bytes;
 use crate::buffer::text::Escaped;
 use crate::error::{Error, Reason, Result};
@@ -39,7 +40,13 @@ impl Plan<'_> {
             request.set(Field::Dlopen, dlopen.0);
             request.set(Field::Dlsym, dlsym.0);
         }
-        self.temp_file = TempFile::find(context);
+        let (process, status) = (&target.process, &target.status);
+        self.sandbox = Some(match self.sandbox {
+            Some(sandbox) => sandbox,
+            // Whoever attached has run the SDK in it already.
+            None if self.goal == Purpose::Detach => Sandbox::for_library(process, status, context.is_forced),
+            None => Sandbox::for_sdk(process, status, context.is_forced)?,
+        });
         let route = Route { request, agent: Agent::find(memory, libraries)?, paths: Bytes::new(), is_needed };
         if self.route.insert(route).agent.is_some() {
             return Ok(());
@@ -49,6 +56,11 @@ impl Plan<'_> {
         };
         if check_proc(target, &context.root).is_err() {
             return self.go_without_agent(format_args!("it has no /proc of its own"), frontend);
+        }
+        if let Some(sandbox) = &self.sandbox
+            && !self.may_lack_agent()
+        {
+            Storage::check(&target.process, sandbox)?;
         }
         match abandoned_copy(target) {
             Some(descriptor) => self.locate_agent(descriptor)?,
@@ -76,16 +88,25 @@ impl Plan<'_> {
             Errno::NOMEM => Err(Error::system("make a file in it", Errno::NOMEM)),
             errno => {
                 self.advance();
-                self.go_without_agent(format_args!("it may not make a memfd ({})", Reason(errno)), frontend)
+                self.go_without_agent(format_args!("it can make no file for it ({})", Reason(errno)), frontend)
             }
         }
     }
 
     /// Passes over both steps of the loading.
-    pub(super) fn skip_agent(&mut self, frontend: &dyn Frontend) -> Result<()> {
+    pub(super) fn skip_agent(&mut self, errno: Option<Errno>, frontend: &dyn Frontend) -> Result<()> {
         self.advance();
         self.advance();
-        self.go_without_agent(format_args!("its seccomp filter would kill it for making a memfd"), frontend)
+        match errno {
+            Some(errno) => {
+                self.go_without_agent(format_args!("it can make no file for it ({})", Reason(errno)), frontend)
+            }
+            None => self.go_without_agent(format_args!("its seccomp filter forbids a memfd"), frontend),
+        }
+    }
+
+    pub(super) fn may_lack_agent(&self) -> bool {
+        self.route.as_ref().is_none_or(|route| !route.is_needed)
     }
 
     /// Follows `Step::DropAgent`, with the result of the probe before it.
@@ -124,7 +145,9 @@ impl Plan<'_> {
             Purpose::Detach => {
                 bail!(NotAttached, "it is not attached by rocinject, and shows no sign of another attacher")
             }
-            _ if is_needed => bail!(NoAgent, "it cannot load rocinject's agent, which this needs: {reason}"),
+            _ if is_needed => {
+                bail!(NoAgent, "it cannot load rocinject's agent, which keeps the tool from harming it: {reason}")
+            }
             _ => frontend.say(
                 Level::Warning,
                 self.identity.pid,
@@ -166,6 +189,13 @@ impl Plan<'_> {
         };
         let reason = Reason(errno);
         match (obstacle, state.fallback_dir(process)) {
+            (Obstacle::EndedEarly, _) => {
+                let what =
+                    if errno == Errno::NOSPC { "the free disk space" } else { "its memory or its limit on file size" };
+                let message = format_args!("its capture ended early, before the records could outgrow {what}");
+                frontend.say(Level::Warning, self.identity.pid, message);
+                Ok(Done::Detached { took, ended_at, used_fallback: false })
+            }
             (Obstacle::Filled, _) => {
                 bail!(OutputLost, "its output directory filled up, so the files may be cut: {reason}")
             }
@@ -205,6 +235,8 @@ pub(super) fn refusal(obstacle: Obstacle, errno: Errno, goal: Purpose) -> Error 
     let stays = if goal == Purpose::Detach { "; the capture goes on" } else { "" };
     match (obstacle, errno) {
         (Obstacle::Attached, _) => attached_by_another(),
+        (Obstacle::NameTaken, _) => error!(BadOutput, "another capture has just taken its file name")
+            .with_remedy("Give another --output-file, or none"),
         (Obstacle::NotAttached, _) => error!(NotAttached, "it is not attached"),
         (Obstacle::Exiting, _) => error!(TargetExited, "the process is exiting"),
         (Obstacle::CwdDeleted, _) => error!(BadOutput, "its working directory has been deleted{stays}")

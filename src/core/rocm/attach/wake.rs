@@ -1,18 +1,19 @@
 //! Loading the recorder that uses HIP's hook, and starting any recorder's thread. Neither needs the agent or ROCm's
 //! help, and no thread is left behind: the calls are `write`, `dlopen` and the recorder's own `wake`.
 
-use linux_raw_sys::general::{__NR_memfd_create, MFD_CLOEXEC, O_CLOEXEC, O_RDWR, O_TMPFILE};
 use rustix::io::Errno;
 
 use super::caller::Caller;
-use super::{route, temp_file};
-use crate::buffer::text::{Escaped, decimal, look_up, words};
+use super::route;
+use super::sandbox::{Permission, Sandbox};
+use super::storage::{Progress, Storage};
 use crate::error::{Error, Reason, Result};
 use crate::frontend::{Backoff, GRACE};
 use crate::inject::{Argument, Held, Site, Task, Tracer, choose};
 use crate::memory::Address;
+use crate::process::room::file_size_limit;
 use crate::process::root::Root;
-use crate::process::{Identity, Process, freezer, own_status};
+use crate::process::{Identity, Process, freezer};
 use crate::rocm::target::attachment::{Purpose, State};
 use crate::rocm::target::recorder::Location;
 use crate::rocm::target::{Helper, Inspection};
@@ -31,8 +32,7 @@ const RTLD_NOW: u64 = 2;
 pub struct Wake {
     identity: Identity,
     site: Site,
-    /// Whether a seccomp filter of the process, which we may not be able to read, is more than its container's.
-    has_own_filter: bool,
+    sandbox: Sandbox,
     recorder: Recorder,
 }
 
@@ -46,12 +46,7 @@ enum Recorder {
 struct Library {
     contents: &'static [u8],
     dlopen: Address,
-    open: Address,
     close: Address,
-    /// Where the process can make a file with no name, and run code from it.
-    directories: heapless::Vec<&'static [u8], { temp_file::DIRECTORIES.len() }>,
-    /// Whether to make a memfd even if a filter may kill the process for that.
-    is_forced: bool,
 }
 
 /// What a [`Wake`] has learnt.
@@ -64,7 +59,7 @@ pub struct Woken {
 impl Wake {
     /// For a recorder that is there. This checks nothing, since its thread may well be running.
     pub fn of(target: &Inspection, location: Location) -> Self {
-        Self::new(target, Recorder::Loaded(location))
+        Self::new(target, Recorder::Loaded(location), false)
     }
 
     /// Checks that the target can load `contents`, the recorder's library.
@@ -74,28 +69,26 @@ impl Wake {
         let root = Root::of(&target.process, &target.status)?;
         check_proc(target, &root)?;
         // The kernel would send SIGXFSZ, even for a memfd.
-        let limits = target.process.file("limits").unwrap_or_default();
-        let file_limit = look_up(&limits, b"Max file size").and_then(|limit| decimal(words(limit).next()?));
+        let file_limit = file_size_limit(&target.process);
         if let Some(limit) = file_limit.filter(|&limit| limit < contents.len() as u64) {
             let error =
                 error!(NoRoom, "it may write files of only {limit} bytes, and the recorder's library is larger");
             return Err(error.with_remedy("Raise its limit (prlimit --pid PID --fsize=unlimited:)"));
         }
         let libc = libraries.libc().and_then(|libc| libc.image(memory));
-        let function = |name| libc.as_ref()?.function(name);
-        let (Some([dlopen, _]), Some(open), Some(close)) =
-            (route::loader(memory, libraries), function("open"), function("close"))
-        else {
+        let close = libc.and_then(|libc| libc.function("close"));
+        let (Some([dlopen, _]), Some(close)) = (route::loader(memory, libraries), close) else {
             bail!(LoadFailed, "it has no dlopen");
         };
-        let directories = temp_file::directories(&root).collect();
-        Ok(Self::new(target, Recorder::Absent(Library { contents, dlopen, open, close, directories, is_forced })))
+        let wake = Self::new(target, Recorder::Absent(Library { contents, dlopen, close }), is_forced);
+        Storage::check(&target.process, &wake.sandbox)?;
+        Ok(wake)
     }
 
-    fn new(target: &Inspection, recorder: Recorder) -> Self {
-        let filters = target.status.filters;
-        let has_own_filter = filters > 0 && own_status().is_none_or(|ours| filters > ours.filters);
-        Self { identity: target.process.identity(), site: target.site, has_own_filter, recorder }
+    fn new(target: &Inspection, recorder: Recorder, is_forced: bool) -> Self {
+        let mut sandbox = Sandbox::for_library(&target.process, &target.status, is_forced);
+        sandbox.try_memfd_ourselves(&target.process, &target.status);
+        Self { identity: target.process.identity(), site: target.site, sandbox, recorder }
     }
 
     /// Checks that a call could be made in the target now.
@@ -122,19 +115,17 @@ impl Wake {
             let backoff = Backoff::new(tracer.frontend, GRACE);
             while libraries(&process).is_ok_and(|now| now.is_locked(process.memory())) && backoff.wait() {}
         }
-        let mut caller = Caller::new(&process, self.site, tracer, timeout);
+        let mut caller = Caller::new(&process, self.site, self.sandbox, tracer, timeout);
         let woken = self.call(&mut caller);
         caller.finish().and(woken)
     }
 
     fn call(&mut self, caller: &mut Caller) -> Result<Woken> {
-        let is_fatal = caller.ask(|held| held.would_die_of(__NR_memfd_create, MFD_CLOEXEC))?;
-        let allows_memfd = !is_fatal.unwrap_or(self.has_own_filter);
+        let sandbox = caller.sandbox()?;
+        let allows_memfd = sandbox.memfd != Permission::Unsafe;
         let location = match &self.recorder {
             Recorder::Loaded(location) => *location,
-            Recorder::Absent(library) => {
-                library.load(caller, &self.site, allows_memfd || (library.is_forced && is_fatal.is_none()))?
-            }
+            Recorder::Absent(library) => library.load(caller, &self.site, &sandbox)?,
         };
         self.recorder = Recorder::Loaded(location);
         let wake =
@@ -150,28 +141,21 @@ impl Wake {
 }
 
 impl Library {
-    /// Tries a memfd, and then a file with no name in each directory.
-    fn load(&self, caller: &mut Caller, site: &Site, may_use_memfd: bool) -> Result<Location> {
-        let mut failure = if may_use_memfd {
-            error!(LoadFailed, "it could not load the recorder:")
-        } else {
-            error!(LoadFailed, "its seccomp filter may kill it for making a memfd, and no directory took the recorder:")
-        };
-        let places = may_use_memfd.then_some(None).into_iter().chain(self.directories.iter().copied().map(Some));
-        for directory in places {
+    /// Tries each kind of file until the process can load one.
+    fn load(&self, caller: &mut Caller, site: &Site, sandbox: &Sandbox) -> Result<Location> {
+        let (mut storage, mut abandoned) =
+            (Storage::default(), abandoned_copy(caller.process, site, self.contents.len()));
+        let mut has_stored = false;
+        loop {
             // Another rocinject may have loaded it since our checks.
             if let Some(location) = loaded(caller.process, true)? {
                 return Ok(location);
             }
-            let place = Escaped(directory.unwrap_or(b"a memfd"));
-            let descriptor = match self.store(caller, site, directory)? {
-                Ok(descriptor) => descriptor,
-                Err(errno @ (Errno::MFILE | Errno::NFILE)) => return Err(no_descriptors(errno)),
-                Err(errno) => {
-                    failure.add(format_args!(" {place}: {};", Reason(errno)));
-                    continue;
-                }
+            let stored = match abandoned.take() {
+                None => self.store(caller, site, &mut storage, sandbox)?,
+                abandoned => abandoned,
             };
+            let Some(descriptor) = stored else { break };
             // The loader takes a library of the same path for this one. The agent's path has one slash fewer, in case
             // the job closes our descriptor and the agent gets its number.
             let path = file::name(format_args!("/proc/{}/fd//{descriptor}", site.owner));
@@ -182,33 +166,31 @@ impl Library {
                 return Ok(location);
             }
             caller.call(Purpose::StartRecorder, &Task::new(self.close, [Argument::Word(descriptor as u64)]))?;
-            failure.add(format_args!(" {place}: dlopen failed;"));
+            has_stored = true;
+            storage.reject();
         }
-        failure.add(format_args!(" nothing was left in it"));
-        Err(failure)
+        Err(match (Storage::refusal(sandbox), storage.errno) {
+            _ if has_stored => error!(LoadFailed, "its dlopen failed on each file that held the recorder"),
+            (Some(refusal), _) => refusal,
+            (None, errno) => {
+                error!(LoadFailed, "it can make no file for the recorder: {}", Reason(errno.unwrap_or(Errno::NOENT)))
+            }
+        })
     }
 
-    /// Puts the library in a new file of the process, and returns the descriptor.
-    fn store(&self, caller: &mut Caller, site: &Site, directory: Option<&[u8]>) -> Result<Result<i32, Errno>> {
-        let task = match directory {
-            None => match abandoned_copy(caller.process, site, self.contents.len()) {
-                Some(descriptor) => return Ok(Ok(descriptor)),
-                None => Task::store_file(site, LABEL.as_bytes(), self.contents),
-            },
-            Some(directory) => {
-                let flags = Argument::Word((O_TMPFILE | O_RDWR | O_CLOEXEC).into());
-                let open = Task::new(self.open, [Argument::Bytes(directory), flags, Argument::Word(0o700)]);
-                match caller.call(Purpose::StartRecorder, &open)? {
-                    descriptor @ 0.. => Task::fill_file(site, descriptor, self.contents),
-                    // The errno is in the thread's memory, where the stub has already restored it.
-                    _ => return Ok(Err(Errno::OPNOTSUPP)),
-                }
+    /// Puts the library in a new file of the process, and returns the descriptor. `None` if no kind of file is left.
+    fn store(&self, caller: &mut Caller, site: &Site, storage: &mut Storage, sandbox: &Sandbox) -> Result<Option<i32>> {
+        while storage.choose(caller.process, sandbox)? {
+            let purpose = if storage.is_last_call() { Purpose::SendRecorder } else { Purpose::StartRecorder };
+            let result = caller.call(purpose, &storage.task(site, LABEL.as_bytes(), self.contents))?;
+            match storage.advance(result) {
+                Progress::Unfinished => {}
+                Progress::Stored(descriptor) => return Ok(Some(descriptor)),
+                Progress::Failed(errno @ (Errno::MFILE | Errno::NFILE)) => return Err(no_descriptors(errno)),
+                Progress::Failed(errno) => bail!(LoadFailed, "it cannot store the recorder: {}", Reason(errno)),
             }
-        };
-        Ok(match caller.call(Purpose::SendRecorder, &task)? {
-            error @ -4095..0 => Err(Errno::from_raw_os_error(-error)),
-            descriptor => Ok(descriptor),
-        })
+        }
+        Ok(None)
     }
 }
 

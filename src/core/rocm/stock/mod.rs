@@ -4,3 +4,4 @@ pub(super) mod needs;
 pub mod paths;
 pub mod reattach;
 pub(super) mod risks;
+pub mod room;

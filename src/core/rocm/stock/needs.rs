@@ -5,7 +5,7 @@ use rustix::fs::FileType;
 use crate::buffer::pages::Bytes;
 use crate::buffer::text::{Escaped, split_last};
 use crate::error;
-use crate::error::Result;
+use crate::error::{Cause, Result};
 use crate::process::path::join;
 use crate::process::root::Obstacle;
 use crate::rocm::settings::{Effective, THREAD_TRACE, is_true};
@@ -42,7 +42,8 @@ fn check_decoder(context: &Context, directory: Option<&[u8]>) -> Result<()> {
     };
     let place = Escaped(directory.unwrap_or(b"its library path"));
     if !is_found && search.is_unsure {
-        context.warn(format_args!("we cannot find {} in {place}; ROCm aborts it without one", Escaped(DECODER)));
+        let message = format_args!("we cannot find {} in {place}; ROCm aborts it without one", Escaped(DECODER));
+        context.risk(Cause::NeedsForce, message)?;
     } else if !is_found {
         return Err(error!(ToolDependency, "thread trace needs {}, which is not in {place}", Escaped(DECODER))
             .with_remedy(
@@ -56,7 +57,7 @@ fn check_decoder(context: &Context, directory: Option<&[u8]>) -> Result<()> {
 fn check_schema(context: &Context) -> Result<()> {
     let mut search = Search::new(context, b"librocprofiler-sdk-rocpd.so.1");
     let Some(library) = search.beside_loaded().then_some(search.found).flatten() else { return Ok(()) };
-    for directory in [&library.spelt, &library.node.path].map(|path| split_last(path, b'/').0) {
+    for directory in [&library.given_path, &library.node.path].map(|path| split_last(path, b'/').0) {
         // A distribution keeps its libraries one level deeper.
         for up in [&b"/.."[..], b"/../.."] {
             let node = context.root.walk(&Bytes::concat(&[directory, up, b"/share/rocprofiler-sdk-rocpd"])?)?;

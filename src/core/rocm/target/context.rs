@@ -1,13 +1,13 @@
 //! What a tool or a setting is judged against: the target's files, environment and libraries.
 
-use core::cell::RefCell;
+use core::cell::{Cell, RefCell};
 
 use elf::abi::DT_SONAME;
 use elf::hash::gnu_hash;
 
 use super::Inspection;
 use crate::buffer::pages::{PageBox, PageVec};
-use crate::error::Result;
+use crate::error::{Cause, Error, Result};
 use crate::frontend::{Frontend, Level};
 use crate::process::environment::Environment;
 use crate::process::root::Root;
@@ -21,6 +21,10 @@ pub struct Context<'a> {
     /// As ROCm will see it in a call: the job's own, with the agent's variables over it.
     pub environment: Environment,
     pub frontend: &'a dyn Frontend,
+    /// Whether the user accepts what may harm the target.
+    pub is_forced: bool,
+    /// Whether that has been needed so far.
+    pub(in crate::rocm) has_taken_risk: Cell<bool>,
     /// A hash of the SONAME of each library that has been looked at. PyTorch loads hundreds.
     sonames: RefCell<PageVec<u32>>,
 }
@@ -35,8 +39,14 @@ impl<'a> Context<'a> {
             root: Root::of(&target.process, &target.status)?,
             environment,
             frontend,
+            is_forced: false,
+            has_taken_risk: Cell::new(false),
             sonames: RefCell::default(),
         })
+    }
+
+    pub fn with_force(self, is_forced: bool) -> Self {
+        Self { is_forced, ..self }
     }
 
     /// The loaded library with the SONAME `name`.
@@ -61,6 +71,16 @@ impl<'a> Context<'a> {
 
     pub fn warn(&self, message: core::fmt::Arguments) {
         self.frontend.say(Level::Warning, self.target.process.pid, message);
+    }
+
+    /// For a harm that cannot be ruled out: a refusal, or with `--force` a warning.
+    pub fn risk(&self, cause: Cause, message: core::fmt::Arguments) -> Result<()> {
+        if !self.is_forced {
+            return Err(Error::new(cause, message));
+        }
+        self.has_taken_risk.set(true);
+        self.warn(message);
+        Ok(())
     }
 
     pub fn was_attached(&self) -> bool {

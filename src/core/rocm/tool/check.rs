@@ -1,4 +1,4 @@
-//! Whether the target could load a tool. What will surely fail is refused; the rest is a warning.
+//! Whether the target could load a tool. What will surely fail is refused, and what may needs `--force`.
 
 use core::ffi::CStr;
 use core::fmt;
@@ -91,10 +91,10 @@ impl<'a> Loader<'a> {
         loader
     }
 
-    /// Checks the contents of a tool. `spelt` is its absolute path in the target, if it has one.
-    pub fn load_tool(&mut self, path: &[u8], file: &dyn Source, size: u64, spelt: Option<&[u8]>) -> Result<()> {
+    /// Checks the contents of a tool. `given_path` is its absolute path in the target, if it has one.
+    pub fn load_tool(&mut self, path: &[u8], file: &dyn Source, size: u64, given_path: Option<&[u8]>) -> Result<()> {
         let (tool, before) = (Subject { path, is_sdk: false, through: None }, self.dependencies.len());
-        let image = match self.load(tool, file, size, spelt.unwrap_or_default()) {
+        let image = match self.load(tool, file, size, given_path.unwrap_or_default()) {
             Ok(image) => image,
             Err(error) => {
                 while self.dependencies.len() > before {
@@ -134,17 +134,23 @@ impl<'a> Loader<'a> {
         }
         let mut versioned = Search::new(context, b"librocprofiler-sdk.so.1");
         let _ = is_known || versioned.in_rocm() || versioned.in_system();
-        let Some(Library { node, spelt }) = search.found.or(versioned.found) else {
+        let Some(Library { node, given_path }) = search.found.or(versioned.found) else {
             if !search.is_unsure && !versioned.is_unsure && told.is_none_or(|path| contains(path, b"/")) {
                 bail!(NoSdk, "its ROCm has no {}", Escaped(SDK_NAME));
             }
-            context.warn(format_args!("we cannot find its {}; ROCm aborts without one", Escaped(SDK_NAME)));
+            let message = format_args!("we cannot find its {}; ROCm aborts without one", Escaped(SDK_NAME));
+            context.risk(Cause::NeedsForce, message)?;
             return Ok(None);
         };
         if let Ok(file) = node.open() {
-            self.load(Subject { path: &node.path, is_sdk: true, through: None }, &file, node.metadata.size, &spelt)?;
+            self.load(
+                Subject { path: &node.path, is_sdk: true, through: None },
+                &file,
+                node.metadata.size,
+                &given_path,
+            )?;
         }
-        Ok((!is_told && (!is_known || told.is_some())).then_some(spelt))
+        Ok((!is_told && (!is_known || told.is_some())).then_some(given_path))
     }
 
     /// One `dlopen`: the library, and then what it needs, breadth first.
@@ -153,11 +159,11 @@ impl<'a> Loader<'a> {
         subject: Subject,
         file: &'f dyn Source,
         size: u64,
-        spelt: &[u8],
+        given_path: &[u8],
     ) -> Result<PageBox<Image<'f>>> {
         let image = loadable(file, size).map_err(|defect| error!(ToolInvalid, "{subject} {}", defect))?;
         let first = self.dependencies.len();
-        self.add(spelt, spelt, &image, None)?;
+        self.add(given_path, given_path, &image, None)?;
         self.load_needed(subject, &image, first)?;
         let mut next = first + 1;
         while let Some(path) = self.dependencies.get(next).map(|library| Bytes::concat(&[&library.path])).transpose()? {
@@ -228,7 +234,7 @@ impl<'a> Loader<'a> {
             search.found = None;
         }
         match search.found {
-            Some(Library { node, spelt }) => {
+            Some(Library { node, given_path }) => {
                 let unfit =
                     |defect: &str| error!(ToolDependency, "{subject} needs {}, which {}", Escaped(&node.path), defect);
                 if node.is_mounted(StatVfsMountFlags::NOEXEC) {
@@ -237,11 +243,13 @@ impl<'a> Loader<'a> {
                 let Ok(file) = node.open() else { return Ok(()) };
                 let provider = loadable(&file, node.metadata.size).map_err(unfit)?;
                 check_versions(&provider)?;
-                self.add(name, &spelt, &provider, Some(index))
+                self.add(name, &given_path, &provider, Some(index))
             }
             None if search.is_unsure => {
-                context.warn(format_args!("{subject} needs {shown}, which the target's loader may not find"));
-                Ok(())
+                let message = format_args!(
+                    "{subject} needs {shown}, which the target's loader may not find; ROCm aborts without it"
+                );
+                context.risk(Cause::NeedsForce, message)
             }
             None => {
                 bail!(
@@ -259,7 +267,7 @@ impl<'a> Loader<'a> {
         }
         let above = core::iter::successors(library.parent, |&index| self.dependencies[index].parent);
         let inherited = above.filter_map(|index| self.dependencies[index].passes_on.as_ref());
-        search.on_behalf_of(image, origin_of(&library.path), inherited)
+        search.needed_by(image, origin_of(&library.path), inherited)
     }
 }
 

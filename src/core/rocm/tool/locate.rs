@@ -31,7 +31,7 @@ pub(super) fn checked(context: &Context, loader: &mut Loader, path: &[u8]) -> Re
         bail!(ToolMissing, "the tool path {} holds a colon, at which ROCm would split it", Escaped(&path));
     }
     let root = &context.root;
-    if let Some(Library { node, spelt }) = &library {
+    if let Some(Library { node, given_path }) = &library {
         if !node.allows(root, Access::READ_OK) {
             bail!(
                 ToolUnreadable,
@@ -44,31 +44,31 @@ pub(super) fn checked(context: &Context, loader: &mut Loader, path: &[u8]) -> Re
             bail!(ToolUnreadable, "the tool {} {}", Escaped(&path), NOEXEC);
         }
         if let Ok(file) = node.open() {
-            loader.load_tool(&path, &file, node.metadata.size, Some(spelt))?;
+            loader.load_tool(&path, &file, node.metadata.size, Some(given_path))?;
             return Ok(path);
         }
     }
-    context.warn(format_args!(
-        "we may not read the tool {}, so it is unchecked; ROCm aborts on a bad one",
-        Escaped(&path)
-    ));
+    context.risk(
+        Cause::NeedsForce,
+        format_args!("we may not read the tool {}, so it is unchecked; ROCm aborts on a bad one", Escaped(&path)),
+    )?;
     Ok(path)
 }
 
 /// The spelling to send, and the file unless it is hidden from us.
 pub(super) fn find(context: &Context, path: &[u8]) -> Result<(Bytes, Option<Library>)> {
     let root = &context.root;
-    let as_spelt = |path: &[u8], node: Option<PageBox<Node>>| {
-        let spelt = Bytes::concat(&[path])?;
-        Ok((Bytes::concat(&[path])?, node.map(|node| Library { node, spelt })))
+    let as_given = |path: &[u8], node: Option<PageBox<Node>>| {
+        let given_path = Bytes::concat(&[path])?;
+        Ok((Bytes::concat(&[path])?, node.map(|node| Library { node, given_path })))
     };
     if path.starts_with(b"/") {
-        return as_spelt(path, check_exists(root, path)?);
+        return as_given(path, check_exists(root, path)?);
     }
     let ours = own_path(path);
     for candidate in ours.iter().chain(root.absolute(path).ok().iter()) {
         if let Ok(Some(node)) = check_exists(root, candidate) {
-            return as_spelt(candidate, Some(node));
+            return as_given(candidate, Some(node));
         }
     }
     if !contains(path, b"/") {
@@ -81,11 +81,14 @@ pub(super) fn find(context: &Context, path: &[u8]) -> Result<(Bytes, Option<Libr
             return Ok((Bytes::concat(&[path])?, search.found));
         }
         if search.in_rocm() {
-            return Ok((Bytes::concat(&[search.found.as_ref().map_or(path, |library| &library.spelt)])?, search.found));
+            return Ok((
+                Bytes::concat(&[search.found.as_ref().map_or(path, |library| &library.given_path)])?,
+                search.found,
+            ));
         }
     }
     match ours {
-        Some(ours) => as_spelt(&ours, check_exists(root, &ours)?),
+        Some(ours) => as_given(&ours, check_exists(root, &ours)?),
         None => bail!(
             ToolMissing,
             "the tool {} is not in our directory, in the target's, or on its library path",

@@ -24,7 +24,7 @@ const CPU_LEVELS: &[u8] = b"x86-64-v2 x86-64-v3 x86-64-v4";
 pub struct Library {
     pub node: PageBox<Node>,
     /// Its absolute path as the loader has it, links and all. `$ORIGIN` comes from this.
-    pub spelt: Bytes,
+    pub given_path: Bytes,
 }
 
 /// A list of directories, and what `$ORIGIN` means in it.
@@ -55,7 +55,7 @@ impl<'a> Search<'a> {
 
     /// For a dependency of `image`, whose own directory is `origin`. `inherited` are the paths of the
     /// libraries that led to it, the nearest first.
-    pub fn on_behalf_of<'p>(
+    pub fn needed_by<'p>(
         &mut self,
         image: &Image,
         origin: &[u8],
@@ -100,9 +100,9 @@ impl<'a> Search<'a> {
 
     pub fn at(&mut self, path: &[u8]) -> bool {
         let root = &self.context.root;
-        match root.absolute(path).and_then(|spelt| Ok((root.walk(&spelt)?, spelt))) {
-            Ok((node, spelt)) if node.is_file() && !self.passes_over(&node) => {
-                self.found = Some(Library { node, spelt })
+        match root.absolute(path).and_then(|given_path| Ok((root.walk(&given_path)?, given_path))) {
+            Ok((node, given_path)) if node.is_file() && !self.skips(&node) => {
+                self.found = Some(Library { node, given_path })
             }
             Ok((node, _)) if node.obstacle != Some(Obstacle::Hidden) => {}
             _ => self.is_unsure = true,
@@ -110,7 +110,7 @@ impl<'a> Search<'a> {
         self.found.is_some()
     }
 
-    fn passes_over(&self, node: &Node) -> bool {
+    fn skips(&self, node: &Node) -> bool {
         !node.allows(&self.context.root, Access::READ_OK)
             || (!self.is_musl && node.open().is_ok_and(|file| is_foreign(&file)))
     }

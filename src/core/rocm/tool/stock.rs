@@ -22,8 +22,8 @@ pub fn find(context: &Context) -> Result<Bytes> {
 pub fn find_as_loaded(context: &Context) -> Option<Bytes> {
     let Context { target, root, .. } = context;
     let helper = target.libraries.modules().find(|module| module.is_named(HELPER_LIBRARY))?;
-    let spelt = root.absolute(helper.path()).ok()?;
-    (*root.walk(&spelt).ok()?.path == *target.install_library(root)?).then(|| beside(context, &spelt).ok())?
+    let given_path = root.absolute(helper.path()).ok()?;
+    (*root.walk(&given_path).ok()?.path == *target.install_library(root)?).then(|| beside(context, &given_path).ok())?
 }
 
 fn beside(context: &Context, library: &[u8]) -> Result<Bytes> {

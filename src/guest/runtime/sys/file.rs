@@ -68,6 +68,16 @@ pub fn id(path: &CStr) -> Result<[u64; 2]> {
     status(path).map(|[device, inode, ..]| [device, inode])
 }
 
+/// The bytes that an ordinary user can still write on the file system of `path`.
+pub fn free_space(path: &CStr) -> Result<u64> {
+    let mut status = [0u64; 15];
+    // SAFETY: `statfs` fills in a `struct statfs`, which is these 15 words.
+    unsafe { syscall(137, [address(path), address_mut(&mut status)]) }?;
+    let [_, block_size, blocks, _, available, ..] = status;
+    // A file system with no size of its own reports no blocks at all.
+    Ok(if blocks == 0 { u64::MAX } else { available.saturating_mul(block_size) })
+}
+
 fn status(path: &CStr) -> Result<[u64; 18]> {
     let mut status = [0u64; 18];
     // SAFETY: `newfstatat` fills in a `struct stat`, which is these 18 words.
@@ -103,10 +113,19 @@ impl File {
         unsafe { syscall(0, [self.0, address_mut(buffer), buffer.len()]) }
     }
 
-    /// Reads `struct linux_dirent64` records.
-    pub fn read_entries(&self, buffer: &mut [u8]) -> Result<usize> {
+    /// Visits the name of each entry of a directory.
+    pub fn for_each_entry(&self, mut visit: impl FnMut(&[u8])) -> Result<()> {
+        let mut buffer = [0u8; 4096];
         // SAFETY: `getdents64` stays within the buffer.
-        unsafe { syscall(217, [self.0, address_mut(buffer), buffer.len()]) }
+        while let length @ 1.. = unsafe { syscall(217, [self.0, address_mut(&mut buffer), buffer.len()]) }? {
+            // Each `struct linux_dirent64` has its length at offset 16, and its name at 19.
+            let mut rest = buffer.get(..length).unwrap_or_default();
+            while let Some(&[low, high, _, ref name @ ..]) = rest.get(16..) {
+                visit(CStr::from_bytes_until_nul(name).unwrap_or_default().to_bytes());
+                rest = rest.get(usize::from(u16::from_ne_bytes([low, high]))..).unwrap_or_default();
+            }
+        }
+        Ok(())
     }
 
     pub fn write(&self, bytes: &[u8]) -> Result<()> {

@@ -18,6 +18,7 @@ pub const ENOENT: u16 = 2;
 pub const EINTR: u16 = 4;
 pub const EIO: u16 = 5;
 pub const EFAULT: u16 = 14;
+pub const EEXIST: u16 = 17;
 pub const EFBIG: u16 = 27;
 pub const ENOSPC: u16 = 28;
 pub const ENOSYS: u16 = 38;

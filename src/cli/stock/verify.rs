@@ -1,4 +1,4 @@
-//! Whether the stock tool's files are whole. It reports no failed write, and leaves no mark when it is done.
+//! Whether the stock tool's files are complete. It reports no failed write, and leaves no mark when it is done.
 
 use rocinject_core::buffer::text::{Escaped, pieces, words};
 use rocinject_core::error::{Error, Reason, Result};
@@ -17,20 +17,20 @@ struct Format {
     name: &'static str,
     /// How the names of its files end. The first is written last, and always.
     endings: &'static str,
-    is_whole: Test,
+    is_complete: Test,
 }
 
 const FORMATS: [Format; 5] = [
     Format {
         name: "csv",
         endings: "_agent_info.csv _trace.csv _stats.csv _collection.csv _host_trap.csv _stochastic.csv",
-        is_whole: |file, size, _| Ok(last_bytes(file, size)?[1] == b'\n'),
+        is_complete: |file, size, _| Ok(last_bytes(file, size)?[1] == b'\n'),
     },
-    Format { name: "json", endings: "_results.json", is_whole: is_whole_json },
-    Format { name: "pftrace", endings: "_results.pftrace", is_whole: is_whole_perfetto },
+    Format { name: "json", endings: "_results.json", is_complete: is_complete_json },
+    Format { name: "pftrace", endings: "_results.pftrace", is_complete: is_complete_perfetto },
     // OTF2 writes this anchor after the files that it leads to.
-    Format { name: "otf2", endings: "_results.otf2", is_whole: |_, _, _| Ok(true) },
-    Format { name: "rocpd", endings: "_results.db", is_whole: |file, size, _| is_whole_sqlite(file, size) },
+    Format { name: "otf2", endings: "_results.otf2", is_complete: |_, _, _| Ok(true) },
+    Format { name: "rocpd", endings: "_results.db", is_complete: |file, size, _| is_complete_sqlite(file, size) },
 ];
 
 /// Checks each file that the stock tool wrote in `directory`, and that none of `formats` is missing.
@@ -49,7 +49,7 @@ pub fn check(directory: &OwnedFd, files: &[Found], formats: &[u8], meter: &Meter
         if found.size == 0 {
             return Err(cut(found, "is empty"));
         }
-        match found.open(directory).and_then(|file| (format.is_whole)(&file, found.size, meter)) {
+        match found.open(directory).and_then(|file| (format.is_complete)(&file, found.size, meter)) {
             Ok(true) | Err(Errno::ACCESS) => {}
             Ok(false) | Err(Errno::FAULT) => return Err(cut(found, "is cut short")),
             Err(errno) => bail!(System, "cannot check {}: {}", Escaped(&found.path), Reason(errno)),
@@ -88,7 +88,7 @@ fn scan(file: &dyn Source, size: u64, meter: &Meter, mut take: impl FnMut(&[u8])
 }
 
 /// Whether every bracket is closed. A cut can come after any of them, so the last byte does not tell.
-fn is_whole_json(file: &dyn Source, size: u64, meter: &Meter) -> io::Result<bool> {
+fn is_complete_json(file: &dyn Source, size: u64, meter: &Meter) -> io::Result<bool> {
     let (mut depth, mut in_string, mut is_escaped) = (0i64, false, false);
     scan(file, size, meter, |block| {
         for byte in block {
@@ -107,7 +107,7 @@ fn is_whole_json(file: &dyn Source, size: u64, meter: &Meter) -> io::Result<bool
 }
 
 /// A trace is a row of packets, each after a tag and its length.
-fn is_whole_perfetto(file: &dyn Source, size: u64, meter: &Meter) -> io::Result<bool> {
+fn is_complete_perfetto(file: &dyn Source, size: u64, meter: &Meter) -> io::Result<bool> {
     const TAG: u8 = 0x0a;
     let mut first = [0];
     file.read(Address::NULL, &mut first)?;
@@ -130,7 +130,7 @@ fn is_whole_perfetto(file: &dyn Source, size: u64, meter: &Meter) -> io::Result<
 }
 
 /// The header gives the size of a page and their number. It is written last, over zeros.
-fn is_whole_sqlite(file: &dyn Source, size: u64) -> io::Result<bool> {
+fn is_complete_sqlite(file: &dyn Source, size: u64) -> io::Result<bool> {
     const MAGIC: &[u8] = b"SQLite format 3\0";
     let mut header = [0; 100];
     let length = size.min(header.len() as u64) as usize;
