@@ -1,7 +1,7 @@
 //! Comparing each rank's kernels with those of the same name on the other ranks.
 
 use super::statistics::{Estimate, deviation, quantile};
-use super::{Cause, NOTABLE};
+use super::{Cause, DOUBTFUL, NOTABLE};
 use crate::analysis::rows::Row;
 use crate::analysis::sum;
 use crate::analysis::summary::Summary;
@@ -162,7 +162,7 @@ impl Comparison {
     /// Whether it differs enough to matter, be that by chance or not.
     pub fn is_uneven(&self) -> bool {
         let lost = self.net + self.saved;
-        lost >= NOTABLE * self.compute || self.saved >= NOTABLE * (self.compute + self.saved)
+        lost >= NOTABLE * self.compute || self.saved >= DOUBTFUL * (self.compute + self.saved)
     }
 }
 

@@ -18,6 +18,8 @@ use crate::model::{Name, Source, Warning};
 
 /// A difference between ranks that is less than this share of their time is taken for natural variation.
 const NOTABLE: f64 = 0.07;
+/// From this share on, the ranks are not called even either.
+const DOUBTFUL: f64 = 0.05;
 /// Above this share of a rank's kernel time, whole graphs can hide a straggler.
 const GRAPHS: f64 = 0.1;
 
@@ -84,11 +86,15 @@ pub fn find(summaries: &[&Summary]) -> Finding {
     for (&process, comparison) in compared.iter().zip(comparisons) {
         slow.extend(comparison.slow.into_iter().map(|kernel| SlowKernel { process, ..kernel }));
     }
-    // They may be the time that a rank waited, which would point at the wrong one.
+    // Any other kernel may be one in which a rank waited, and would point at the wrong one.
     match &result {
-        Ok(Some(straggler)) if !slow.iter().any(|kernel| kernel.process == straggler.process) => slow.clear(),
+        Ok(Some(straggler)) => {
+            let its = slow.iter().filter(|kernel| kernel.process == straggler.process);
+            let names: Vec<_> = its.map(|kernel| kernel.name.clone()).collect();
+            slow.retain(|kernel| names.contains(&kernel.name));
+        }
+        Ok(None) => {}
         Err(_) => slow.clear(),
-        _ => {}
     }
     slow.sort_by_key(|kernel| Reverse(kernel.lost));
     Finding { result, compared, slow }
@@ -147,11 +153,15 @@ fn slowest(ranks: &[&Summary], comparisons: &[Comparison], waiting: Option<&Wait
     let standing_out = comparisons.iter().filter(|comparison| comparison.cause().is_some()).count();
     let candidate = |(process, comparison): (usize, &Comparison)| {
         let (cause, lost) = comparison.cause()?;
+        let worst_kernel = comparison.slow.first().map(|kernel| &kernel.name);
         let lateness = waiting.map_or(0.0, |waiting| waiting.lateness(process));
         // Kernels slow down beside a collective that spins.
         if lateness < -(lost as f64) / 2.0 {
             return None;
         }
+        // A rank that waits for another in a collective that we do not know comes late to the next, as that one does.
+        let is_like = |other: usize| comparisons[other].slow.first().map(|it| &it.name) == worst_kernel;
+        let is_only_late_one = || waiting.is_none_or(|waiting| waiting.late_by(lost as f64 / 2.0).all(is_like));
         // The others spend the same time more in collectives that we know.
         let is_confirmed = waiting.is_some_and(|waiting| {
             let extra = kernels::extra_time(ranks[process], ranks[waiting.peer_of(process)]);
@@ -164,8 +174,9 @@ fn slowest(ranks: &[&Summary], comparisons: &[Comparison], waiting: Option<&Wait
             && comparison.net >= 0.75 * lost as f64
             && (comparison.is_steady || is_large);
         let is_everything = matches!(cause, Cause::Everything { .. });
-        (is_everything || is_confirmed || is_alone).then_some((lost, Straggler { process, cause }))
+        let is_named = is_everything || ((is_confirmed || is_alone) && is_only_late_one());
+        is_named.then_some(((is_everything, lost, Reverse(process)), Straggler { process, cause }))
     };
     let candidates = comparisons.iter().enumerate().filter_map(candidate);
-    candidates.max_by_key(|(lost, straggler)| (*lost, Reverse(straggler.process))).map(|(_, straggler)| straggler)
+    candidates.max_by_key(|(weight, _)| *weight).map(|(_, straggler)| straggler)
 }

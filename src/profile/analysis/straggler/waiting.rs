@@ -1,7 +1,7 @@
 //! Comparing the time that ranks spend in the collectives that we know. The rank that comes last spends least.
 
 use super::statistics::Estimate;
-use super::{Doubt, NOTABLE};
+use super::{DOUBTFUL, Doubt, NOTABLE};
 use crate::analysis::rows::Row;
 use crate::analysis::summary::Summary;
 use crate::analysis::{scale, sum};
@@ -17,6 +17,8 @@ const OVERWHELMING: f64 = 0.25;
 pub struct Waiting {
     /// Each rank's time, for the same number of collectives.
     times: Vec<Estimate>,
+    /// The same, as far as no other kernel ran. Collectives that overlap the work count one wait many times.
+    exposed: Vec<f64>,
     /// The ranks, the least time first.
     order: Vec<usize>,
     /// The time in which the job makes that number.
@@ -62,7 +64,11 @@ impl Waiting {
         order.sort_by(|&left, &right| times[left].value.total_cmp(&times[right].value));
         let (median, common) = (order[order.len() / 2], sum(kernels.values().map(|&(_, count)| count)));
         let period = scale(ranks[median].kernel_window.length(), common, times[median].count) as f64;
-        Ok(Some(Self { times, order, period }))
+        let exposed = |(rank, &count): (&&Summary, &u64)| {
+            let time = rank.gpus.iter().map(|gpu| gpu.communication).max();
+            scale(time.unwrap_or(0), common, count) as f64
+        };
+        Ok(Some(Self { times, exposed: ranks.iter().zip(&counts).map(exposed).collect(), order, period }))
     }
 
     /// A usual rank to compare this one with.
@@ -76,15 +82,23 @@ impl Waiting {
         self.times[self.peer_of(rank)].value - self.times[rank].value
     }
 
+    /// The ranks that spend this much less time in collectives than the upper quartile.
+    pub fn late_by(&self, time: f64) -> impl Iterator<Item = usize> {
+        let usual = self.times[self.order[(self.order.len() * 3 / 4).max(1)]].value;
+        self.order.iter().copied().take_while(move |&rank| usual - self.times[rank].value >= time)
+    }
+
     /// The rank that every other waits for.
     pub fn awaited(&self) -> Option<usize> {
-        let (last, next) = (self.times[self.order[0]], self.times[self.order[1]]);
-        let wait = next.minus(last);
-        let is_overwhelming = wait.value > OVERWHELMING * self.period && wait.value > last.value;
-        (is_overwhelming || (wait.value > NOTABLE * self.period && wait.is_significant())).then_some(self.order[0])
+        let (last, next) = (self.order[0], self.order[1]);
+        let wait = self.times[next].minus(self.times[last]);
+        let exposed = self.exposed[next] - self.exposed[last];
+        let is_overwhelming = exposed > OVERWHELMING * self.period && wait.value > self.times[last].value;
+        let is_clear = wait.value > NOTABLE * self.period && exposed > DOUBTFUL * self.period && wait.is_significant();
+        (is_overwhelming || is_clear).then_some(last)
     }
 
     pub fn is_uneven(&self) -> bool {
-        self.lateness(self.order[0]) > NOTABLE * self.period
+        self.lateness(self.order[0]) > DOUBTFUL * self.period
     }
 }
