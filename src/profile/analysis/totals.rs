@@ -290,7 +290,7 @@ impl ProcessTotals {
         let missing = lost(LossKind::Overwritten).saturating_add(lost(LossKind::Unreported));
         let ending = Ending {
             window,
-            recorded_until: end.window.end,
+            recorded: end.window,
             open: &open,
             missing: if is_incomplete { u64::MAX } else { missing },
         };

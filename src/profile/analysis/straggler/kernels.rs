@@ -65,6 +65,7 @@ pub struct Comparison {
     /// The time lost in kernels that are at least slightly slower, and what they usually take.
     slower: Estimate,
     slower_usual: f64,
+    is_all_steady: bool,
     is_slow_in_everything: bool,
 }
 
@@ -90,7 +91,9 @@ pub fn compare(ranks: &[&Summary]) -> Vec<Comparison> {
     let least = NOTABLE.max(DEVIATIONS_IN_ALL * deviation(levels.iter().copied()));
     for (comparison, level) in comparisons.iter_mut().zip(levels) {
         let slower = comparison.slowdowns.iter().filter(|&&slowdown| slowdown >= SLIGHTLY_SLOWER).count();
-        comparison.is_slow_in_everything = slower >= 2
+        // A single kernel could be a collective, but waiting is not steady.
+        let has_enough = slower >= 2 || (ranks.len() > 2 && comparison.is_all_steady);
+        comparison.is_slow_in_everything = has_enough
             && 4 * slower >= 3 * comparison.slowdowns.len()
             && level >= least
             && comparison.slower.value >= least * comparison.slower_usual
@@ -103,7 +106,8 @@ pub fn compare(ranks: &[&Summary]) -> Vec<Comparison> {
 impl Comparison {
     fn of(rank: &Summary, usual: &Map<&Name, Usual>) -> Self {
         let compute = rank.compute_time() as f64;
-        let mut comparison = Self { compute, has_majority: true, is_steady: true, ..Self::default() };
+        let mut comparison =
+            Self { compute, has_majority: true, is_steady: true, is_all_steady: true, ..Self::default() };
         for (row, usual) in compute_rows(rank).filter_map(|row| Some((row, usual.get(&row.name)?))) {
             comparison.add(row, usual);
         }
@@ -118,6 +122,8 @@ impl Comparison {
         let stands_out = |difference: Estimate, base: Estimate| {
             difference.value > (SLOWER * base.value).max(DEVIATIONS * usual.deviation) && difference.is_significant()
         };
+        let is_steady = row.variance().sqrt() < STEADY * mean.value;
+        self.is_all_steady &= is_steady && !row.is_graph;
         self.is_comparable = true;
         self.net += lost.value.max(0.0) - saved.max(0.0);
         self.saved += saved.max(0.0);
@@ -125,7 +131,7 @@ impl Comparison {
             let (name, median) = (row.name.clone(), usual.lower.value as u64);
             self.slow.push(SlowKernel { process: 0, name, mean: row.mean(), median, lost: (lost.value + 0.5) as u64 });
             self.has_majority &= usual.ranks > 2;
-            self.is_steady &= row.variance().sqrt() < STEADY * mean.value;
+            self.is_steady &= is_steady;
         }
         if stands_out(less, mean) && self.fastest.as_ref().is_none_or(|(most, _)| saved > *most) {
             self.fastest = Some((saved, row.name.clone()));
@@ -167,8 +173,8 @@ impl Comparison {
 }
 
 /// How much more time `rank`'s kernels take than they would at `peer`'s speed.
-pub fn extra_time(rank: &Summary, peer: &Summary) -> f64 {
+pub fn extra_time(rank: &Summary, peer: &Summary) -> Estimate {
     let means: Map<_, _> = compute_rows(peer).map(|row| (&row.name, Estimate::mean_of(row))).collect();
-    let extra = |row: &Row| Some(Estimate::mean_of(row).minus(*means.get(&row.name)?).times(row.count).value);
-    compute_rows(rank).filter_map(extra).sum()
+    let extra = |row: &Row| Some(Estimate::mean_of(row).minus(*means.get(&row.name)?).times(row.count));
+    compute_rows(rank).filter_map(extra).fold(Estimate::default(), Estimate::plus)
 }

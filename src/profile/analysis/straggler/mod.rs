@@ -20,6 +20,8 @@ use crate::model::{Name, Source, Warning};
 const NOTABLE: f64 = 0.07;
 /// From this share on, the ranks are not called even either.
 const DOUBTFUL: f64 = 0.05;
+/// One time accounts for another if it is at least this share of it.
+const EXPLAINED: f64 = 0.75;
 /// Above this share of a rank's kernel time, whole graphs can hide a straggler.
 const GRAPHS: f64 = 0.1;
 
@@ -112,7 +114,7 @@ fn judge(ranks: &[&Summary], comparisons: &[Comparison]) -> Result<Option<Stragg
         return Ok(Some(Straggler { process, cause: why_awaited(process, ranks, &comparisons[process], waiting) }));
     }
     let known = waiting.as_ref().ok().and_then(Option::as_ref);
-    if let Some(straggler) = slowest(ranks, comparisons, known) {
+    if let Some(straggler) = slowest(ranks, comparisons, known).or_else(|| late_from_computing(ranks, known?)) {
         return Ok(Some(straggler));
     }
 
@@ -148,6 +150,17 @@ fn why_awaited(process: usize, ranks: &[&Summary], comparison: &Comparison, wait
     if extra as f64 >= lateness / 2.0 { Cause::Work { extra } } else { Cause::Host { usual: peer.collective_time() } }
 }
 
+/// The rank that alone comes late, by as much as its kernels take longer, though none of them stands out.
+fn late_from_computing(ranks: &[&Summary], waiting: &Waiting) -> Option<Straggler> {
+    let process = waiting.last();
+    let extra = kernels::extra_time(ranks[process], ranks[waiting.peer_of(process)]);
+    let is_found = extra.value >= NOTABLE * ranks[process].compute_time() as f64
+        && extra.is_significant()
+        && waiting.lateness(process) >= EXPLAINED * extra.value
+        && waiting.late_by(extra.value / 2.0).count() == 1;
+    is_found.then_some(Straggler { process, cause: Cause::Work { extra: extra.value as u64 } })
+}
+
 /// The rank that loses most time in its kernels, of those for which that cannot be time spent waiting.
 fn slowest(ranks: &[&Summary], comparisons: &[Comparison], waiting: Option<&Waiting>) -> Option<Straggler> {
     let standing_out = comparisons.iter().filter(|comparison| comparison.cause().is_some()).count();
@@ -164,14 +177,15 @@ fn slowest(ranks: &[&Summary], comparisons: &[Comparison], waiting: Option<&Wait
         let is_only_late_one = || waiting.is_none_or(|waiting| waiting.late_by(lost as f64 / 2.0).all(is_like));
         // The others spend the same time more in collectives that we know.
         let is_confirmed = waiting.is_some_and(|waiting| {
-            let extra = kernels::extra_time(ranks[process], ranks[waiting.peer_of(process)]);
-            extra >= lost as f64 / 2.0 && lateness >= 0.75 * extra
+            let extra = kernels::extra_time(ranks[process], ranks[waiting.peer_of(process)]).value;
+            extra >= lost as f64 / 2.0 && lateness >= EXPLAINED * extra
         });
         // Waiting is for one rank by all the others, varies from step to step, and is made up for elsewhere.
-        let is_large = standing_out == 1 && lost as f64 >= NOTABLE * ranks[process].kernel_window.length() as f64;
+        // Known collectives would have confirmed so large a loss.
+        let is_large = waiting.is_none() && standing_out == 1 && lost as f64 >= NOTABLE * ranks[process].kernel_window.length() as f64;
         let is_alone = comparison.has_majority
             && 2 * standing_out < ranks.len()
-            && comparison.net >= 0.75 * lost as f64
+            && comparison.net >= EXPLAINED * lost as f64
             && (comparison.is_steady || is_large);
         let is_everything = matches!(cause, Cause::Everything { .. });
         let is_named = is_everything || ((is_confirmed || is_alone) && is_only_late_one());

@@ -71,6 +71,11 @@ impl Waiting {
         Ok(Some(Self { times, exposed: ranks.iter().zip(&counts).map(exposed).collect(), order, period }))
     }
 
+    /// The rank that spends least time in collectives.
+    pub fn last(&self) -> usize {
+        self.order[0]
+    }
+
     /// A usual rank to compare this one with.
     pub fn peer_of(&self, rank: usize) -> usize {
         let middle = self.order.len() / 2;

@@ -154,6 +154,10 @@ impl Gpu {
         self.late_time
     }
 
+    pub fn settled_until(&self) -> u64 {
+        self.all.until
+    }
+
     /// After this, work may have run that is yet to be reported.
     pub fn known_until(&self) -> u64 {
         self.trusted.end
@@ -218,8 +222,10 @@ impl Gpu {
     pub fn close<'a>(&mut self, ending: &Ending, open: impl Iterator<Item = &'a Span>) {
         let may_run_from =
             |work: &Span| self.queues.get(&work.queue).map_or(work.start, |queue| queue.last_end.max(work.start));
-        self.trusted.end = open.map(may_run_from).fold(ending.recorded_until, u64::min);
-        self.trusted.start = self.trusted.start.max(ending.window.start);
+        self.trusted.end = open.map(may_run_from).fold(ending.recorded.end, u64::min);
+        // In a later window, work that is reported late goes on from what the one before had.
+        let start = if self.trusted.start == 0 { ending.recorded.start } else { self.trusted.start };
+        self.trusted.start = start.max(ending.window.start);
         self.closes_at = Some(ending.window.end);
     }
 
@@ -232,13 +238,13 @@ impl Gpu {
         // A missing event can have filled one gap at most.
         let idle = self.idle.saturating_sub(self.longest_gap.saturating_mul(ending.missing)).min(rest);
 
-        let is_empty = self.empty_since.is_some() && self.trusted.end >= ending.recorded_until;
+        let is_empty = self.empty_since.is_some() && self.trusted.end >= ending.recorded.end;
         *self = Self {
             queues: std::mem::take(&mut self.queues),
             may_have_backlog: self.may_have_backlog,
             trusted: Window { start: self.all.until.max(self.trusted.start), end: u64::MAX },
             last_thread: self.last_thread,
-            ..Self::new(is_empty.then_some(ending.recorded_until))
+            ..Self::new(is_empty.then_some(ending.recorded.end))
         };
         GpuTime { gpu, compute, communication: kernels - compute, copies: busy - kernels, idle, unknown: rest - idle }
     }

@@ -44,8 +44,8 @@ pub struct Timeline {
 /// How a window ended.
 pub struct Ending<'a> {
     pub window: Window,
-    /// What was launched after this is not in the recording.
-    pub recorded_until: u64,
+    /// The window before it was stretched. What was launched outside it is not in the recording.
+    pub recorded: Window,
     pub open: &'a [Span],
     /// How many events may be missing from the window.
     pub missing: u64,
@@ -105,15 +105,22 @@ impl Timeline {
         }
     }
 
+    /// Each step gives up more, and is taken only if the one before made too little room.
     #[cold]
     fn make_room(&mut self, capacity: usize, ranges: &mut Table<Name>) {
+        let is_full = |timeline: &Self| timeline.entries > capacity - capacity / 8;
         let work = self.gpus.values().flat_map(Gpu::times);
         let horizon = time_before(work.chain(self.threads.values().flat_map(Thread::times)), self.entries / 2);
         self.settle(horizon, ranges);
         // Ranges and samples are few, and kernels that are reported late still need them.
-        let context_horizon = time_before(self.threads.values().flat_map(Thread::context_times), capacity / 4);
-        self.discard(horizon, context_horizon.min(horizon));
-        if self.entries > capacity - capacity / 8 {
+        let context = time_before(self.threads.values().flat_map(Thread::context_times), capacity / 4);
+        // The gap after a GPU's last settled work is yet to be explained.
+        let needed_from = self.gpus.values().map(Gpu::settled_until).fold(horizon, u64::min);
+        self.discard(needed_from, context.min(needed_from));
+        if is_full(self) {
+            self.discard(horizon, context.min(horizon));
+        }
+        if is_full(self) {
             self.settle(u64::MAX, ranges);
             self.discard(u64::MAX, u64::MAX);
         }
@@ -149,7 +156,7 @@ impl Timeline {
         self.settle(u64::MAX, ranges);
         let mut gpus = Vec::new();
         let mut late_work = 0;
-        let mut needed_from = ending.recorded_until;
+        let mut needed_from = ending.recorded.end;
         for (&number, gpu) in &mut self.gpus {
             increase(&mut late_work, gpu.late_time());
             needed_from = needed_from.min(gpu.known_until());

@@ -33,13 +33,6 @@ fn judge(jobs: u64) {
         };
         let score = scores.entry((job.collectives, fault)).or_default();
         score.jobs += 1;
-        if std::env::var("SHOW").is_ok()
-            && job.fault != Fault::None
-            && !matches!(verdict, Verdict::Straggler(_))
-            && (job.collectives == Collectives::Known || matches!(verdict, Verdict::Even(_)))
-        {
-            println!("MISS {seed} {verdict:?} {job:.3?}");
-        }
         match verdict {
             Verdict::Straggler(found) if job.fault != Fault::None && found.process == job.culprit => score.right += 1,
             Verdict::Even(_) => score.even += 1,
@@ -68,7 +61,7 @@ fn judge(jobs: u64) {
 
 #[test]
 fn no_wrong_rank_is_named_and_the_right_one_nearly_always() {
-    judge(200);
+    judge(500);
 }
 
 #[test]

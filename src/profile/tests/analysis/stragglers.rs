@@ -53,6 +53,10 @@ fn each_threshold_has_a_case_on_either_side() {
         (2, &[("a", 110), ("b", 990)], plain, "1: everything"),
         (8, &[("a", 108), ("b", 972)], plain, "1: everything"),
         (8, &[("a", 104), ("b", 936)], plain, "even"),
+        (3, &[("a", 110)], &[("a", 100)], "1: everything"),
+        (2, &[("a", 110)], &[("a", 100)], "Unclear"),
+        (2, &[("a", 110), (RCCL, 200)], &[("a", 100), (RCCL, 210)], "1: work"),
+        (2, &[("a", 106), (RCCL, 200)], &[("a", 100), (RCCL, 206)], "Unclear"),
         // One kernel, by 20% of its own time and 5% of all.
         (4, &[("a", 160), ("b", 900)], plain, "1: a"),
         (4, &[("a", 150), ("b", 900)], plain, "even"),

@@ -37,7 +37,6 @@ fn full_job(ranks: u32) -> Vec<Rank> {
 fn a_small_screen_keeps_the_verdict_and_eight_ranks() {
     let lines = render(&report(&full_job(8)), &Layout { rows: usize::MAX, width: Some(79), height: Some(22) });
     let screen = lines.join("\n");
-    println!("{screen}");
     assert!(lines.len() <= 22 && lines.iter().all(|line| line.len() <= 79), "{screen}");
     assert!(screen.starts_with("Straggler: rank 5 (PID 4000005 on node-0042) lost 200 ms"), "{screen}");
     (0..8).for_each(|rank| assert_has(&screen, &format!("\nrank {rank}    0  ")));
@@ -59,7 +58,6 @@ fn no_screen_overflows_and_the_straggler_keeps_its_row_among_many() {
 fn names_fit_a_terminal_and_stay_whole_elsewhere() {
     let report = report(&full_job(8));
     let lines = render(&report, &Layout { rows: 30, width: Some(80), height: None });
-    println!("{}", lines.join("\n"));
     assert!(lines.iter().all(|line| line.len() <= 80), "{lines:#?}");
     let kernels: Vec<_> = lines.iter().skip_while(|line| !line.ends_with("  KERNEL")).take(22).collect();
     for number in 0..20 {

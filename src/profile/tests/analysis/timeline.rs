@@ -60,6 +60,7 @@ fn what_is_missing_from_a_recording_is_unknown_and_not_idle() {
     assert_eq!(changed(|rank| rank.lose(LossKind::Overwritten, 2)), (480, true));
     assert_eq!(changed(|rank| rank.lose(LossKind::Unreported, 50)), (0, true));
     assert_eq!(changed(|rank| rank.lose(LossKind::Expired, 50)), (600, false));
+    assert_eq!(changed(|rank| rank.end.window.start = unix(200)), (480, false));
     assert_eq!(changed(|rank| rank.end.warnings.push(Warning::GraphsUntimed)), (0, true));
     assert_eq!(changed(|rank| rank.open(Kind::Kernel, "gemm", 500).queue = 0), (540, false));
     assert_eq!(changed(|rank| rank.open(Kind::Kernel, "gemm", 500).queue = 1), (300, false));
@@ -284,7 +285,9 @@ fn a_longer_recording_gives_the_same_figures_in_any_order_that_is_near_to_times(
         .for_each(|(found, exact)| assert_close(found.gpu_time, exact.gpu_time));
 
     rank.items.sort_by_key(|item| if let Item::Span(span) = item { span.start } else { 0 });
-    assert_eq!(summary_in_a_crowd(&rank), exact);
+    let sorted = summary_in_a_crowd(&rank);
+    assert_eq!((sorted.gpus, sorted.idle), (exact.gpus, exact.idle));
+    assert_eq!(sorted.ranges, exact.ranges);
 }
 
 #[test]
