@@ -161,11 +161,10 @@ fn odd_by_counts(groups: &[Group], summaries: &[&Summary]) -> Option<usize> {
     let mut by_counts = BTreeMap::<_, Vec<usize>>::new();
     for &position in &group.members {
         let summary = summaries[position];
-        if !summary.process.is_from_start || summary.window.start > summary.process.started_at || summary.dropped() > 0
-        {
+        if !summary.has_all_collective_calls {
             return None;
         }
-        by_counts.entry(summary.collectives()).or_default().push(position);
+        by_counts.entry(&summary.collective_calls).or_default().push(position);
     }
     match by_counts.values().map(Vec::as_slice).collect::<Vec<_>>()[..] {
         [&[odd], [_, _, ..]] | [[_, _, ..], &[odd]] => Some(odd),

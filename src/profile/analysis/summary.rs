@@ -51,6 +51,10 @@ pub struct Summary {
     pub kernels_by_grid: Vec<Row>,
     pub copies: Vec<Row>,
     pub calls: Vec<Row>,
+    /// How often each of RCCL's collectives was called. They can go back further than the window.
+    pub collective_calls: Vec<(Name, u64)>,
+    /// Whether those are all that it has made since it started.
+    pub has_all_collective_calls: bool,
     pub markers: Vec<Row>,
     /// The markers again, with one row for those that differ only in numbers.
     pub ranges: Vec<Row>,
@@ -96,9 +100,7 @@ impl Summary {
     /// kernel serves all kinds.
     pub fn collectives(&self) -> Vec<(String, u64)> {
         let mut counts = std::collections::BTreeMap::<String, u64>::new();
-        for row in self.calls.iter().filter(|row| row.is_communication) {
-            counts.insert(row.name.as_str().into(), row.count);
-        }
+        counts.extend(self.collective_calls.iter().map(|(name, count)| (name.as_str().into(), *count)));
         let has_calls = !counts.is_empty();
         for row in self.kernels.iter().filter(|row| row.is_communication) {
             if !(has_calls && communication::is_from_rccl(row.name.as_str())) {

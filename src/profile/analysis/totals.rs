@@ -314,6 +314,16 @@ impl ProcessTotals {
             }
         }
 
+        let calls = totals.calls.into_rows();
+        let mut collective_calls = end.rccl_counts.clone();
+        if collective_calls.is_empty() {
+            collective_calls
+                .extend(calls.iter().filter(|row| row.is_communication).map(|row| (row.name.clone(), row.count)));
+        }
+        collective_calls.retain(|(name, count)| *count > 0 && is_collective_call(name.as_str()));
+        collective_calls.sort();
+        let has_every_span = window.start <= self.process.started_at && missing == 0 && lost(LossKind::Expired) == 0;
+
         // HIP may report nothing for a stream that is making progress, but then the launches go on.
         let last_launch = if self.process.source == Source::Hip { self.last_launch } else { 0 };
         let last_progress = last_launch.max(*self.last_progress.get_or_insert(window.start));
@@ -328,7 +338,9 @@ impl ProcessTotals {
             kernels: totals.kernels.into_rows(),
             kernels_by_grid: totals.kernels_by_grid.into_rows(),
             copies: totals.copies.into_rows(),
-            calls: totals.calls.into_rows(),
+            calls,
+            collective_calls,
+            has_all_collective_calls: self.process.is_from_start && (has_every_span || !end.rccl_counts.is_empty()),
             markers: totals.markers.into_rows(),
             ranges,
             idle: figures.idle,

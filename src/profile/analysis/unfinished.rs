@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Detail, Kind, Map, Name, Source, Span};
+use crate::model::{Detail, Kind, Map, Name, Source, Span, UNKNOWN_GPU};
 
 /// How many of RCCL's latest calls are remembered. More collectives than this are rarely queued.
 const RECENT_CALLS: usize = 1024;
@@ -119,7 +119,7 @@ pub fn describe(
             kind: span.kind,
             name: span.name.clone(),
             thread: span.thread,
-            gpu: Some(span.gpu).filter(|&gpu| span.kind.is_on_gpu() && gpu != crate::model::UNKNOWN_GPU),
+            gpu: Some(span.gpu).filter(|&gpu| span.kind.is_on_gpu() && gpu != UNKNOWN_GPU),
             queue: span.queue,
             age: now.saturating_sub(span.start),
             is_communication: has_known_name || collective.is_some() || span.kind == Kind::Rccl,

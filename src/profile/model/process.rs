@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Kinds, ProcessId, Span};
+use super::{Kinds, Name, ProcessId, Span};
 
 /// What times a process's kernels.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -116,6 +116,9 @@ pub struct End {
     pub unfinished: Vec<Span>,
     /// `None` if the process was still running.
     pub exit: Option<Exit>,
+    /// How often each of RCCL's functions was called since the recording began. It is given only where the spans do
+    /// not go back that far, as in a kept ring that has wrapped.
+    pub rccl_counts: Vec<(Name, u64)>,
     pub warnings: Vec<Warning>,
     /// `None` on this machine. The times of items are already corrected by it.
     pub clock: Option<ClockOffset>,

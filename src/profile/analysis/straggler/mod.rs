@@ -182,7 +182,9 @@ fn slowest(ranks: &[&Summary], comparisons: &[Comparison], waiting: Option<&Wait
         });
         // Waiting is for one rank by all the others, varies from step to step, and is made up for elsewhere.
         // Known collectives would have confirmed so large a loss.
-        let is_large = waiting.is_none() && standing_out == 1 && lost as f64 >= NOTABLE * ranks[process].kernel_window.length() as f64;
+        let is_large = waiting.is_none()
+            && standing_out == 1
+            && lost as f64 >= NOTABLE * ranks[process].kernel_window.length() as f64;
         let is_alone = comparison.has_majority
             && 2 * standing_out < ranks.len()
             && comparison.net >= EXPLAINED * lost as f64

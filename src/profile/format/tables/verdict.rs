@@ -3,9 +3,11 @@
 use super::section::{Layout, quote};
 use super::waits::Phrase;
 use super::who::{self, full_label};
-use crate::analysis::{Activity, Cause, Doubt, IdleKind, IdleRow, Report, Stall, Straggler, Summary, Verdict, Wait};
+use crate::analysis::{
+    Activity, Cause, Doubt, GpuTime, IdleKind, IdleRow, Report, Stall, Straggler, Summary, Verdict, Wait,
+};
 use crate::format::text::{percent, signal, time};
-use crate::model::{LossKind, Warning};
+use crate::model::{Kind, LossKind, Warning};
 
 /// From this percentage of idle time on, the verdict says where it went.
 const IDLE: u64 = 20;
@@ -115,7 +117,7 @@ fn straggler(report: &Report, straggler: &Straggler, layout: &Layout) -> String 
 
 fn reason(report: &Report, doubt: &Doubt, layout: &Layout) -> String {
     match doubt {
-        Doubt::NoKernels if report.summaries().all(|it| !it.process.kinds.contains(crate::model::Kind::Kernel)) => {
+        Doubt::NoKernels if report.summaries().all(|it| !it.process.kinds.contains(Kind::Kernel)) => {
             "kernels were not recorded.".into()
         }
         Doubt::NoKernels if report.summaries().all(|summary| summary.exit.is_some()) => "no kernel ended.".into(),
@@ -148,12 +150,15 @@ fn subject(report: &Report) -> &'static str {
 }
 
 fn busy(report: &Report) -> String {
-    let (known, idle) = idle_time(report);
+    let (known, _) = idle_time(report);
+    let busy = report.summaries().flat_map(|summary| &summary.gpus).map(GpuTime::busy).fold(0, u64::saturating_add);
     let windows = report.summaries().map(Summary::gpu_window).fold(0, u64::saturating_add);
-    if known < windows / 2 {
-        return format!("{} busy for at least {} of the window.", subject(report), percent(known - idle, windows));
+    let share = percent(busy, known);
+    if known < windows / 4 * 3 {
+        let unknown = percent(windows - known, windows);
+        return format!("{} busy {share} of the time that is known; {unknown} of the window is not.", subject(report));
     }
-    format!("{} busy {} of the time.", subject(report), percent(known - idle, known))
+    format!("{} busy {share} of the time.", subject(report))
 }
 
 fn idle(report: &Report, layout: &Layout) -> Option<String> {

@@ -134,6 +134,8 @@ pub struct EndFacts {
     /// The sums of its [`LOSS_EVENT`]s.
     pub losses: BTreeMap<LossKind, u64>,
     pub exit: Option<Exit>,
+    #[serde(default)]
+    pub rccl_counts: BTreeMap<String, u64>,
     pub warnings: Vec<Warning>,
     pub clock: Option<ClockOffset>,
 }
@@ -141,13 +143,14 @@ pub struct EndFacts {
 impl EndFacts {
     pub fn new(end: &End, events: u64, losses: BTreeMap<LossKind, u64>) -> Self {
         // The unfinished spans are events of their own.
-        let End { process: _, unfinished: _, window, exit, warnings, clock } = end;
+        let End { process: _, unfinished: _, window, exit, rccl_counts, warnings, clock } = end;
         Self {
             start_unix_ns: UnixTime(window.start),
             end_unix_ns: UnixTime(window.end),
             events,
             losses,
             exit: *exit,
+            rccl_counts: rccl_counts.iter().map(|(name, count)| (name.as_str().into(), *count)).collect(),
             warnings: warnings.clone(),
             clock: *clock,
         }
@@ -155,8 +158,16 @@ impl EndFacts {
 }
 
 impl From<EndFacts> for End {
-    fn from(EndFacts { start_unix_ns, end_unix_ns, exit, warnings, clock, .. }: EndFacts) -> Self {
-        Self { window: Window { start: start_unix_ns.0, end: end_unix_ns.0 }, exit, warnings, clock, ..Self::default() }
+    fn from(EndFacts { start_unix_ns, end_unix_ns, exit, rccl_counts, warnings, clock, .. }: EndFacts) -> Self {
+        let rccl_counts = rccl_counts.iter().map(|(name, &count)| (name.as_str().into(), count)).collect();
+        Self {
+            window: Window { start: start_unix_ns.0, end: end_unix_ns.0 },
+            exit,
+            rccl_counts,
+            warnings,
+            clock,
+            ..Self::default()
+        }
     }
 }
 

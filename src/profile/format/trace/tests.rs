@@ -77,6 +77,7 @@ fn recording(steps: u64) -> Vec<Item> {
             window: Window { start: ORIGIN + 7, end },
             unfinished,
             exit: Some(Exit::Signal(9)),
+            rccl_counts: vec![("ncclAllReduce".into(), 70)],
             warnings: vec![Warning::WindowCutShort],
             clock: Some(ClockOffset { ahead: -12, error: 4 }),
         })));

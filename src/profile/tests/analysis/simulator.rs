@@ -81,8 +81,8 @@ struct Rank {
 
 impl Job {
     pub fn new(random: &mut Random) -> Self {
-        let ranks = random.pick(&[2, 2, 2, 3, 4, 4, 5, 6, 8, 8, 8, 12, 16, 24, 32, 64]);
-        let groups: Vec<_> = [2, 4, 8, ranks, ranks].into_iter().filter(|group| ranks % group == 0).collect();
+        let ranks: usize = random.pick(&[2, 2, 2, 3, 4, 4, 5, 6, 8, 8, 8, 12, 16, 24, 32, 64]);
+        let groups: Vec<_> = [2, 4, 8, ranks, ranks].into_iter().filter(|&group| ranks.is_multiple_of(group)).collect();
         let (group, is_overlapped) = (random.pick(&groups), random.chance(0.2));
         let kernels: Vec<_> = (0..1 + random.below(8)).map(|_| random.magnitude(5e4, 3e6)).collect();
         let communication = kernels.iter().sum::<f64>() * random.magnitude(0.02, 0.5);

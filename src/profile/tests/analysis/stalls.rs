@@ -1,7 +1,7 @@
 //! Jobs that stop or die.
 
 use rocinject_profile::analysis::{Settings, Totals, analyze};
-use rocinject_profile::model::{Exit, Kind, Source, Window};
+use rocinject_profile::model::{Exit, Kind, LossKind, Source, Window};
 use serde_json::json;
 
 use crate::recording::{MILLISECOND, RCCL, Rank, SECOND, assert_has, columns, each, report, text, unix};
@@ -97,6 +97,15 @@ fn counts_name_a_rank_that_skipped_a_collective_only_if_they_are_from_the_start(
     assert_eq!(each(&report(&ranks), "straggler"), json!([false, false, false]));
     ranks.iter_mut().for_each(|rank| rank.process.is_from_start = true);
     assert_eq!(each(&report(&ranks), "straggler"), json!([false, true, false]));
+
+    // A ring that has wrapped still has its counts.
+    ranks.iter_mut().for_each(|rank| rank.lose(LossKind::Expired, 9));
+    assert_eq!(each(&report(&ranks), "straggler"), json!([false, false, false]));
+    for (rank, count) in ranks.iter_mut().zip([700, 700, 699]) {
+        rank.end.rccl_counts = vec![("ncclAllReduce".into(), count), ("ncclGroupEnd".into(), 5)];
+    }
+    assert_eq!(each(&report(&ranks), "straggler"), json!([false, false, true]));
+    assert_eq!(ranks[2].json()["collectives"], json!([{"name": "ncclAllReduce", "count": 699}]));
 }
 
 #[test]
