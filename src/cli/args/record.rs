@@ -5,6 +5,7 @@ use rocinject_core::process::environment::Environment;
 use super::given::Given;
 use super::{selectors, view};
 use crate::options::record::{self, DEFAULT_RING_ORDER, RecordOptions};
+use crate::options::selectors::Selectors;
 use crate::options::table::{Effect, Opt, Own, TRACE_FILE};
 use crate::options::values::Usage;
 
@@ -24,18 +25,29 @@ pub fn options(given: &Given, ours: &Environment) -> Usage<RecordOptions> {
         domains: record::domains(&state_of)?,
         ring_order: given.last(Own::RingSize, record::ring_order)?.unwrap_or(DEFAULT_RING_ORDER),
         demangles: state_of("DEMANGLE_KERNELS") != Some(false),
+        is_forced: given.has(Own::Force),
         keeps: given.has(Own::Keep),
         reads_last: given.has(Own::Last),
         file: file.map(<[u8]>::to_vec),
         view: view::options(given)?,
-        selectors: selectors::of(given, ours)?,
+        selectors: if given.operands.is_empty() { selectors::of(given, ours)? } else { Selectors::default() },
+        program: given.operands.clone(),
     })
 }
 
 fn check_conflicts(given: &Given) -> Usage<()> {
     for option in given.options() {
         let is = |owns: &[Own]| owns.iter().any(|&own| option.effect == Effect::Own(own));
-        let starts_ring = is(&[Own::Keep, Own::Duration, Own::StartAt, Own::RingSize, Own::DryRun]) || is_trace(option);
+        let starts_ring = is(&[Own::Keep, Own::StartAt, Own::RingSize, Own::DryRun]) || is_trace(option);
+        let selects = is(&[Own::Pid, Own::Match, Own::All, Own::SlurmJob, Own::Ranks, Own::Children, Own::AllNodes]);
+        if !given.operands.is_empty()
+            && (selects || is(&[Own::Keep, Own::Last, Own::Duration, Own::StartAt, Own::DryRun]))
+        {
+            return Err(format!(
+                "--{} does not go with a program, which is recorded from its start to its end",
+                option.long
+            ));
+        }
         if given.has(Own::Last) && starts_ring {
             return Err(format!("--{} does not go with --last, which reads the ring as it is", option.long));
         }

@@ -7,7 +7,7 @@ use rocinject_core::rocm::target::Inspection;
 
 use super::context::Context;
 use crate::options::capture::CaptureOptions;
-use crate::record::load::{self, LoadPlan};
+use crate::record::load;
 use crate::stock::check::{self, Checked};
 use crate::stock::collect::Collector;
 use crate::stock::request::AttachRequest;
@@ -37,14 +37,14 @@ pub fn doctor(options: &CaptureOptions, context: &Context) -> Result<Exit> {
     });
     let rows: Vec<_> = rows.collect();
     let recorder = |pid| {
-        let approach = LoadPlan::seen(&Process::open(pid).and_then(Inspection::of));
-        match &approach {
+        let (state, how) = load::state(&Process::open(pid).and_then(Inspection::of));
+        match (how, state.obstacle.as_ref().map(|obstacle| obstacle.cause)) {
             _ if console.options.json || options.dry_run => {}
-            Ok(approach) => console.out(format_args!("PID {pid} can be recorded, {}", load::describe(approach.way))),
-            Err(error) if error.cause() == Cause::NotRocm => {}
-            Err(error) => console.out(format_args!("PID {pid} cannot be recorded: {}", error.cause().code())),
+            (Some(how), _) => console.out(format_args!("PID {pid} can be recorded, {how}")),
+            (None, None | Some(Cause::NotRocm)) => {}
+            (None, Some(cause)) => console.out(format_args!("PID {pid} cannot be recorded: {}", cause.code())),
         }
-        load::state(&approach)
+        state
     };
     let states: Vec<_> = rows.iter().map(|row| recorder(row.pid)).collect();
     let (all, exit) = results::sum_up(rows, console);

@@ -1,59 +1,59 @@
-//! `rocinject launch`: becoming a program, with a way in for it and for all its children.
+//! `rocinject launch`: becoming a program, with what was asked for preloaded in it and in all its children.
 
-use rocinject_core::buffer::text::{Escaped, pieces, split_last};
+use rocinject_abi::ring::v2::Autostart;
+use rocinject_core::buffer::text::Escaped;
 use rocinject_core::error::Result;
 use rocinject_core::process::environment::Environment;
-use rocinject_core::rocm::settings::TOOL_LIBRARIES;
+use rocinject_core::process::own_status;
 
 use super::context::Context;
 use crate::options::launch::LaunchOptions;
 use crate::os::exec::exec_program;
-use crate::record::library::{PRELOAD, RECORDER};
+use crate::record::library::{Library, SDK_RECORDER};
+use crate::record::preload::Preload;
+use crate::ui::console::Console;
 use crate::ui::exit::Exit;
 
 pub fn launch(options: &LaunchOptions, &Context { ours, console, .. }: &Context) -> Result<Exit> {
-    let LaunchOptions { words, stock_tool, directory } = options;
-    let library = if *stock_tool { PRELOAD } else { RECORDER };
-    let path = match directory.as_deref().map(|directory| library.install_in(directory)).transpose()? {
-        Some((_, stable)) if words.is_empty() => {
-            for (name, value) in settings(&stable, *stock_tool, &Environment::default()) {
-                console.out(format_args!("{name}={}", Escaped(&value)));
-            }
-            return Ok(Exit::Success);
-        }
-        Some((path, _)) => path,
-        None => library.install(ours)?,
-    };
-    let mut variables = ours.try_clone()?;
-    for (name, value) in settings(&path, *stock_tool, ours) {
-        variables.set(name, &value)?;
+    let directory = options.directory.as_deref();
+    if let (Some(directory), true) = (directory, options.words.is_empty()) {
+        return supply(&preload(options, console)?, directory, console);
     }
-    Err(exec_program(words, &variables))
+    // Whatever goes wrong with our part, the program runs.
+    let environment = preload(options, console).and_then(|preload| preload.environment(directory, ours));
+    if let Err(error) = &environment {
+        console.err(format_args!("warning: the program runs without rocinject's library: {error}"));
+    }
+    Err(exec_program(&options.words, environment.as_ref().unwrap_or(ours)))
 }
 
-fn settings(library: &[u8], stock_tool: bool, ours: &Environment) -> Vec<(&'static str, Vec<u8>)> {
-    // An outer `launch` gives way to this one.
-    let others = |name, separators| {
-        let is_other = |path: &&[u8]| {
-            [RECORDER, PRELOAD].iter().all(|own| !split_last(path, b'/').1.starts_with(own.stem.as_bytes()))
-        };
-        pieces(ours.get(name).unwrap_or_default(), separators).filter(is_other).collect::<Vec<_>>()
-    };
-    let (mut tools, mut preloads) = (others(TOOL_LIBRARIES, b":"), others("LD_PRELOAD", b": "));
-    let mut settings = Vec::new();
-    if stock_tool {
-        preloads.insert(0, library);
-        // The gate starts the helper library, which must not happen twice.
-        settings.push(("ROCP_TOOL_ATTACH", b"0".into()));
-    } else {
-        tools.push(library);
-        // With the default, a context that starts late races with the job's launches.
-        settings.push(("ROCPROFILER_QUEUE_INTERPOSITION", b"0".into()));
+fn preload(options: &LaunchOptions, console: &Console) -> Result<Preload> {
+    let LaunchOptions { domains, ring_order, stock_tool, .. } = *options;
+    let mut preload = Preload { stock_tool, ..Preload::for_domains(domains) };
+    if options.keeps {
+        // With no program, the variables are for another container, whose filters we do not know.
+        let may_share = !options.words.is_empty() && own_status().is_some_and(|status| status.filters == 0);
+        let ring = Autostart { ring_order, domains, is_kept: true, may_share };
+        if options.words.is_empty() {
+            preload.ring = Some(ring);
+        } else if let Some(shrinkage) = preload.add_ring(ring)?.shrinkage() {
+            console.err(format_args!("warning: {shrinkage}"));
+        }
     }
-    // SDKs before ROCm 10.2 drop whatever follows the last colon.
-    tools.extend((tools.len() > 1).then_some(&b""[..]));
-    for (name, list) in [(TOOL_LIBRARIES, tools), ("LD_PRELOAD", preloads)] {
-        settings.extend((!list.is_empty() || ours.get(name).is_some()).then(|| (name, list.join(&b':'))));
+    Ok(preload)
+}
+
+/// For an init container: writes the libraries, and prints the variables that the program needs.
+fn supply(preload: &Preload, directory: &[u8], console: &Console) -> Result<Exit> {
+    // A manifest can name this one in ROCP_TOOL_LIBRARIES, and ROCm aborts the program if it is missing.
+    SDK_RECORDER.install_in(directory)?;
+    let install = |library: &Library| library.install_in(directory).map(|installed| installed.by_name);
+    let paths = preload.libraries().into_iter().map(install).collect::<Result<Vec<_>>>()?;
+    for (name, value) in preload.variables(&paths, &Environment::default()) {
+        console.out(format_args!("{name}={}", Escaped(&value)));
     }
-    settings
+    if paths.is_empty() {
+        console.remark(format_args!("the program needs no variable: `rocinject record` works on any HIP process"));
+    }
+    Ok(Exit::Success)
 }

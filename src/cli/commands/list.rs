@@ -12,7 +12,7 @@ use rustix::process::Pid;
 
 use super::context::Context;
 use crate::options::selectors::Selectors;
-use crate::record::load::{self, LoadPlan};
+use crate::record::load;
 use crate::select;
 use crate::select::description::Description;
 use crate::stock::found::Found;
@@ -62,7 +62,7 @@ fn inspect(pid: Pid, users: &[u8], console: &Console) -> Result<ProcessResult> {
     let ends_at = state.filter(|state| state.is_unreported || attached_since.is_some()).and_then(|state| state.until);
     let unreported = target.as_ref().ok().filter(|target| target.state.unreported().is_some());
     let unreported = unreported.map(|target| files_of(target, console).unwrap_or_default());
-    let recorder = LoadPlan::seen(&target);
+    let recorder = load::state(&target).0;
     let obstacle = target
         .and_then(|target| {
             target.ready_for(Purpose::Attach)?;
@@ -91,7 +91,7 @@ fn inspect(pid: Pid, users: &[u8], console: &Console) -> Result<ProcessResult> {
     Ok(ProcessResult {
         failure: obstacle.as_ref().filter(|_| outcome != Status::Attached).map(Into::into),
         details: Details::Listed(Box::new(fields)),
-        recorder: Some(load::state(&recorder)),
+        recorder: Some(recorder),
         ..ProcessResult::new(Some(pid), description.rank, outcome)
     })
 }

@@ -9,6 +9,7 @@ mod idle;
 mod launch;
 mod list;
 mod record;
+mod record_program;
 mod top;
 
 use rocinject_core::error::Result;
@@ -30,6 +31,7 @@ pub fn execute(action: &Action, context: &Context) -> Result<Exit> {
         Action::Detach(options) => detach::detach(options, context),
         Action::List(selectors) => list::list(selectors, context),
         Action::Record(options) => record::record(options, context),
+        Action::RecordProgram(options) => record_program::record_program(options, context),
         Action::Top(options) => top::top(options, context),
         Action::Launch(options) => launch::launch(options, context),
         Action::Idle => idle::idle(context.console),

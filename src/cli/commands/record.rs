@@ -10,7 +10,7 @@ use crate::cluster::head::Head;
 use crate::options::record::RecordOptions;
 use crate::os::io::{Stream, screen_of};
 use crate::record::display;
-use crate::record::load::{self, Need};
+use crate::record::load;
 use crate::record::output::{Output, TraceFile};
 use crate::record::pump::{Next, pump};
 use crate::record::ring_source::Mode;
@@ -25,19 +25,24 @@ pub fn record(options: &RecordOptions, context: &Context) -> Result<Exit> {
     let &Context { console, uplink, .. } = context;
     let selected = context.select(&options.selectors)?;
     if options.dry_run {
-        return Ok(results::finish(load::dry_run(selected, console)?, console));
+        return Ok(results::finish(load::dry_run(selected, options, console)?, console));
     }
     // Before any target is touched.
     let output = if uplink.is_some() { None } else { open_output(options, console)? };
     let open = || {
         console.io.signals.catch()?;
-        let need = if options.reads_last { Need::Running } else { Need::AtRest };
-        let handles = load::links(selected, need, options.timing.timeout, console)?;
+        let recorders = load::recorders(selected, options, console)?;
         if !options.reads_last {
             let (mode, origin) = (live_mode(options, context)?, clock::wall());
-            return Ok((Rings::open(handles, mode, options.demangles, console), origin));
+            return Ok((Rings::open(recorders, mode, options.demangles, console), origin));
         }
-        let rings = Rings::open(handles, Mode::Last { duration: options.timing.duration }, options.demangles, console);
+        let may_wait = uplink.is_some() || output.as_ref().is_some_and(Output::may_block);
+        let rings = Rings::open(
+            recorders,
+            Mode::Last { duration: options.timing.duration, may_wait },
+            options.demangles,
+            console,
+        );
         let earliest = rings.earliest();
         uplink.filter(|_| earliest.is_some()).map(|uplink| uplink.await_start(earliest, console)).transpose()?;
         Ok((rings, earliest.unwrap_or_default()))
@@ -66,7 +71,7 @@ pub fn record(options: &RecordOptions, context: &Context) -> Result<Exit> {
     let ended = rings.finish(&mut sinks);
     let (mut totals, (trace, _)) = sinks;
     let summaries = totals.take_summaries();
-    let outcomes = || rings::outcomes(ended, console);
+    let outcomes = || rings::outcomes(ended, false, console);
     Ok(match uplink {
         Some(uplink) => {
             uplink.send_summaries(summaries);
@@ -102,7 +107,7 @@ pub fn open_output(options: &RecordOptions, console: &Console) -> Result<Option<
 }
 
 /// Finishes the trace and shows the report. `sum_up` says what went wrong, which belongs after the tables.
-fn conclude(
+pub fn conclude(
     summaries: Vec<Summary>,
     trace: Option<TraceFile>,
     options: &RecordOptions,
@@ -128,7 +133,7 @@ fn conclude(
 }
 
 /// Like any filter, we end with the reader of our output.
-fn has_lost_reader(trace: &Option<TraceFile>, options: &RecordOptions) -> bool {
+pub fn has_lost_reader(trace: &Option<TraceFile>, options: &RecordOptions) -> bool {
     options.streams() && trace.as_ref().is_some_and(TraceFile::has_failed)
 }
 

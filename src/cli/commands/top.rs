@@ -13,7 +13,7 @@ use crate::options::record::RecordOptions;
 use crate::options::view::ViewOptions;
 use crate::os::io::{has_lost_reader, screen};
 use crate::record::display;
-use crate::record::load::{self, Need};
+use crate::record::load;
 use crate::record::pump::{Next, pump};
 use crate::record::rings::{self, Rings};
 use crate::ui::console::Console;
@@ -28,8 +28,8 @@ pub fn top(options: &RecordOptions, context: &Context) -> Result<Exit> {
     let &Context { console, uplink, .. } = context;
     let selected = context.select(&options.selectors)?;
     console.io.signals.catch()?;
-    let handles = load::links(selected, Need::Any, options.timing.timeout, console)?;
-    let mut rings = Rings::open(handles, live_mode(options, context)?, options.demangles, console);
+    let recorders = load::recorders(selected, options, console)?;
+    let mut rings = Rings::open(recorders, live_mode(options, context)?, options.demangles, console);
     let mut totals = Totals::new(&options.view.settings);
     let (mut announcement, mut screen) = (Announcement::of(options), Screen::new(&options.view, console));
     pump(&mut rings, &mut totals, console, |rings, totals| {
@@ -48,7 +48,7 @@ pub fn top(options: &RecordOptions, context: &Context) -> Result<Exit> {
         Next::stop_if(has_lost_reader())
     });
     let ended = rings.finish(&mut totals);
-    let outcomes = || rings::outcomes(ended, console);
+    let outcomes = || rings::outcomes(ended, false, console);
     Ok(match uplink {
         Some(uplink) => {
             uplink.send_summaries(totals.take_summaries());

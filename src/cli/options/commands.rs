@@ -54,20 +54,22 @@ const fn selecting(name: &'static str, command: Command, help: &'static str, exa
 const NO_COMMAND: About = selecting("", Command::Run, WITHOUT_COMMAND, "rocinject 1234 --kernel-trace -d 5s");
 
 pub const COMMANDS: &[About] = &[
-    selecting(
-        "record",
-        Command::Record,
-        "print the top kernels and calls, and write a trace; --keep now, --last after a hang",
-        "rocinject record 1234 -d 5s -o trace.json",
-    ),
+    About {
+        name: "record",
+        command: Command::Record,
+        help: "print the top kernels and calls, and write a trace; --keep now, --last after a hang",
+        operands: Operands::PidsOrProgram,
+        usage: " [PID]... [OPTION]... [-- PROGRAM [ARGUMENT]...]",
+        example: "rocinject record 1234 -d 5s -o trace.json",
+    },
     selecting("top", Command::Top, "show those tables live", "rocinject top --match vllm"),
     About {
         name: "launch",
         command: Command::Launch,
-        help: "run the program after --, with the recorder dormant in it and its children",
+        help: "run the program after --; with --keep, a ring runs in it and its children from the start",
         operands: Operands::Program,
         usage: " [OPTION]... -- PROGRAM [ARGUMENT]...",
-        example: "rocinject launch -- python train.py",
+        example: "rocinject launch --keep -- python train.py",
     },
     selecting(
         "attach",

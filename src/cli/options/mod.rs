@@ -25,6 +25,8 @@ pub enum Action {
     Detach(DetachOptions),
     List(Selectors),
     Record(RecordOptions),
+    /// `record -- PROGRAM`, which selects no process.
+    RecordProgram(RecordOptions),
     Top(RecordOptions),
     Launch(LaunchOptions),
     Idle,

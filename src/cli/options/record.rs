@@ -27,11 +27,14 @@ pub const DEFAULT_RING_ORDER: u64 = 18;
 
 pub struct RecordOptions {
     pub selectors: Selectors,
+    /// The program to run and record, with its arguments, or nothing.
+    pub program: Vec<Vec<u8>>,
     pub timing: Timing,
     pub dry_run: bool,
     pub domains: u64,
     pub ring_order: u64,
     pub demangles: bool,
+    pub is_forced: bool,
     pub keeps: bool,
     pub reads_last: bool,
     /// The trace file, or `-`.
@@ -55,6 +58,18 @@ pub fn domains(state_of: impl Fn(&str) -> Option<bool>) -> Usage<u64> {
         .into_iter()
         .find(|&set| set != 0)
         .ok_or_else(|| "every trace is switched off".into())
+}
+
+/// Whether `domains` has something that only rocprofiler-sdk gives. `--hip-trace` and `-r` each stand for several
+/// traces, and must not bring the SDK in for one that would be empty.
+pub fn needs_sdk(domains: u64, has_library: &dyn Fn(&str) -> bool) -> bool {
+    domains & Domain::USUAL == 0
+        || Domain::among(domains & !Domain::USUAL).any(|domain| match domain {
+            Domain::HipCompiler => domains & Domain::Hip.bit() == 0,
+            Domain::Decode => has_library("librocdecode"),
+            Domain::Jpeg => has_library("librocjpeg"),
+            _ => true,
+        })
 }
 
 /// `64M`, `512 KiB`, `1g`. A bare number is MiB.

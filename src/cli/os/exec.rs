@@ -22,7 +22,9 @@ pub fn exec_program(words: &[Vec<u8>], variables: &Environment) -> Error {
     let mut failure = Errno::NOENT;
     for directory in search.split(|&byte| byte == b':') {
         let path = string(&[directory, if directory.is_empty() { b"" } else { b"/" }, program]);
-        match exec(&path, &arguments, &entries) {
+        // A script need not name its interpreter.
+        let by_shell = || exec(c"/bin/sh", &[&[c"/bin/sh", &*path], &arguments[1..]].concat(), &entries);
+        match Some(exec(&path, &arguments, &entries)).filter(|&errno| errno != Errno::NOEXEC).unwrap_or_else(by_shell) {
             Errno::NOENT | Errno::NOTDIR => {}
             Errno::ACCESS => failure = Errno::ACCESS,
             errno => {

@@ -1,7 +1,6 @@
 //! The libraries that the command embeds, and giving one a file for `launch`.
 //!
-//! ROCm aborts a process whose tool it cannot load. So the file must outlast every child of the job,
-//! which a memfd does not: Python closes inherited descriptors.
+//! Every child of the program loads it by its path. A memfd would not do: Python closes inherited descriptors.
 
 use rocinject_abi::ring::digest;
 use rocinject_core::buffer::text::{Escaped, contains, split_last};
@@ -12,20 +11,38 @@ use rocinject_core::sys::clock;
 use rocinject_core::sys::file::{self, Metadata};
 use rocinject_core::{bail, error};
 use rustix::fd::{AsFd, OwnedFd};
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, StatVfsMountFlags, fchmod, fstatvfs, fsync, mkdirat, renameat, unlinkat};
+use rustix::fs::{
+    AtFlags, CWD, Mode, OFlags, StatVfsMountFlags, chmodat, fchmod, fstatvfs, fsync, mkdirat, renameat, unlinkat,
+};
 use rustix::io;
-use rustix::process::{geteuid, getpid};
+use rustix::process::{Resource, geteuid, getpid, getrlimit};
 
 pub struct Library {
-    /// How its file's name starts, which is how it is found in a process.
-    pub stem: &'static str,
+    /// How its file's name starts.
+    stem: &'static str,
     pub contents: &'static [u8],
 }
 
-pub const RECORDER: Library =
-    Library { stem: "librocinject-recorder", contents: include_bytes!(concat!(env!("OUT_DIR"), "/recorder.so")) };
-pub const PRELOAD: Library =
+/// The recorder, with HIP's hook for its only source.
+pub static HOOK_RECORDER: Library =
+    Library { stem: "librocinject-hook", contents: include_bytes!(concat!(env!("OUT_DIR"), "/recorder.so")) };
+/// The same, and also a tool of rocprofiler-sdk.
+pub static SDK_RECORDER: Library =
+    Library { stem: "librocinject-recorder", contents: include_bytes!(concat!(env!("OUT_DIR"), "/recorder_sdk.so")) };
+/// Decides when rocprofiler-sdk starts.
+pub static PRELOAD: Library =
     Library { stem: "librocinject-gate", contents: include_bytes!(concat!(env!("OUT_DIR"), "/preload.so")) };
+
+/// The two paths of a library in a directory that the user chose.
+pub struct Installed {
+    /// A later release does not replace this one.
+    pub by_content: Vec<u8>,
+    /// A manifest can hold this one.
+    pub by_name: Vec<u8>,
+}
+
+/// Any user can enter a directory of ours, since a worker may run as another.
+const DIRECTORY_MODE: Mode = Mode::from_bits_retain(0o755);
 
 impl Library {
     /// Puts it in the first of the usual directories that will do, and returns its path.
@@ -48,12 +65,12 @@ impl Library {
                 Err(error) => failure.add(format_args!(" {};", error.detail())),
             }
         }
-        failure.add(format_args!(" nothing was started"));
+        failure.add(format_args!(" there is no other"));
         Err(failure)
     }
 
-    /// Puts it in a directory that the user has chosen. There it also gets a name that a manifest can hold.
-    pub fn install_in(&self, directory: &[u8]) -> Result<(Vec<u8>, Vec<u8>)> {
+    /// Puts it in a directory that the user has chosen.
+    pub fn install_in(&self, directory: &[u8]) -> Result<Installed> {
         let directory = if directory.starts_with(b"/") {
             directory.into()
         } else {
@@ -63,13 +80,13 @@ impl Library {
         let written = enter(&directory).and_then(|opened| self.write(&opened, name.as_bytes()));
         written
             .map_err(|errno| error!(NoLibraryPlace, "cannot write in {}: {}", Escaped(&directory), Reason(errno)))?;
-        Ok((path, join(&directory, name.as_bytes())))
+        Ok(Installed { by_content: path, by_name: join(&directory, name.as_bytes()) })
     }
 
     fn store(&self, directory: &[u8], must_be_own: bool) -> Result<Vec<u8>> {
         let shown = Escaped(directory);
         let failed = |errno| error!(NoLibraryPlace, "cannot write in {shown}: {}", Reason(errno));
-        if contains(directory, b":") || (self.stem == PRELOAD.stem && contains(directory, b" ")) {
+        if contains(directory, b":") || contains(directory, b" ") {
             bail!(NoLibraryPlace, "{shown} holds a character at which a list of libraries is split");
         }
         let opened = enter(directory).map_err(failed)?;
@@ -78,6 +95,10 @@ impl Library {
         let is_own = |metadata: Metadata| metadata.uid == geteuid().as_raw() && metadata.mode & 0o022 == 0;
         if must_be_own && (!Metadata::of(&opened).is_ok_and(is_own) || is_link()) {
             bail!(NoLibraryPlace, "somebody else could change {shown}");
+        }
+        if must_be_own {
+            // An earlier launch may have made it under a strict umask.
+            chmodat(CWD, directory, DIRECTORY_MODE, AtFlags::empty()).map_err(failed)?;
         }
         if fstatvfs(&opened).is_ok_and(|system| system.f_flag.contains(StatVfsMountFlags::NOEXEC)) {
             bail!(NoLibraryPlace, "{shown} is mounted noexec");
@@ -92,14 +113,18 @@ impl Library {
         if file::read_at(directory.as_fd(), name).is_ok_and(|found| *found == *self.contents) {
             return Ok(());
         }
-        let draft = format!(".draft-{}-{}", getpid(), clock::wall().0);
+        // Past this limit, the kernel would end us with a signal.
+        if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < self.contents.len() as u64) {
+            return Err(io::Errno::FBIG);
+        }
+        let temporary = format!(".new-{}-{}", getpid(), clock::wall().0);
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
-        let file = file::create(directory.as_fd(), draft.as_bytes(), flags, Mode::RUSR)?;
+        let file = file::create(directory.as_fd(), temporary.as_bytes(), flags, Mode::RUSR)?;
         file::write_all(file.as_fd(), self.contents)
             .and_then(|()| fchmod(&file, Mode::from(0o555)))
             .and_then(|()| fsync(&file))
-            .and_then(|()| renameat(directory, draft.as_bytes(), directory, name))
-            .inspect_err(|_| unlinkat(directory, draft.as_bytes(), AtFlags::empty()).unwrap_or_default())
+            .and_then(|()| renameat(directory, temporary.as_bytes(), directory, name))
+            .inspect_err(|_| unlinkat(directory, temporary.as_bytes(), AtFlags::empty()).unwrap_or_default())
     }
 }
 
@@ -112,8 +137,9 @@ fn enter(directory: &[u8]) -> io::Result<OwnedFd> {
             if !parent.is_empty() {
                 enter(parent)?;
             }
-            match mkdirat(CWD, directory, Mode::from(0o755)) {
-                Ok(()) | Err(io::Errno::EXIST) => open(),
+            match mkdirat(CWD, directory, DIRECTORY_MODE) {
+                Ok(()) => chmodat(CWD, directory, DIRECTORY_MODE, AtFlags::empty()).and_then(|()| open()),
+                Err(io::Errno::EXIST) => open(),
                 Err(errno) => Err(errno),
             }
         }

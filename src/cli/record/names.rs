@@ -1,72 +1,111 @@
 //! Fetching each name from the target once, and making it readable.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use cpp_demangle::{DemangleOptions, Symbol};
-use rocinject_abi::ring::{Domain, Event, LONGEST_NAME};
-use rocinject_core::ring::Store;
-use rocinject_profile::model::Name;
+use rocinject_abi::ring::{Domain, Event, LONGEST_NAME, flag};
+use rocinject_core::ring::{NameBuffer, Store};
+use rocinject_profile::model::{Map, Name};
 
-/// How many bytes of names are remembered. Markers can have a new one each time.
-const MEMORY: usize = 8 << 20;
+/// How many bytes of names each cache holds before it starts afresh.
+const MEMORY: usize = 4 << 20;
 
-pub struct Names {
+pub struct NameReader {
     demangles: bool,
-    known: BTreeMap<u64, Name>,
+    /// Markers can have a new name each time, and must not push out kernels, which are slow to demangle.
+    markers: Cache,
+    others: Cache,
+    buffer: Box<NameBuffer>,
+}
+
+#[derive(Default)]
+struct Cache {
+    known: Map<u64, Name>,
     size: usize,
 }
 
-impl Names {
+impl NameReader {
     pub fn new(demangles: bool) -> Self {
-        Self { demangles, known: BTreeMap::new(), size: 0 }
+        Self { demangles, markers: Cache::default(), others: Cache::default(), buffer: Box::new([0; _]) }
     }
 
+    #[inline]
     pub fn of(&mut self, event: &Event, store: &Store) -> Name {
-        // A marker can have the very text of a kernel, and is not demangled.
+        // A call can have the very text of a kernel, and is not demangled.
         let key = event.name << 4 | event.domain as u64;
-        if let Some(name) = self.known.get(&key) {
+        if let Some(name) = self.cache(event.domain).known.get(&key) {
             return name.clone();
         }
-        let name = Name::from_bytes(&match store.name(event.name) {
-            Some((text, true)) => [&text[..], b"... (cut)"].concat(),
-            Some((text, false)) => self.readable(event.domain, &text),
-            None if event.name == 0 => b"(no name)".into(),
-            None => b"(name lost)".into(),
-        });
-        if self.size > MEMORY {
-            (self.known, self.size) = (BTreeMap::new(), 0);
+        let name = self.fetch(event, store);
+        if store.layout.is_lasting_name(event.name) {
+            self.cache(event.domain).insert(key, name.clone());
         }
-        self.size += name.footprint();
-        self.known.insert(key, name.clone());
         name
     }
 
-    fn readable(&self, domain: Domain, text: &[u8]) -> Vec<u8> {
-        match domain {
-            Domain::Kernel => {
+    #[inline]
+    fn cache(&mut self, domain: Domain) -> &mut Cache {
+        if domain == Domain::Marker { &mut self.markers } else { &mut self.others }
+    }
+
+    fn fetch(&mut self, event: &Event, store: &Store) -> Name {
+        if event.name == 0 {
+            return "(no name)".into();
+        }
+        match (store.name(event.name, &mut self.buffer), event.domain) {
+            (None, _) => "(name lost)".into(),
+            (Some((text, true)), _) => Name::from_bytes(&[text, b"... (cut)"].concat()),
+            (Some((text, false)), Domain::Kernel) => {
                 // The SDK names the kernel's descriptor.
                 let symbol = text.strip_suffix(b".kd").unwrap_or(text);
-                self.demangles.then(|| demangle(symbol)).flatten().unwrap_or_else(|| symbol.into())
+                match self.demangles.then(|| demangle(symbol)).flatten() {
+                    Some(readable) => Name::new(&readable),
+                    None if event.flags & flag::IN_GRAPH != 0 => Name::new(&respell(&String::from_utf8_lossy(symbol))),
+                    None => Name::from_bytes(symbol),
+                }
             }
-            Domain::Copy => text.strip_prefix(b"MEMORY_COPY_").unwrap_or(text).into(),
-            _ => text.into(),
+            (Some((text, false)), Domain::Copy) => Name::from_bytes(text.strip_prefix(b"MEMORY_COPY_").unwrap_or(text)),
+            (Some((text, false)), _) => Name::from_bytes(text),
         }
     }
 }
 
-fn demangle(symbol: &[u8]) -> Option<Vec<u8>> {
+impl Cache {
+    fn insert(&mut self, key: u64, name: Name) {
+        if self.size > MEMORY {
+            self.known.clear();
+            self.size = 0;
+        }
+        self.size += name.footprint();
+        self.known.insert(key, name);
+    }
+}
+
+fn demangle(symbol: &[u8]) -> Option<String> {
     /// A short symbol can stand for a text of any length.
-    struct Bounded(Vec<u8>);
+    struct Bounded(String);
     impl fmt::Write for Bounded {
         fn write_str(&mut self, text: &str) -> fmt::Result {
-            self.0.extend(text.as_bytes());
+            self.0.push_str(text);
             if self.0.len() <= LONGEST_NAME { Ok(()) } else { Err(fmt::Error) }
         }
     }
     // Without the prefix, a kernel called `f` would be taken for the type `float`.
     let symbol = Symbol::new(Some(symbol).filter(|symbol| symbol.starts_with(b"_Z"))?).ok()?;
-    let mut text = Bounded(Vec::new());
+    let mut text = Bounded(String::new());
     symbol.structured_demangle(&mut text, &DemangleOptions::default()).ok()?;
     Some(text.0)
+}
+
+/// HIP 7.2 demangles a graph's kernels itself, and closes nested templates with `>>` where we write `> >`.
+/// With one spelling, a kernel has one row whether or not a graph ran it.
+fn respell(name: &str) -> String {
+    let mut spelled = String::with_capacity(name.len());
+    for character in name.chars() {
+        if character == '>' && spelled.ends_with('>') && !spelled.ends_with("operator>") {
+            spelled.push(' ');
+        }
+        spelled.push(character);
+    }
+    spelled
 }

@@ -49,6 +49,11 @@ impl Output {
         Ok(Self { path: path.into(), file, is_new: !exists && path != b"-", may_block, failure: None })
     }
 
+    /// Whether a reader can keep a write waiting.
+    pub fn may_block(&self) -> bool {
+        self.may_block
+    }
+
     pub fn has_failed(&self) -> bool {
         self.failure.is_some()
     }

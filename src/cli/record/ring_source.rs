@@ -1,396 +1,435 @@
-//! One process during a recording: asking its recorder, and turning its ring into items.
+//! One process's ring, as a source of items.
 
-use rocinject_abi::ring::{self, Domain, Ending, Event, Field, LEASE, LoadMethod, Phase, Request, Status};
+use rocinject_abi::ring::v2::{Counter, Request, Status};
+use rocinject_abi::ring::{Domain, Ending, Phase};
+use rocinject_core::error;
 use rocinject_core::error::{Cause, Error, Result};
-use rocinject_core::ring::{Cursor, Header, RecorderHandle};
-use rocinject_core::sys::clock::{self, Age, Time};
-use rocinject_core::{bail, error};
-use rocinject_profile::model::{
-    self, Detail, End, Exit, Item, Kind, Loss, LossKind, Name, Process, ProcessId, Shape, Sink, Source, Span, Window,
-};
+use rocinject_core::memory::Source;
+use rocinject_core::ring::{Header, SharedFile, Store, Totals, Version};
+use rocinject_core::sys::clock::{self, Time};
+use rocinject_profile::model::{self, End, Exit, Item, Process, ProcessId, Sink, Span, Warning, Window};
 
-use super::names::Names;
+use super::exit_watch::{self, ExitWatch};
+use super::last::{Last, running_window};
+use super::lease::{Answer, Lease, recorder_now, stalled};
+use super::load::Recorder;
+use super::load_plan::timed_by;
+use super::names::NameReader;
+use super::ring_reader::{Converter, Filter, RingReader, kind_of};
 use crate::os::hostname;
 use crate::select::description::Description;
 
-/// Long enough to fault in the largest ring.
-const ANSWER_LIMIT: Time = Time::from_secs(10);
-/// How long after its end a recording may go on. The recorder itself takes half a second at most.
-const END_LIMIT: Time = Time::from_secs(3);
-const BEAT_EVERY: Time = Time(LEASE / 25);
+/// Looking at the open events of a private ring takes at most this share of our time.
+const OPEN_EVENTS_SHARE: u64 = 50;
 
 #[derive(Clone, Copy)]
 pub enum Mode {
-    /// Record from now on, or follow the recording that is running.
-    Live(Request),
-    /// Read what a kept ring holds.
-    Last { duration: Option<Time> },
+    /// A window of our own, beside any others.
+    Live(WindowRequest),
+    /// What a running ring holds now, or only the latest part of that.
+    /// `may_wait` says whether the output can keep us waiting, as a pipe can.
+    Last { duration: Option<Time>, may_wait: bool },
+}
+
+#[derive(Clone, Copy)]
+pub struct WindowRequest {
+    pub domains: u64,
+    /// Whether it goes on after we have gone.
+    pub is_kept: bool,
+    /// Whether it reaches back to the program's start, in a process that records from there.
+    pub is_from_start: bool,
+    /// A Unix time, or zero for at once.
+    pub start_at: Time,
+    pub duration: Time,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
-    /// We asked for the recording, keep it alive, and end it.
-    Owner,
-    /// It is somebody else's, and we read what comes from now on.
-    Follower,
-    /// We read what its ring holds now.
-    Visitor,
-}
-
 enum State {
-    Asking(Request, Time),
-    Reading(Cursor),
-    Over(Option<Error>),
+    Asking,
+    Reading,
+    /// The process is on its way out, and we wait a moment for its status.
+    Exiting,
+    Over,
 }
 
 pub struct RingSource {
-    link: RecorderHandle,
-    role: Role,
-    state: State,
+    recorder: Recorder,
     process: Process,
-    wanted: u64,
-    is_introduced: bool,
-    status: Status,
+    demangles: bool,
+    state: State,
+    /// `None` for `--last`.
+    lease: Option<Lease>,
     header: Header,
-    /// Fixed, so that a correction to the clock cannot tear the trace.
-    epoch: u64,
-    names: Names,
-    /// From the first event to the last, since the last cut.
-    extent: Option<Window>,
-    /// When a follower stops, by the monotonic clock.
-    stop_at: Time,
-    /// By the monotonic clock.
-    give_up_at: Time,
-    beaten: Time,
-    /// Where the next summary's window starts, and what had been lost by then.
-    since: u64,
-    reported: [u64; 2],
-    lost: u64,
-    has_exited: bool,
+    status: Status,
+    /// `None` until the window opens.
+    reader: Option<RingReader>,
+    /// Where the recording is read, if not in the process.
+    memory: Option<Box<dyn Source>>,
+    exit_watch: ExitWatch,
+    has_announced: bool,
+    /// By the recorder's clock: where the next [`End`]'s window starts, and when the process was last seen alive.
+    window_start: u64,
+    seen_at: u64,
+    /// When to look at the open events again, by the monotonic clock.
+    remember_at: Time,
+    unfinished: Vec<Span>,
+    exit: Option<Exit>,
+    error: Option<Error>,
 }
 
 impl RingSource {
-    fn new(link: RecorderHandle, id: ProcessId, role: Role, demangles: bool) -> Result<Self> {
-        let (header, status) = link.settled()?;
-        let Description { public_title: title, rank, .. } = Description::of(&link.process);
-        let source = if header.way == LoadMethod::Late { Source::HipEvents } else { Source::Sdk };
-        let (pid, title) = (link.process.pid.as_raw_pid() as u32, String::from_utf8_lossy(&title).into());
-        Ok(Self {
-            process: Process { id, pid, host: hostname(), rank, title, source, ..Process::default() },
-            wanted: 0,
-            is_introduced: false,
-            link,
-            role,
-            state: State::Over(None),
-            status,
+    pub fn open(recorder: Recorder, id: ProcessId, mode: Mode, demangles: bool) -> Result<Self> {
+        let header = recorder.handle.header()?;
+        let Description { public_title, rank, .. } = Description::of(&recorder.handle.process);
+        let (pid, title) =
+            (recorder.handle.process.pid.as_raw_pid() as u32, String::from_utf8_lossy(&public_title).into());
+        let process = Process { id, pid, host: hostname(), rank, title, ..Process::default() };
+        let mut source = Self {
+            exit_watch: ExitWatch::new(&recorder.handle.process),
+            recorder,
+            process,
+            demangles,
+            state: State::Asking,
+            lease: None,
             header,
-            epoch: 0,
-            names: Names::new(demangles),
-            extent: None,
-            stop_at: Time::MAX,
-            give_up_at: Time::MAX,
-            beaten: Time::ZERO,
-            since: 0,
-            reported: [0; 2],
-            lost: 0,
-            has_exited: false,
-        })
-    }
-
-    pub fn open(link: RecorderHandle, id: ProcessId, mode: Mode, demangles: bool) -> Result<Self> {
+            status: Status::IDLE,
+            reader: None,
+            memory: None,
+            has_announced: false,
+            window_start: 0,
+            seen_at: 0,
+            remember_at: Time::ZERO,
+            unfinished: Vec::new(),
+            exit: None,
+            error: None,
+        };
         match mode {
-            Mode::Last { duration: None } => Self::join(link, id, Role::Visitor, demangles),
-            Mode::Last { .. } => bail!(Limit, "a kept ring is read whole"),
-            Mode::Live(request) if link.settled()?.1.is_running() => {
-                let stop_at = clock::monotonic() + Time(request.duration);
-                Ok(Self { stop_at, ..Self::join(link, id, Role::Follower, demangles)? })
-            }
-            Mode::Live(request) => Self::start(link, id, request, demangles),
+            Mode::Live(window) => source.open_live(window)?,
+            Mode::Last { duration, may_wait } => source.open_last(duration, may_wait)?,
         }
+        Ok(source)
     }
 
-    /// Asks for a recording. [`Self::poll`] takes the answer.
-    fn start(link: RecorderHandle, id: ProcessId, request: Request, demangles: bool) -> Result<Self> {
-        let mut feed = Self::new(link, id, Role::Owner, demangles)?;
-        feed.wanted = request.domains;
-        feed.link.write(Field::Request, &request.encode())?;
-        feed.state = State::Asking(request, clock::monotonic());
-        Ok(feed)
+    fn open_live(&mut self, window: WindowRequest) -> Result<()> {
+        let WindowRequest { domains, is_kept, is_from_start, start_at, duration } = window;
+        self.process.is_from_start = is_from_start;
+        // A second ring that holds the same for ever would only use up a seat.
+        let mut kept = None;
+        if is_kept && duration == Time::MAX {
+            let suits = |status: &Status| status.is_kept && status.is_running() && domains & !status.domains == 0;
+            self.recorder
+                .handle
+                .each_window(&mut |seat, status| kept = kept.or(suits(&status).then_some((seat, status))))?;
+        }
+        let request = Request {
+            // Containers share a clock, but not their PIDs.
+            ticket: rocinject_abi::ring::mix(clock::wall().0, rustix::process::getpid().as_raw_pid() as u64).max(1),
+            domains,
+            is_kept,
+            from_start: is_from_start,
+            forces_graphs: self.recorder.is_forced,
+            may_share: self.recorder.may_share,
+            ring_order: self.recorder.ring.order,
+            start_at: start_at.0,
+            duration: duration.0,
+        };
+        let Some((seat, status)) = kept else {
+            self.lease = Some(Lease::new(request));
+            return self.ask();
+        };
+        self.lease = Some(Lease::adopt(request, seat, &status));
+        self.begin_live(status)
     }
 
-    /// Reads a recording that is running.
-    fn join(link: RecorderHandle, id: ProcessId, role: Role, demangles: bool) -> Result<Self> {
-        let mut feed = Self::new(link, id, role, demangles)?;
-        if !feed.status.is_running() {
-            bail!(NotRecording, "its recorder is not running");
-        }
-        feed.begin(feed.status)?;
-        if let (Role::Follower, State::Reading(cursor)) = (role, &mut feed.state) {
-            cursor.abandon(feed.header.get(Field::Head));
-            feed.lost = cursor.lost(feed.header.get(Field::Blanks));
-            (feed.since, feed.reported) = (clock::wall().0, feed.losses());
-        }
-        Ok(feed)
-    }
-
-    fn begin(&mut self, status: Status) -> Result<()> {
-        self.epoch = self.header.get(Field::Epoch);
-        self.status = status;
-        self.since = self.started().0;
-        self.process.kinds = Domain::among(status.domains).map(kind).collect();
-        self.state = State::Reading(Cursor::new(&status)?);
+    fn open_last(&mut self, duration: Option<Time>, may_wait: bool) -> Result<()> {
+        let last = Last::take(&self.recorder.handle, &self.header, duration, may_wait)?;
+        self.memory = last.memory;
+        let filter = Filter {
+            domains: last.status.domains,
+            start: last.recording_started,
+            ended_after: if duration.is_some() { last.status.started } else { 0 },
+            end: u64::MAX,
+        };
+        self.begin(last.status, filter, true)?.expired = last.expired;
         Ok(())
     }
 
-    /// When the recording began, in Unix time.
-    pub fn started(&self) -> Time {
-        Time(self.status.started.wrapping_add(self.epoch))
+    fn ask(&mut self) -> Result<()> {
+        let Some(lease) = &mut self.lease else { return Ok(()) };
+        self.header = self.recorder.handle.header()?;
+        match lease.ask(&self.recorder.handle, &self.header)? {
+            Answer::NotYet => Ok(()),
+            Answer::Asleep => {
+                self.recorder.wake()?;
+                lease.request.ring_order = self.recorder.ring.order;
+                Ok(())
+            }
+            Answer::Granted(status) => self.begin_live(status),
+        }
     }
 
-    pub fn is_starting(&self) -> bool {
-        matches!(self.state, State::Asking(..))
+    fn begin_live(&mut self, status: Status) -> Result<()> {
+        let handle = &self.recorder.handle;
+        // It is older than the status, and so may not have had this recording's file and clock.
+        self.header = handle.header()?;
+        let layout = handle.layout(&status)?;
+        let shared = self.header.shared_file.and_then(|file| SharedFile::open(&handle.process, file, &layout));
+        self.memory = shared.map(|shared| Box::new(shared) as _);
+        let began_recording = match handle.location.version {
+            Version::V1 => !self.lease.as_ref().is_some_and(Lease::is_guest),
+            Version::V2 => status.first == 0,
+        };
+        let end = status.started.saturating_add(self.lease.as_ref().map_or(u64::MAX, |lease| lease.request.duration));
+        // The SDK can start after a program's first HIP call, and then offers more.
+        let asked = self.lease.as_ref().map(|lease| lease.request).filter(|request| request.from_start);
+        let filter = Filter {
+            domains: asked.map_or(status.domains, |request| request.domains),
+            start: status.started,
+            ended_after: 0,
+            end,
+        };
+        self.begin(status, filter, began_recording).map(drop)
     }
 
-    pub fn is_over(&self) -> bool {
-        matches!(self.state, State::Over(_))
+    /// `counts_all` says whether everything that the recording has counted so far belongs to this window.
+    fn begin(&mut self, status: Status, filter: Filter, counts_all: bool) -> Result<&mut RingReader> {
+        let layout = self.recorder.handle.layout(&status)?;
+        let store = Store { memory: self.memory.as_deref().unwrap_or(&self.recorder.handle), layout };
+        let first_totals = if counts_all { Totals::default() } else { store.totals()? };
+        self.process.source = timed_by(self.recorder.handle.location.version, &self.header);
+        self.process.kinds = Domain::among(filter.domains).map(kind_of).collect();
+        self.process.rocm_version = self.recorder.release.map(|release| format!("{}.{}", release.major, release.minor));
+        self.process.started_at = status.started.wrapping_add(self.header.epoch);
+        let converter = Converter {
+            process: self.process.id,
+            epoch: self.header.epoch,
+            started: filter.start,
+            is_event_timed: self.process.source == model::Source::HipEvents,
+            names: NameReader::new(self.demangles),
+        };
+        let reader = RingReader::new(layout, status.first, first_totals, filter, converter)?;
+        self.status = status;
+        self.window_start = status.started;
+        self.seen_at = status.started;
+        self.state = State::Reading;
+        Ok(self.reader.insert(reader))
     }
 
     pub fn process(&self) -> &Process {
         &self.process
     }
 
-    /// Warnings for the user.
-    pub fn notes(&self) -> Vec<String> {
-        let missing = Domain::among(if self.since == 0 { 0 } else { self.wanted & !self.status.domains });
-        let mut notes: Vec<_> =
-            missing.map(|domain| format!("its ROCm offers no {} trace", kind(domain).name())).collect();
-        let why =
-            if self.role == Role::Visitor { "the ring holds only the latest" } else { "a larger --ring-size may help" };
-        let dropped = self.losses()[0].saturating_sub(self.reported[0]);
-        notes.extend((dropped > 0).then(|| format!("{dropped} events were dropped; {why}")));
-        notes
+    /// When the window began, in Unix time.
+    pub fn started(&self) -> Time {
+        Time(self.process.started_at)
     }
 
-    fn introduce(&mut self, sink: &mut impl Sink) {
-        if !std::mem::replace(&mut self.is_introduced, true) {
-            self.process.started_at = self.since;
+    pub fn is_starting(&self) -> bool {
+        self.state == State::Asking
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.state == State::Over
+    }
+
+    /// Does what can be done now. Returns true if more is waiting.
+    pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
+        let result = match self.state {
+            State::Asking => self.ask().map(|()| false),
+            State::Reading => self.read(sink),
+            State::Exiting => {
+                self.await_exit();
+                Ok(false)
+            }
+            State::Over => Ok(false),
+        };
+        let has_more = result.unwrap_or_else(|error| self.recover(error, sink));
+        self.announce(sink);
+        has_more
+    }
+
+    fn announce(&mut self, sink: &mut impl Sink) {
+        if self.reader.is_some() && !std::mem::replace(&mut self.has_announced, true) {
             sink.accept(&Item::Process(Box::new(self.process.clone())));
         }
     }
 
-    /// Does what can be done now, and passes on each item. Returns true if more is waiting.
-    pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        if clock::monotonic() > self.stop_at {
-            self.stop();
-        }
-        let result = match self.state {
-            State::Asking(request, asked) => self.take_answer(request, asked).map(|()| false),
-            State::Reading(_) => self.read(sink),
-            State::Over(_) => Ok(false),
-        };
-        result.unwrap_or_else(|error| {
-            self.has_exited = error.cause() == Cause::TargetExited && !self.is_starting();
-            self.end(Some(error).filter(|_| !self.has_exited));
-            false
-        })
-    }
-
-    fn take_answer(&mut self, request: Request, asked: Time) -> Result<()> {
-        self.header = self.link.header()?;
-        match self.header.status {
-            Some(status) if status.ticket == request.ticket && status.ending == Ending::NoMemory => {
-                bail!(Limit, "it has no memory for the ring")
-            }
-            Some(status) if status.ticket == request.ticket => {
-                if self.give_up_at == Time::MAX {
-                    self.give_up_at = clock::monotonic() + Time(request.duration) + END_LIMIT;
-                }
-                self.begin(status)
-            }
-            Some(status) if self.header.get(Field::Refused) == request.ticket => Err(occupied(&self.header, &status)),
-            _ if clock::since(asked) > ANSWER_LIMIT || clock::monotonic() > self.give_up_at => {
-                // Or it would start once the process runs again.
-                self.link.write(Field::Request, &[0; 8])?;
-                Err(silent())
-            }
-            // Another rocinject may have written over the request.
-            _ => self.link.write(Field::Request, &request.encode()),
-        }
-    }
-
     fn read(&mut self, sink: &mut impl Sink) -> Result<bool> {
-        self.introduce(sink);
-        // The head must be read after the status that says that it no longer moves.
-        let was_over = !self.status.is_running();
-        if self.role != Role::Visitor {
-            let header = self.link.header()?;
-            if header.status.is_some_and(|status| status.ticket != self.status.ticket) {
-                bail!(Interrupted, "another recording took over before this one had been read");
+        self.announce(sink);
+        let (handle, Some(reader)) = (&self.recorder.handle, &mut self.reader) else { return Ok(false) };
+        let memory = self.memory.as_deref().unwrap_or(handle);
+        // The head is read before the status, so that an event from after the window's end is known to be one.
+        let was_running = self.lease.is_some() && self.status.is_running();
+        reader.totals = Store { memory, layout: reader.layout }.totals()?;
+        if let Some(lease) = self.lease.as_mut().filter(|_| self.status.phase != Phase::Idle) {
+            self.header = handle.header()?;
+            let status = lease.status(handle, &self.header)?;
+            self.seen_at = recorder_now(&self.header);
+            self.status = if status == Status::IDLE { Status { phase: Phase::Idle, ..self.status } } else { status };
+            if self.status.ended != 0 {
+                reader.filter.end = self.status.ended;
             }
-            (self.header, self.status) = (header, header.status.unwrap_or(self.status));
         }
-        if self.role == Role::Owner && clock::since(self.beaten) > BEAT_EVERY {
-            self.beaten = clock::monotonic();
-            self.link.write(Field::Beat, &[self.beaten.0])?;
-        }
-        let Self { link, state: State::Reading(cursor), process, status, epoch, names, extent, .. } = self else {
-            return Ok(false);
-        };
-        let store = link.store();
-        let mut take = |event| {
-            if let Some(event) = admit(event, status, *epoch) {
-                let first = if event.domain == Domain::Kernel { event.start } else { event.end };
-                let extent = extent.get_or_insert(Window { start: first, end: event.end });
-                *extent = Window { start: extent.start.min(first), end: extent.end.max(event.end) };
-                sink.accept(&Item::Span(span(process.id, &event, names.of(&event, &store))));
-            }
-        };
-        let has_more = status.phase != Phase::Idle && cursor.read(&store, self.header.get(Field::Head), &mut take)?;
-        self.lost = cursor.lost(self.header.get(Field::Blanks));
-        if has_more || (!was_over && !self.status.is_running()) {
+        let end = last_position(&self.status, &reader.totals);
+        // The recorder gives its memory back with the last seat.
+        let is_readable = self.status.phase != Phase::Idle || self.memory.is_some();
+        if is_readable && reader.read(memory, end, sink)? {
             return Ok(true);
         }
-        if was_over || self.role == Role::Visitor {
-            self.end(self.flaw());
-        } else if clock::monotonic() > self.give_up_at {
-            self.end(Some(silent()));
+        if !was_running {
+            self.close(end, is_readable);
+        } else if self.memory.is_none() && clock::monotonic() >= self.remember_at && is_readable {
+            let began = clock::monotonic();
+            reader.remember_open(memory)?;
+            self.remember_at = began + Time(clock::since(began).0.saturating_mul(OPEN_EVENTS_SHARE));
         }
-        Ok(false)
+        Ok(was_running && !self.status.is_running())
     }
 
-    fn flaw(&self) -> Option<Error> {
-        (self.status.ending == Ending::Silence && self.role == Role::Owner).then(|| {
-            let (lease, length) = (Age(Time(LEASE)), Age(Time(self.status.ended.saturating_sub(self.status.started))));
-            error!(ReaderStalled, "the recording ended after {length}, since rocinject read nothing for {lease}")
-        })
-    }
-
-    fn end(&mut self, error: Option<Error>) {
-        if let State::Reading(cursor) = &mut self.state {
-            if self.status.is_running() && error.is_none() {
-                cursor.forget_holes();
+    /// Ends a window that has been read up to position `end`.
+    fn close(&mut self, end: u64, is_readable: bool) {
+        let memory = self.memory.as_deref().unwrap_or(&self.recorder.handle);
+        if let Some(reader) = &mut self.reader {
+            if is_readable && (self.lease.as_ref().is_none_or(Lease::is_guest) || self.exit.is_some()) {
+                reader.cursor.forget_holes();
             }
-            cursor.abandon(self.header.get(Field::Head));
-            self.lost = cursor.lost(self.header.get(Field::Blanks));
+            reader.cursor.abandon(end);
+            self.unfinished = reader.unfinished(is_readable.then_some(memory));
         }
-        self.has_exited |= self.since != 0 && self.status.ending == Ending::Exit;
-        self.state = State::Over(error);
+        // The process waits for this, if it is exiting.
+        self.lease.iter().for_each(|lease| lease.release(&self.recorder.handle));
+        if self.lease.is_some() && self.status.ending == Ending::Exit {
+            self.exit = Some(Exit::Unknown);
+        }
+        let was_let_go =
+            self.status.phase == Phase::Idle && !is_readable && !self.lease.as_ref().is_some_and(Lease::is_guest);
+        if self.lease.is_some() && (self.status.ending == Ending::Silence || was_let_go) {
+            self.error.get_or_insert_with(stalled);
+        }
+        self.state = if self.exit.is_some() { State::Exiting } else { State::Over };
+    }
+
+    /// Saves what can still be read after `error`. Returns true if there was no failure after all.
+    fn recover(&mut self, error: Error, sink: &mut impl Sink) -> bool {
+        let is_gone = error.cause() == Cause::TargetExited;
+        if is_gone && self.exit_watch.may_retry() && self.recorder.handle.reopen() {
+            return true;
+        }
+        let Some(reader) = &mut self.reader else {
+            self.error = Some(error);
+            self.state = State::Over;
+            return false;
+        };
+        let memory = self.memory.as_deref().unwrap_or(&self.recorder.handle);
+        let totals = Store { memory, layout: reader.layout }.totals();
+        let is_readable = totals.is_ok() && (self.memory.is_some() || error.cause() == Cause::RecorderSilent);
+        if let (true, Ok(totals)) = (is_readable, totals) {
+            reader.totals = totals;
+        }
+        let end = last_position(&self.status, &reader.totals);
+        while is_readable && reader.read(memory, end, sink).unwrap_or(false) {}
+        if self.lease.is_none() && !running_window(&self.recorder.handle).is_ok_and(|window| window.is_some()) {
+            self.error = Some(error!(NotRecording, "its recording was ended before all of the ring had been read"));
+        } else if !is_gone {
+            self.error = Some(error);
+        } else if self.status.ended == 0 {
+            self.exit = Some(Exit::Unknown);
+        }
+        self.close(end, is_readable);
+        false
+    }
+
+    fn await_exit(&mut self) {
+        let ran_exit_handlers = self.status.ending == Ending::Exit;
+        if let Some(fate) = self.exit_watch.poll() {
+            let (exit, failure) = exit_watch::judge(fate, ran_exit_handlers);
+            self.exit = Some(exit);
+            self.error = failure.or(self.error.take());
+            self.state = State::Over;
+        }
     }
 
     /// Ends the window now.
     pub fn stop(&mut self) {
-        self.give_up_at = self.give_up_at.min(clock::monotonic() + END_LIMIT);
-        // If the process has gone, the next poll says so.
-        match (&self.state, self.role) {
-            (State::Asking(request, _), _) => drop(self.link.write(Field::Stop, &[request.ticket])),
-            (State::Reading(_), Role::Owner) => drop(self.link.write(Field::Stop, &[self.status.ticket])),
-            (State::Reading(_), Role::Follower) => {
-                (self.role, self.header) = (Role::Visitor, self.link.header().unwrap_or(self.header));
-            }
-            _ => {}
+        if let (Some(lease), State::Asking | State::Reading) = (&mut self.lease, self.state) {
+            lease.stop(&self.recorder.handle);
         }
     }
 
-    fn losses(&self) -> [u64; 2] {
-        [self.lost.saturating_add(self.header.get(Field::Dropped)), self.header.get(Field::Untracked)]
-    }
-
-    /// Ends the window so far, and begins the next.
+    /// Passes on the losses and the end of the window so far. The next window begins there.
     pub fn cut(&mut self, sink: &mut impl Sink) {
-        if self.since == 0 {
-            return;
+        if let (State::Reading, Some(reader)) = (self.state, &mut self.reader) {
+            self.unfinished = reader.unfinished(Some(self.memory.as_deref().unwrap_or(&self.recorder.handle)));
+            self.end_window(sink);
         }
-        self.introduce(sink);
-        let (process, mut unfinished) = (self.process.id, Vec::new());
-        let Self { link, status, epoch, names, .. } = self;
-        if link.header().is_ok_and(|header| header.status.is_some_and(|now| now.ticket == status.ticket)) {
-            let store = link.store();
-            let mut note = |event| {
-                let event = admit(event, status, *epoch);
-                unfinished.extend(
-                    event.map(|event| span(process, &Event { end: event.start, ..event }, names.of(&event, &store))),
-                )
-            };
-            self.has_exited |= store.each_open(&mut note).is_err();
-        }
-        unfinished.sort_by_key(|span| span.start);
-
-        let end = if self.status.ended == 0 { clock::wall().0 } else { self.status.ended.wrapping_add(self.epoch) };
-        let extent = self.extent.take().unwrap_or(Window { start: self.since, end });
-        // The ring of a long recording holds only its end.
-        let has_wrapped = self.role == Role::Visitor && self.lost > self.reported[0];
-        let start = if has_wrapped { extent.start } else { extent.start.min(self.since) };
-        let window = Window { start, end: extent.end.max(end) };
-        for (index, kind) in [LossKind::Overwritten, LossKind::Untracked].into_iter().enumerate() {
-            let count = self.losses()[index].saturating_sub(self.reported[index]);
-            self.reported[index] += count;
-            if count > 0 {
-                sink.accept(&Item::Loss(Loss { process, kind, count }));
-            }
-        }
-        self.since = end;
-        let exit = self.has_exited.then_some(Exit::Unknown);
-        sink.accept(&Item::End(Box::new(End { process, window, unfinished, exit, ..End::default() })));
     }
 
-    /// Ends the last window, and lets the recorder give back the ring's pages and take the next request.
+    /// Passes on the last losses and the end, and returns why the recording is not whole, if it is not.
+    /// A kept window goes on.
     pub fn finish(mut self, sink: &mut impl Sink) -> Option<Error> {
-        self.cut(sink);
-        if self.role == Role::Owner && self.since != 0 {
-            // If this fails, the process has gone.
-            let _ = self.link.write(Field::Stop, &[self.status.ticket; 2]);
+        self.end_window(sink);
+        self.error
+    }
+
+    fn end_window(&mut self, sink: &mut impl Sink) {
+        self.announce(sink);
+        let warnings = self.warnings();
+        let Some(reader) = &mut self.reader else { return };
+        reader.report_losses(sink);
+        let end = if self.status.ended == 0 { self.seen_at.max(reader.latest) } else { self.status.ended };
+        let start = std::mem::replace(&mut self.window_start, end).min(end);
+        let unix = |time: u64| time.wrapping_add(reader.converter.epoch);
+        sink.accept(&Item::End(Box::new(End {
+            process: self.process.id,
+            window: Window { start: unix(start), end: unix(end) },
+            unfinished: std::mem::take(&mut self.unfinished),
+            exit: self.exit,
+            warnings,
+            ..End::default()
+        })));
+    }
+
+    fn warnings(&self) -> Vec<Warning> {
+        let has_untimed_graphs = self.reader.as_ref().is_some_and(|reader| reader.counted(Counter::UntimedGraphs) > 0)
+            && self.status.domains & Domain::Kernel.bit() != 0;
+        let all = [
+            (Warning::GraphsUntimed, has_untimed_graphs),
+            (Warning::WindowCutShort, self.status.ending == Ending::Displaced),
+        ];
+        all.into_iter().filter_map(|(warning, applies)| applies.then_some(warning)).collect()
+    }
+
+    /// What the user should know of this recording, beyond what its items say.
+    pub fn notes(&self) -> Vec<String> {
+        let (Some(reader), mut notes) = (&self.reader, Vec::new()) else { return Vec::new() };
+        if let count @ 1.. = reader.expired() {
+            notes.push(format!("{count} events were dropped; the ring holds only the latest"));
         }
-        if let State::Over(error) = self.state { error } else { None }
+        if let count @ 1.. = reader.overwritten() {
+            let advice = self.recorder.ring.advice(reader.layout.order());
+            notes.push(format!("{count} events were dropped, since rocinject read too slowly; {advice}"));
+        }
+        if self.header.unknown_copies > 0 {
+            notes.push("it has a copy of HIP whose version is not known here, and that copy was not recorded".into());
+        }
+        let Some(lease) = &self.lease else { return notes };
+        // A process has these only with the library that they trace.
+        let lacking = lease.request.domains & !self.status.domains & !(Domain::Decode.bit() | Domain::Jpeg.bit());
+        let mut kinds: Vec<_> = Domain::among(lacking).map(kind_of).collect();
+        kinds.dedup();
+        for kind in kinds.into_iter().filter(|&kind| !self.process.kinds.contains(kind)) {
+            notes.push(format!("its recorder has no {} trace", kind.name()));
+        }
+        if !lease.is_stopping
+            && (self.status.ending == Ending::Stopped || (lease.is_guest() && self.status.phase == Phase::Idle))
+        {
+            notes.push("another rocinject ended the recording early".into());
+        }
+        notes
     }
 }
 
-fn kind(domain: Domain) -> Kind {
-    match domain {
-        Domain::Kernel => Kind::Kernel,
-        Domain::Copy => Kind::Copy,
-        Domain::Marker => Kind::Marker,
-        Domain::Hip | Domain::HipCompiler => Kind::Hip,
-        Domain::Rccl => Kind::Rccl,
-        Domain::HsaCore | Domain::HsaAmd | Domain::HsaImage | Domain::HsaFinalizer => Kind::Hsa,
-        Domain::Decode => Kind::RocDecode,
-        Domain::Jpeg => Kind::RocJpeg,
-    }
-}
-
-fn span(process: ProcessId, event: &Event, name: Name) -> Span {
-    let grid = |ring::Grid { whole, group }| Detail::Grid(model::Grid { whole, group });
-    let detail = match event.domain {
-        Domain::Kernel => ring::Grid::decode(event.detail).map_or(Detail::Graph, grid),
-        Domain::Copy => Detail::Bytes(event.detail[0]),
-        Domain::Marker => Detail::Shape(match ring::Shape::of(event.detail[0]) {
-            Some(ring::Shape::Instant) => Shape::Instant,
-            Some(ring::Shape::Free) => Shape::Free,
-            _ => Shape::Nested,
-        }),
-        _ => Detail::None,
-    };
-    let Event { thread, start, end, gpu, queue, launched, .. } = *event;
-    Span { thread, gpu, queue, launched, detail, ..Span::new(process, kind(event.domain), name, start, end) }
-}
-
-/// The event in Unix time, unless it is a straggler of an earlier recording.
-fn admit(event: Event, status: &Status, epoch: u64) -> Option<Event> {
-    let unix = |time: u64| time.wrapping_add(epoch);
-    let launched = if event.launched < status.started { 0 } else { unix(event.launched) };
-    let (start, end) = (unix(event.start), unix(event.end).max(unix(event.start)));
-    (event.start >= status.started && status.domains & event.domain.bit() != 0).then_some(Event {
-        start,
-        end,
-        launched,
-        ..event
-    })
-}
-
-pub fn occupied(header: &Header, status: &Status) -> Error {
-    let age = Age(clock::wall() - Time(status.started.wrapping_add(header.get(Field::Epoch))));
-    error!(AlreadyRecording, "it has been recording for {age}")
-}
-
-pub fn silent() -> Error {
-    error!(RecorderSilent, "its recorder does not answer")
+/// Where the window's events end in the ring, as far as is known.
+fn last_position(status: &Status, totals: &Totals) -> u64 {
+    if status.last == 0 { totals.head } else { totals.head.min(status.last) }
 }

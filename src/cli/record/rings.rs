@@ -1,16 +1,14 @@
 //! The recorders of this machine as one source, and what became of each process.
 
-use rocinject_abi::ring::Request;
 use rocinject_core::error::{Attempt, Error, Result};
 use rocinject_core::frontend::{Frontend, Level};
-use rocinject_core::ring::RecorderHandle;
 use rocinject_core::sys::clock::{self, Time};
 use rocinject_core::{bail, error};
 use rocinject_profile::model::{Item, ProcessId, Sink};
-use rustix::process::Pid;
 
+use super::load::{Recorder, refuse};
 use super::pump::{Flow, Source};
-use super::ring_source::{Mode, RingSource};
+use super::ring_source::{Mode, RingSource, WindowRequest};
 use crate::options::record::RecordOptions;
 use crate::os::time::Utc;
 use crate::ui::console::Console;
@@ -38,7 +36,7 @@ pub struct Ended {
 }
 
 /// What the options ask of each recorder, once it is nearly time. `common` is the start that all nodes share.
-pub fn request(options: &RecordOptions, common: Option<Time>, console: &Console) -> Result<Request> {
+pub fn request(options: &RecordOptions, common: Option<Time>, console: &Console) -> Result<WindowRequest> {
     let start_at = common.or(options.timing.start_at);
     let start = start_at.unwrap_or_default();
     if clock::wall() + LEAD < start && common.is_none() {
@@ -58,25 +56,28 @@ pub fn request(options: &RecordOptions, common: Option<Time>, console: &Console)
         console.problem(WARNING, None, format_args!("the start time has passed; recording now"));
         duration = duration - late;
     }
-    // Containers share a clock, but not their PIDs.
-    let ticket = clock::wall().0 ^ (rustix::process::getpid().as_raw_pid() as u64) << 40;
-    let RecordOptions { domains, keeps: is_kept, ring_order, .. } = *options;
-    Ok(Request { ticket, domains, is_kept, ring_order, start_at: start.0, duration: duration.0 })
+    Ok(WindowRequest {
+        domains: options.domains,
+        is_kept: options.keeps,
+        is_from_start: false,
+        start_at: start,
+        duration,
+    })
 }
 
 impl<'a> Rings<'a> {
-    pub fn open(handles: Vec<Row<RecorderHandle>>, mode: Mode, demangles: bool, console: &'a Console) -> Self {
+    pub fn open(recorders: Vec<Row<Recorder>>, mode: Mode, demangles: bool, console: &'a Console) -> Self {
         let mut rings = Self { rows: Vec::new(), mode, demangles, console };
-        handles.into_iter().for_each(|handle| rings.add(handle));
+        recorders.into_iter().for_each(|recorder| rings.add(recorder));
         rings
     }
 
-    pub fn add(&mut self, handle: Row<RecorderHandle>) {
+    pub fn add(&mut self, recorder: Row<Recorder>) {
         let id = ProcessId(self.rows.len() as u32);
-        let open = |pid, handle| {
-            RingSource::open(handle, id, self.mode, self.demangles).map_err(|error| refuse(pid, error, self.console))
+        let open = |pid, recorder| {
+            RingSource::open(recorder, id, self.mode, self.demangles).map_err(|error| refuse(pid, error, self.console))
         };
-        self.rows.push(handle.then(open));
+        self.rows.push(recorder.then(open));
     }
 
     fn sources(&self) -> impl Iterator<Item = &RingSource> {
@@ -166,9 +167,10 @@ impl Source for Rings<'_> {
     }
 }
 
-/// Tells the user of each warning, failure and exit.
-pub fn outcomes(rows: Vec<Row<Ended>>, console: &Console) -> Vec<Row<Outcome>> {
+/// Tells the user of each warning and failure, and of each exit unless it `expects_exits`.
+pub fn outcomes(rows: Vec<Row<Ended>>, expects_exits: bool, console: &Console) -> Vec<Row<Outcome>> {
     let tell = |pid, Ended { id, has_exited, warnings, error }| {
+        let has_exited = has_exited && !expects_exits;
         warnings.iter().for_each(|warning| console.say(Level::Warning, pid, format_args!("{warning}")));
         match &error {
             Some(error) => console.fail("record", pid, error),
@@ -178,9 +180,4 @@ pub fn outcomes(rows: Vec<Row<Ended>>, console: &Console) -> Vec<Row<Outcome>> {
         Ok(Outcome::Recorded { id, has_exited, error })
     };
     rows.into_iter().map(|row| row.then(tell)).collect()
-}
-
-fn refuse(pid: Pid, error: Error, console: &Console) -> Box<Outcome> {
-    console.fail("record", pid, &error);
-    Outcome::refused(error)
 }

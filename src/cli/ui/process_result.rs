@@ -3,7 +3,7 @@
 use std::fmt;
 
 use rocinject_core::error::{Cause, Error};
-use rocinject_profile::model::ProcessId;
+use rocinject_profile::model::{ProcessId, Source};
 use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 
@@ -102,10 +102,12 @@ pub struct KeptFields {
 }
 
 /// Whether and how a process can be recorded.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct RecorderState {
     /// The name of the load method.
     pub method: Option<String>,
+    /// What times its kernels.
+    pub source: Option<Source>,
     pub recording_since: Option<Seconds>,
     pub obstacle: Option<Failure>,
 }
@@ -200,6 +202,7 @@ enum DetailFields<'r> {
 #[derive(Serialize)]
 struct RecorderFields<'r> {
     record_way: Option<&'r str>,
+    record_source: Option<Source>,
     recording_since: Option<Seconds>,
     record_cause: Option<&'static str>,
 }
@@ -235,6 +238,7 @@ impl ProcessResult {
         };
         let recorder = self.recorder.as_ref().map(|state| RecorderFields {
             record_way: state.method.as_deref(),
+            record_source: state.source,
             recording_since: state.recording_since,
             record_cause: state.obstacle.as_ref().map(|obstacle| obstacle.cause.code()),
         });

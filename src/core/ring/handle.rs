@@ -1,22 +1,24 @@
-//! The recorder of one process. Talking to it stops no thread.
+//! One recorder in one process. Talking to it stops no thread.
 
+use rocinject_abi::ring::{Phase, v2};
 use rustix::io;
 
-use super::store::{damaged, gone};
-use super::{Header, Store};
+use super::header::{Header, gone};
+use super::location::{Location, Version};
+use super::seat::Seat;
+use super::store::Layout;
 use crate::buffer::pages::PageBox;
 use crate::error::Result;
 use crate::memory::{Address, Source};
-use crate::process::Process;
-use crate::rocm::target::Inspection;
-use crate::symbols::{LinkMap, Module};
-use crate::sys::clock::{self, Time};
-use rocinject_abi::ring::{Field, SYMBOL, Status};
+use crate::process::{Identity, Process};
 
 pub struct RecorderHandle {
     pub process: PageBox<Process>,
+    pub location: Location,
+    /// The PID in the process's own namespace.
     owner: u32,
-    at: Address,
+    /// The address of sixteen bytes that are new after each exec, and those bytes.
+    program: (Address, [u64; 2]),
 }
 
 impl Source for RecorderHandle {
@@ -26,46 +28,56 @@ impl Source for RecorderHandle {
 }
 
 impl RecorderHandle {
-    /// Where the recorder's store is, if it is loaded.
-    pub fn locate(memory: &dyn Source, libraries: &LinkMap) -> Option<Address> {
-        // It is a memfd or a file of `launch`. The hundreds of other libraries need not be read.
-        let may_be = |module: &Module| {
-            module.path().starts_with(b"/proc/") || module.file_name().starts_with(b"librocinject-recorder")
-        };
-        libraries.modules().filter(may_be).find_map(|module| module.image(memory)?.variable(SYMBOL))
-    }
-
-    /// `None` if the process has no recorder.
-    pub fn of(target: &Inspection) -> Result<Option<Self>> {
-        let Some(at) = Self::locate(target.process.memory(), &target.libraries) else { return Ok(None) };
-        Ok(Some(Self { process: Process::reopen(target.process.identity())?, owner: target.status.inner_pid, at }))
-    }
-
-    pub fn store(&self) -> Store<'_> {
-        Store { memory: self, at: self.at }
+    pub fn open(identity: Identity, location: Location) -> Result<Self> {
+        let process = Process::reopen(identity)?;
+        let random = process.auxv().ok_or_else(gone)?.random;
+        let program = (random, process.live_words(random).map_err(|_| gone())?);
+        Ok(Self { owner: process.status()?.inner_pid, process, location, program })
     }
 
     pub fn header(&self) -> Result<Header> {
-        self.store().header(self.owner)
+        let header = Header::read(self, self.location.header, self.location.version, self.owner);
+        // After an exec, the address can be the new program's.
+        if header.as_ref().is_ok_and(|header| header.is_own) || self.runs_same_program() { header } else { Err(gone()) }
     }
 
-    /// The header with its status, which takes the recorder only a moment to write.
-    pub fn settled(&self) -> Result<(Header, Status)> {
-        for _ in 0..100 {
-            let header = self.header()?;
-            if let Some(status) = header.status {
-                return Ok((header, status));
-            }
-            clock::sleep(Time::from_millis(1));
+    fn runs_same_program(&self) -> bool {
+        self.process.live_words(self.program.0) == Ok(self.program.1)
+    }
+
+    /// Looks through another thread, since the one that we used may have exited alone. False if there is none.
+    pub fn reopen(&mut self) -> bool {
+        Process::reopen(self.process.identity()).is_ok_and(|process| {
+            self.process = process;
+            self.runs_same_program()
+        })
+    }
+
+    pub fn seat_count(&self) -> usize {
+        if self.location.version == Version::V1 { 1 } else { v2::SEATS }
+    }
+
+    /// `index` is taken modulo the number of seats.
+    pub fn seat(&self, index: usize) -> Seat<'_> {
+        let Location { version, header, .. } = self.location;
+        Seat { process: &self.process, version, header, index: index % self.seat_count() }
+    }
+
+    /// Passes on the number and the status of each seat that is taken.
+    pub fn each_window(&self, each: &mut dyn FnMut(usize, v2::Status)) -> Result<()> {
+        if !self.header()?.is_own {
+            return Ok(());
         }
-        Err(damaged("its status cannot be read"))
+        for index in 0..self.seat_count() {
+            let status = self.seat(index).status()?;
+            if status.phase != Phase::Idle {
+                each(index, status);
+            }
+        }
+        Ok(())
     }
 
-    /// Writes up to a slot.
-    pub fn write(&self, field: Field, words: &[u64]) -> Result<()> {
-        let bytes: heapless::Vec<_, 8> = words.iter().map(|word| word.to_le_bytes()).collect();
-        // After an exec the address could be the new program's.
-        self.header()?;
-        self.process.write_live(self.at + field as u64 * 8, bytes.as_flattened()).map_err(|_| gone())
+    pub fn layout(&self, status: &v2::Status) -> Result<Layout> {
+        Layout::new(self.location.version, self.location.header, status.ring)
     }
 }

@@ -41,6 +41,14 @@ impl SignalSet {
         unsafe { syscall(__NR_rt_sigprocmask, arguments) }.map(drop)
     }
 
+    /// The signals that the calling thread blocks.
+    pub fn blocked() -> Result<Self> {
+        let mut set = Self::EMPTY;
+        let arguments = [SIG_BLOCK as usize, 0, &raw mut set as usize, size_of::<Self>(), 0, 0];
+        // SAFETY: the kernel writes one set.
+        unsafe { syscall(__NR_rt_sigprocmask, arguments) }.map(|_| set)
+    }
+
     /// A non-blocking descriptor from which these signals can be read while they are blocked.
     pub fn descriptor(self) -> Result<OwnedFd> {
         let flags = (O_CLOEXEC | O_NONBLOCK) as usize;
@@ -50,9 +58,19 @@ impl SignalSet {
     }
 }
 
+const SIG_DFL: usize = 0;
+const SIG_IGN: usize = 1;
+
+/// Has this process ignore `signal`, or else take its default action.
+pub fn set_ignored(signal: u32, is_ignored: bool) -> Result<()> {
+    let action = [if is_ignored { SIG_IGN } else { SIG_DFL }, 0, 0, 0];
+    let arguments = [signal as usize, &raw const action as usize, 0, size_of::<SignalSet>(), 0, 0];
+    // SAFETY: the kernel reads one `sigaction`, which names no code to run.
+    unsafe { syscall(__NR_rt_sigaction, arguments) }.map(drop)
+}
+
 /// Whether this process ignores `signal`, as it does SIGHUP under `nohup`.
 pub fn is_ignored(signal: u32) -> bool {
-    const SIG_IGN: usize = 1;
     let mut action = [0usize; 4];
     let arguments = [signal as usize, 0, &raw mut action as usize, size_of::<SignalSet>(), 0, 0];
     // SAFETY: the kernel writes one `sigaction`, which is four words with the handler first.

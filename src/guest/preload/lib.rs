@@ -3,6 +3,8 @@
 //! ROCm offers no attach to a process that starts with a tool, and PyTorch is one. So this starts
 //! ROCm's helper library itself. It also stands where the register library looks for the SDK, and
 //! passes nothing on until an attach, at which the register library sends everything again.
+//!
+//! With a trace that needs the SDK, `launch` preloads it for one thing only: ROCm would abort if the SDK were missing.
 
 #![no_std]
 #![allow(unsafe_code)]
@@ -109,9 +111,14 @@ unsafe extern "C" fn rocprofiler_register_library_api_table(
     }
 }
 
+/// Whether the SDK is to start with the program. If it is missing, the program then runs without it.
+fn starts_sdk() -> bool {
+    libc::variable(c"ROCINJECT_START_SDK").is_some()
+}
+
 /// Whether the program was started under a profiler, which must then get what it would without us.
 fn has_own_tool() -> bool {
-    libc::variable(c"ROCP_TOOL_LIBRARIES").is_some() && libc::variable(ATTACHED).is_none()
+    starts_sdk() || (libc::variable(c"ROCP_TOOL_LIBRARIES").is_some() && libc::variable(ATTACHED).is_none())
 }
 
 /// Whether the program has started the SDK itself, as its own profiler may.
@@ -147,7 +154,7 @@ unsafe extern "C" fn rocprofiler_set_api_table(
     // SAFETY: that is its type, and the caller vouches for the arguments.
     unsafe {
         let function = sibling(SDK).and_then(|sdk| sdk.function::<SetTables>(c"rocprofiler_set_api_table"));
-        function.map_or(1, |function| function(name, version, instance, tables, count))
+        function.map_or(c_int::from(!starts_sdk()), |function| function(name, version, instance, tables, count))
     }
 }
 

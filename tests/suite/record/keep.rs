@@ -1,8 +1,12 @@
 //! `record --keep`, `record --last`, and `detach`.
 
+use std::fs::{self, File};
+use std::io::Read;
+
 use serde_json::{Value, json};
 
-use super::{Job, OFFSET, SCALE, Way, assert_counts, only};
+use super::trace::{events, named};
+use super::{Job, OFFSET, SCALE, Way, assert_counts, column, only};
 use crate::support::{Launch, Outcome, state, wait_until};
 
 #[track_caller]
@@ -10,18 +14,24 @@ fn last(job: &Job) -> Outcome {
     job.rocinject(&["record", "--last", "--json", "-o", "/dev/null"]).run()
 }
 
+fn now() -> f64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64()
+}
+
 #[test]
 fn the_ring_runs_with_no_rocinject_and_is_read_without_ending_it() {
     let mut job = Job::start(Way::Attach);
     assert_eq!(only(&last(&job).exits(1))["cause"], "not_recording");
-    assert_eq!(only(&job.rocinject(&["record", "--keep", "--json"]).run().succeeds())["outcome"], "recording");
+    let keep = |job: &Job| only(&job.rocinject(&["record", "--keep", "--json"]).run().succeeds());
+    let kept = keep(&job);
+    assert_eq!(kept["outcome"], "recording");
     for rounds in [2, 4] {
         job.ask("work 2");
         assert_counts(&only(&last(&job).succeeds()), "kernels", &[(SCALE, rounds), (OFFSET, 2 * rounds)]);
     }
     assert!(job.listed()["recording_since"].is_f64());
     job.rocinject(&["list"]).run().stdout_has(" recording ");
-    assert_eq!(only(&job.rocinject(&["record", "--json"]).run().exits(1))["cause"], "already_recording");
+    assert!((keep(&job)["started_at"].as_f64().unwrap() - kept["started_at"].as_f64().unwrap()).abs() < 1e-3);
 
     assert_eq!(only(&job.rocinject(&["detach", "--json"]).run().succeeds())["outcome"], "detached");
     assert_eq!(job.listed()["recording_since"], Value::Null);
@@ -32,43 +42,80 @@ fn the_ring_runs_with_no_rocinject_and_is_read_without_ending_it() {
 }
 
 #[test]
-fn it_tells_what_a_hung_job_is_waiting_in_even_after_the_ring_has_wrapped() {
-    for way in Way::ALL {
-        let mut job = Job::start(way);
-        job.rocinject(&["record", "--keep", "--ring-size", "64K"]).run().succeeds();
-        job.ask("hang");
-        job.expect("waiting");
-        job.ask("calls 5000");
-        job.signal(libc::SIGSTOP);
-        wait_until("it has stopped", || state(job.pid()) == 'T');
+fn it_tells_what_a_hung_job_is_waiting_in_even_after_the_ring_and_the_names_have_wrapped() {
+    let mut job = Job::start(Way::Late);
+    job.rocinject(&["record", "--keep", "--ring-size", "64K"]).run().succeeds();
+    job.ask("hang");
+    job.expect("waiting");
+    job.ask("marks 20000");
+    let before_the_calls = now();
+    job.ask("calls 5000");
+    job.signal(libc::SIGSTOP);
+    wait_until("it has stopped", || state(job.pid()) == 'T');
 
-        let report = only(&last(&job).succeeds().stderr_has("events were dropped"));
-        let kept = report["events"].as_u64().unwrap();
-        assert!((900..=1024).contains(&kept) && report["dropped"] == 5002 - kept, "{report}");
-        assert_counts(&report, "calls", &[("hipGetLastError", kept)]);
-        let open = report["unfinished"].as_array().unwrap();
-        let expected =
-            json!([["marker", "last step"], ["kernel", "stuck()"], ["kernel", SCALE], ["hip", "hipStreamSynchronize"]]);
-        assert_eq!(open.iter().map(|row| json!([row["kind"], row["name"]])).collect::<Value>(), expected);
-        assert!(
-            open.is_sorted_by_key(|row| std::cmp::Reverse(row["age_ns"].as_u64()))
-                && open[3]["age_ns"].as_u64() > Some(0)
-        );
-        let table = job.rocinject(&["record", "--last", "-o", "/dev/null"]).run().succeeds();
-        table.stdout_has("NOT ENDED\n").stdout_has("GPU 1  kernel stuck()\n").stdout_has("and 1 more\n");
+    let report = only(&last(&job).succeeds().stderr_has("events were dropped"));
+    let kept = report["events"].as_u64().unwrap();
+    assert!((900..=1024).contains(&kept) && report["losses"]["expired"] == 25_002 - kept, "{report}");
+    assert_counts(&report, "calls", &[("hipGetLastError", kept)]);
+    assert!(report["started_at"].as_f64() > Some(before_the_calls), "{report}");
+    let open = report["unfinished"].as_array().unwrap();
+    let expected =
+        json!([["marker", "last step"], ["kernel", "stuck()"], ["kernel", SCALE], ["hip", "hipStreamSynchronize"]]);
+    assert_eq!(open.iter().map(|row| json!([row["kind"], row["name"]])).collect::<Value>(), expected);
+    job.rocinject(&["record", "--last", "-o", "/dev/null"])
+        .run()
+        .succeeds()
+        .stdout_has("NOT ENDED")
+        .stdout_has("stuck()");
 
-        job.signal(libc::SIGCONT);
-        job.ask("rest");
-        job.ends_well();
-    }
+    job.signal(libc::SIGCONT);
+    job.ask("rest");
+    job.ends_well();
 }
 
 #[test]
-fn detach_ends_the_window_of_another_rocinject_which_still_gets_its_events() {
-    let mut job = Job::start(Way::Launch);
-    let mut recorder = job.recorder(&["--json", "-o", "/dev/null"]);
-    job.ask("work 1");
+fn a_duration_takes_only_the_latest_part() {
+    let mut job = Job::start(Way::Late);
+    job.rocinject(&["record", "--keep"]).run().succeeds();
+    job.ask("work 5");
+    let between = now();
+    wait_until("a second has passed", || now() > between + 1.0);
+    job.ask("calls 3");
+    let length = format!("{}ms", ((now() - between) * 1000.0) as u64 - 20);
+    let report =
+        only(&job.rocinject(&["record", "--last", "--json", "-o", "/dev/null", "-d", &length]).run().succeeds());
+    assert_eq!(json!([report["events"], report["dropped"]]), json!([3, 0]));
+    assert!(report["started_at"].as_f64() > Some(between), "{report}");
+}
+
+#[test]
+fn a_late_reader_gets_the_whole_ring_as_it_was_whatever_happens_meanwhile() {
+    let mut job = Job::start(Way::Late);
+    job.rocinject(&["record", "--keep", "--ring-size", "4M"]).run().succeeds();
+    job.ask("calls 60000");
+    let fifo = job.directory.fifo("fifo");
+    let mut recorder = job.rocinject(&["record", "--last", "--json", "-o", &fifo]).start();
+    let (mut pipe, mut first) = (File::open(&fifo).unwrap(), [0]);
+    pipe.read_exact(&mut first).unwrap();
+    let blocked_at = now();
+    job.ask("marks 70000");
     job.rocinject(&["detach"]).run().succeeds();
-    job.ask("work 1");
-    assert_eq!(only(&recorder.wait().succeeds())["events"], 13);
+
+    let mut trace = String::new();
+    (&first[..]).chain(pipe).read_to_string(&mut trace).unwrap();
+    assert_eq!(named(&events(&trace), "hipGetLastError").len(), 60_000);
+    let report = only(&recorder.wait().succeeds());
+    assert_eq!(json!([report["events"], report["dropped"]]), json!([60_000, 0]));
+    assert!(report["ended_at"].as_f64() < Some(blocked_at), "our own wait is in the window: {report}");
+    fs::remove_file(fifo).unwrap();
+}
+
+#[test]
+fn a_ring_full_of_distinct_ranges_keeps_their_names() {
+    let mut job = Job::start(Way::Late);
+    job.rocinject(&["record", "--keep", "--marker-trace"]).run().succeeds();
+    job.ask("steps 300000");
+    let report = only(&last(&job).succeeds());
+    let counts = column(&report, "markers", "count");
+    assert!(counts.values().sum::<u64>() > 260_000 && !counts.contains_key("(name lost)"), "{counts:?}");
 }

@@ -1,16 +1,21 @@
 //! Our own recorder, against the stand-in's `job`, which does a known amount of work.
 
 mod arguments;
+mod contents;
+mod endings;
+mod finding;
 mod keep;
 mod launch;
+mod program;
 mod ranks;
 mod refusals;
+mod room;
 mod safety;
+mod sharing;
 mod simulated_job;
 mod simulation;
 mod top;
 pub mod trace;
-mod ways;
 
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
@@ -36,10 +41,6 @@ impl Way {
         command.envs((self == Self::Attach).then_some(("ROCP_TOOL_ATTACH", "1")));
         command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
         command
-    }
-
-    pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
     }
 }
 

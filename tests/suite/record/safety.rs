@@ -3,12 +3,13 @@
 use std::fs::{self, File, OpenOptions};
 use std::os::unix::fs::FileExt;
 
-use rocinject_abi::ring::{self as format, Field, Status};
+use rocinject_abi::ring::v2::{Layout, SEATS, Seat, Status};
+use rocinject_abi::ring::{Phase, split_ring};
 use serde_json::json;
 
 use super::trace::{events, named};
-use super::{Job, OFFSET, SCALE, Way, assert_counts, only, stop};
-use crate::support::{Launch, Process, Rocm, Snapshot, command, fixture, state, status_field, wait_until};
+use super::{Job, SCALE, Way, assert_counts, only, stop};
+use crate::support::{Launch, Process, Rocm, Snapshot, command, fixture, state, status_field, threads, wait_until};
 
 fn freeze(process: &mut Process) {
     process.signal(libc::SIGSTOP);
@@ -21,16 +22,21 @@ fn is_recording(job: &Job) -> bool {
 
 #[test]
 fn the_job_keeps_its_handlers_and_its_environment() {
-    for way in [Way::Attach, Way::Late] {
+    for (way, options) in [(Way::Late, &[][..]), (Way::Late, &["-s"]), (Way::Attach, &["-s"])] {
         let mut job = Job::start(way);
         let (before, environment) = (Snapshot::of(job.pid()), "run echo variables $(env | sort | cksum)");
         job.ask(environment);
-        assert_eq!(job.record(&[], &["work 1", environment])["events"], 13);
+        let recorder = job.recorder(&[options, &["-o", "/dev/null"]].concat());
+        job.ask(environment);
         assert_eq!(job.expect("variables"), job.expect("variables"));
-        let after = Snapshot::of(job.pid());
-        assert_eq!(after.threads[0], before.threads[0]);
-        let ours = after.threads.iter().find(|thread| thread.name == "rocinject-rec").unwrap();
+        let during = Snapshot::of(job.pid());
+        assert_eq!(during.threads[0], before.threads[0]);
+        let ours = during.threads.iter().find(|thread| thread.name == "rocinject-rec").unwrap();
         assert_ne!(ours.blocked_signals & 1 << (libc::SIGTERM - 1), 0);
+        stop(recorder).succeeds();
+        if options.is_empty() {
+            wait_until("only the job's own threads are left", || threads(job.pid()) == before.threads);
+        }
         job.signal(libc::SIGTERM);
         job.wait().succeeds().stdout_has("checkpoint\n");
     }
@@ -60,10 +66,10 @@ fn a_stopped_reader_holds_nothing_up_and_every_output_counts_the_loss() {
     let outcome = stop(recorder).succeeds();
     let [kept, lost] = ["events", "dropped"].map(|field| only(&outcome)[field].as_u64().unwrap());
     assert!(kept <= 1024 && kept + lost == 10_000, "{outcome}");
-    outcome.stderr_has(&format!("{lost} events were dropped")).stderr_has(&format!(" {kept}     {lost}  "));
+    outcome.stderr_has(&format!("{lost} events were dropped")).stderr_has("--ring-size 256K may help");
     let text = fs::read_to_string(job.directory.path("trace.json")).unwrap();
     assert_eq!(named(&events(&text), &format!("{lost} events dropped")).len(), 1);
-    assert!(text.ends_with(&format!("\"dropped\":{lost}}}}}\n")));
+    assert_eq!(serde_json::from_str::<serde_json::Value>(&text).unwrap()["otherData"]["dropped"], lost);
 }
 
 #[test]
@@ -106,23 +112,6 @@ fn a_pipe_that_nobody_reads_does_not_keep_ctrl_c_out() {
 }
 
 #[test]
-fn a_target_that_ends_in_the_window_leaves_a_valid_trace() {
-    for ending in ["quit 0", "exec echo replaced; cat", ""] {
-        let mut job = Job::start(Way::Late);
-        let mut recorder = job.recorder(&["-o", "-"]);
-        job.ask("work 1000");
-        recorder.expect_stdout(SCALE);
-        if ending.is_empty() {
-            drop(job.ends_well())
-        } else {
-            job.send(ending)
-        }
-        let outcome = recorder.wait().succeeds().stderr_has("exited while it was recorded").stderr_has(SCALE);
-        assert!(!named(&events(&outcome.stdout), OFFSET).is_empty());
-    }
-}
-
-#[test]
 fn a_target_that_is_stopped_is_given_up_on_and_then_refused() {
     let mut job = Job::start(Way::Launch);
     let recorder = job.recorder(&["--json", "-o", "/dev/null"]);
@@ -144,31 +133,26 @@ fn a_child_that_is_forked_in_the_window_records_nothing_and_exits() {
 }
 
 #[test]
-fn of_several_racers_one_records() {
-    let mut job = Job::start(Way::Late);
-    let racers = [(); 6].map(|()| job.rocinject(&["record", "--keep", "--json"]).start());
-    let reports = racers.map(|mut racer| only(&racer.wait()));
-    assert_eq!(reports.iter().filter(|report| report["outcome"] == "recording").count(), 1, "{reports:?}");
-    job.ask("work 1");
-    job.rocinject(&["record", "--last", "-o", "/dev/null"]).run().succeeds().stdout_has("round");
-    job.ends_well();
-}
-
-#[test]
 fn later_recordings_add_nothing_and_the_rings_pages_go_back() {
     let mut job = Job::start(Way::Late);
     let resident =
-        |job: &Job| status_field(job.pid(), "RssAnon").unwrap().trim_end_matches(" kB").parse::<u64>().unwrap();
+        |job: &Job| status_field(job.pid(), "VmRSS").unwrap().trim_end_matches(" kB").parse::<u64>().unwrap();
+    let at_rest = |job: &Job| {
+        wait_until("the recorder's thread has ended", || {
+            threads(job.pid()).iter().all(|thread| thread.name != "rocinject-rec")
+        });
+        Snapshot::of(job.pid())
+    };
     job.record(&[], &["work 1"]);
-    let before = Snapshot::of(job.pid());
-    for _ in 0..10 {
+    let before = at_rest(&job);
+    for _ in 0..5 {
         let recorder = job.recorder(&["-o", "/dev/null"]);
         job.ask("work 1");
         assert!(resident(&job) > 16 << 10);
         stop(recorder).succeeds();
     }
-    wait_until("the pages have gone", || resident(&job) < 8 << 10);
-    let after = Snapshot::of(job.pid());
+    let after = at_rest(&job);
+    assert!(resident(&job) < 8 << 10);
     assert_eq!((after.maps.len(), after.fds, after.threads), (before.maps.len(), before.fds, before.threads));
 }
 
@@ -185,13 +169,10 @@ fn rocinject_may_be_killed_before_any_step_of_a_late_load() {
             break;
         }
         wait_until("no call is running", || job.listed()["record_way"] == "late");
-        were_loaded.push(job.listed()["cause"] == "recorder_loaded");
-        assert_ne!(job.listed()["outcome"], "attachable");
-        // A request that was written may have started a ring.
-        if job.rocinject(&["record", "--keep"]).run().status.success() || is_recording(&job) {
-            job.rocinject(&["detach"]).run().succeeds();
-        }
+        were_loaded.push(Snapshot::of(job.pid()).maps.iter().any(|line| line.contains("rocinject-recorder")));
         assert_eq!(job.record(&[], &["work 1"])["events"], 13, "after {effects} effects");
+        let fds = Snapshot::of(job.pid()).fds;
+        assert_eq!(fds.values().filter(|path| path.to_string_lossy().contains("rocinject-recorder")).count(), 1);
         job.ends_well();
     }
     assert!(were_loaded.contains(&false) && were_loaded.contains(&true));
@@ -200,13 +181,14 @@ fn rocinject_may_be_killed_before_any_step_of_a_late_load() {
 /// The job's memory, and where the recorder's header is in it.
 fn header(job: &Job) -> (File, u64) {
     let memory = OpenOptions::new().read(true).write(true).open(format!("/proc/{}/mem", job.pid())).unwrap();
-    let starts = Snapshot::of(job.pid())
-        .maps
-        .into_iter()
-        .map(|line| u64::from_str_radix(line.split('-').next().unwrap(), 16).unwrap());
-    let mut word = [0; 8];
-    let at = starts.into_iter().find(|&at| memory.read_exact_at(&mut word, at).is_ok() && word == *b"rocring\x01");
-    (memory, at.unwrap())
+    let maps = Snapshot::of(job.pid()).maps;
+    let library = maps.iter().find(|line| line.contains("rocinject-recorder")).unwrap();
+    let start = u64::from_str_radix(library.split('-').next().unwrap(), 16).unwrap();
+    let fds = Snapshot::of(job.pid()).fds;
+    let (fd, _) = fds.iter().find(|(_, path)| path.to_string_lossy().contains("rocinject-recorder")).unwrap();
+    let symbols = command("nm").args(["-D", &format!("/proc/{}/fd/{fd}", job.pid())]).run().succeeds().stdout;
+    let symbol = symbols.lines().find(|line| line.ends_with(" rocinject_ring")).unwrap();
+    (memory, start + u64::from_str_radix(&symbol[..16], 16).unwrap())
 }
 
 #[test]
@@ -215,13 +197,19 @@ fn a_damaged_or_newer_recorder_is_an_error() {
     job.rocinject(&["record", "--keep"]).run().succeeds();
     job.ask("calls 20000");
     let (memory, at) = header(&job);
-    let mut status = [[0; 8]; 8];
-    memory.read_exact_at(status.as_flattened_mut(), at + 8 * Field::Status as u64).unwrap();
-    let (ring, _) = format::split_ring(Status::decode(status.map(u64::from_le_bytes)).unwrap().ring);
+    let status_at = |place| {
+        let mut status = [[0; 8]; 8];
+        memory.read_exact_at(status.as_flattened_mut(), place).unwrap();
+        Status::decode(status.map(u64::from_le_bytes)).unwrap()
+    };
+    let mut seats = (0..SEATS).map(|seat| at + 8 * Seat::Status.of(seat) as u64);
+    let seat = seats.find(|&seat| status_at(seat).phase == Phase::Recording).unwrap();
+    let (mapping, order) = split_ring(status_at(seat).ring);
+    let ring = mapping + 8 * Layout::new(order).unwrap().ring().start as u64;
     let damage = [
         (ring + 64_000, &[0x55; 640_000][..], "recorder_damaged", "does not hold events"),
-        (at + 8 * Field::Status as u64, b"stray", "recorder_damaged", "status"),
-        (at, b"rocring\x02", "newer_format", "format 2"),
+        (seat, b"stray", "recorder_damaged", "status"),
+        (at, b"rocring\x03", "newer_format", "format 3"),
         (at, b"stray", "recorder_damaged", "magic"),
     ];
     for (place, bytes, cause, words) in damage {

@@ -6,7 +6,6 @@ use rustix::process::getpid;
 
 use super::attachment::{ForeignAttach, Purpose, State};
 use super::readiness::{self, Helper};
-use super::recorder::Location;
 use super::register::Register;
 use super::{detect, hip};
 use crate::buffer::pages::{Bytes, PageBox};
@@ -16,6 +15,7 @@ use crate::process::environment::Environment;
 use crate::process::root::Root;
 use crate::process::status::Status;
 use crate::process::{Process, access, freezer};
+use crate::ring::Location;
 use crate::rocm::{HELPER_LIBRARY, HSA_LIBRARY, SDK_LIBRARY};
 use crate::symbols::LinkMap;
 use crate::{bail, error};

@@ -8,7 +8,6 @@ pub mod hip;
 mod inspection;
 mod load_method;
 pub(super) mod readiness;
-pub mod recorder;
 pub(super) mod register;
 
 pub use attachment::ForeignAttach;

@@ -16,7 +16,7 @@ pub enum Version {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Location {
     pub version: Version,
-    pub header: Address,
+    pub(super) header: Address,
     /// The function that starts its thread. In version 1 the thread never ends.
     pub wake: Option<Address>,
     /// Whether this build is a tool of rocprofiler-sdk, which ROCm keeps for the life of the process.
