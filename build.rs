@@ -26,6 +26,7 @@ fn main() -> io::Result<()> {
         println!("cargo::rerun-if-changed={script}");
     }
     // The recorder is on the path of every call that it records.
-    compile::embeddable("recorder", "src/guest/recorder".as_ref(), "3")?;
-    compile::embeddable("preload", "src/guest/preload".as_ref(), "z")
+    compile::embeddable("recorder", "src/guest/recorder".as_ref(), "3", &[], true)?;
+    compile::embeddable("recorder_sdk", "src/guest/recorder".as_ref(), "3", &["sdk"], true)?;
+    compile::embeddable("preload", "src/guest/preload".as_ref(), "z", &[], false)
 }

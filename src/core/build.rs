@@ -5,5 +5,5 @@ mod compile;
 
 fn main() -> std::io::Result<()> {
     // With "z", each capture takes 3% longer.
-    compile::embeddable("agent", "../guest/agent".as_ref(), "s")
+    compile::embeddable("agent", "../guest/agent".as_ref(), "s", &[], false)
 }

@@ -10,7 +10,16 @@ use std::{env, fs, io};
 const DEPENDENCIES: [(&str, &str); 2] = [("rocinject_abi", "../../abi"), ("rocinject_runtime", "../runtime")];
 
 /// Builds `directory/lib.rs` into `OUT_DIR/NAME.so`, optimised whatever the profile.
-pub fn embeddable(name: &str, directory: &Path, opt_level: &str) -> io::Result<()> {
+///
+/// A library that wraps the job's calls has them above its own frames. So it keeps the tables by which a debugger, an
+/// exception or `pthread_cancel` gets through those.
+pub fn embeddable(
+    name: &str,
+    directory: &Path,
+    opt_level: &str,
+    features: &[&str],
+    wraps_calls: bool,
+) -> io::Result<()> {
     let out = PathBuf::from(variable("OUT_DIR")?);
     let directory = directory.canonicalize()?;
     let mut guest = rustc(name, &directory, opt_level)?;
@@ -25,11 +34,13 @@ pub fn embeddable(name: &str, directory: &Path, opt_level: &str) -> io::Result<(
     }
     let script = directory.join("../../../asm/no-unwind.ld");
     println!("cargo::rerun-if-changed={}", script.display());
-    // Each mapping and each page costs time in the target's loader.
-    let layout = "-Wl,--build-id=none,-z,noseparate-code,-z,nodelete";
+    // Each mapping and each page costs time in the target's loader. Two of our libraries may export the same names.
+    let layout = "-Wl,--build-id=none,-z,noseparate-code,-z,nodelete,-Bsymbolic";
     // `alloc` was compiled to unwind and names these, but nothing ever unwinds.
     let no_unwinder = "-Wl,--defsym=_Unwind_Resume=0,--defsym=rust_eh_personality=0";
-    let link = ["-nostdlib", layout, no_unwinder, &format!("-T{}", script.display())];
+    let link = ["-nostdlib", layout, no_unwinder];
+    guest.arg(if wraps_calls { "-Cforce-unwind-tables".into() } else { format!("-Clink-arg=-T{}", script.display()) });
+    guest.args(features.iter().map(|feature| format!("--cfg=feature=\"{feature}\"")));
     guest.args(["--crate-type=cdylib", "-Clto=fat", "-Cstrip=symbols"]);
     guest.args(link.map(|flag| format!("-Clink-arg={flag}")));
     run(guest.arg("-o").arg(out.join(format!("{name}.so"))), name)

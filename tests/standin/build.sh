@@ -68,7 +68,8 @@ with_hip() {
 # other_hip NAME VERSION NEWEST_SYMBOL_VERSION [FLAG]: a HIP for LD_LIBRARY_PATH to name.
 other_hip() {
     mkdir -p "$lib/standin/hip-$1"
-    with_hip "$2" "$3" link -shared -o "$lib/standin/hip-$1/libamdhip64.so.7" ${4:+"$4"}
+    with_hip "$2" "$3" link -shared -o "$lib/standin/hip-$1/libamdhip64.so.7" \
+        -Wl,-soname,libamdhip64.so ${4:+"$4"}
 }
 
 with_hip 71500000 7.14 library "$lib/libamdhip64.so" 7.0

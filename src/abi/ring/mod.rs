@@ -38,12 +38,11 @@ pub use v1::*;
 pub const WAY_VARIABLE: &core::ffi::CStr = c"ROCINJECT_RECORDER_WAY";
 
 /// What it calls in the SDK.
-pub const SDK_FUNCTIONS: [&core::ffi::CStr; 7] = [
+pub const SDK_FUNCTIONS: [&core::ffi::CStr; 6] = [
     c"rocprofiler_create_context",
     c"rocprofiler_configure_callback_tracing_service",
     c"rocprofiler_start_context",
     c"rocprofiler_stop_context",
-    c"rocprofiler_get_timestamp",
     c"rocprofiler_query_callback_tracing_kind_operation_name",
     c"rocprofiler_query_available_agents",
 ];

@@ -198,8 +198,8 @@ impl Request {
 
 /// The value of [`AUTOSTART_VARIABLE`]: its four fields in decimal, such as `18,47,1,0`.
 ///
-/// A window that is not kept lasts for [`super::LEASE`], in which a reader is expected to join with
-/// [`Request::from_start`]. A process that exits before one has joined waits up to [`EXIT_WAIT`] for it.
+/// Unless the window is kept, that call waits up to [`EXIT_WAIT`] for a reader to join with [`Request::from_start`]
+/// and then beat. The window ends when one has, or after [`super::LEASE`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Autostart {
     pub ring_order: u64,
@@ -314,7 +314,9 @@ pub struct Layout {
 impl Layout {
     /// A name in [`Text::OpenRanges`] takes this many words, with its seal and its length.
     pub const OPEN_NAME_WORDS: usize = 32;
+    pub const PRIVATE_WORDS: usize = 1 << 18;
 
+    #[inline(always)]
     pub fn new(order: u64) -> Option<Self> {
         RING_ORDERS.contains(&order).then_some(Self { order })
     }
@@ -359,7 +361,7 @@ impl Layout {
     /// The recorder's own tables, which no reader uses.
     #[inline(always)]
     pub fn private(self) -> Range<usize> {
-        after(self.text(Text::OpenRanges), 1 << 17)
+        after(self.text(Text::OpenRanges), Self::PRIVATE_WORDS)
     }
 
     /// The address space that a recording takes, and the most memory. Its thread's stack is not in this.
@@ -403,7 +405,7 @@ mod tests {
     #[test]
     fn the_layout_is_stored() {
         let sizes = [10, 18, 24].map(|order| Layout::new(order).map(|layout| layout.bytes() >> 10));
-        assert_eq!(sizes, [Some(3652), Some(33028), Some(1_089_796)]);
+        assert_eq!(sizes, [Some(4676), Some(34052), Some(1_090_820)]);
         assert_eq!(Layout::new(25), None);
     }
 

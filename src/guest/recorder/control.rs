@@ -1,210 +1,224 @@
-//! The recorder's thread. It takes requests, and ends each recording by itself, so that nothing
-//! depends on the reader staying alive.
+//! The recorder's thread. It takes requests, and ends each window by itself, so that nothing depends on a reader
+//! staying alive.
 
-use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::Acquire;
 
-use rocinject_abi::ring::{Domain, Ending, Field, Flaw, LEASE, LoadMethod, Phase, Request, Status};
-use rocinject_runtime::sys::process;
-use rocinject_runtime::sys::time::{self, Clock, MILLISECOND};
-use rocinject_runtime::thread::{self, Thread};
+use rocinject_abi::ring::v2::{BEAT_EVERY, Request, SEATS};
+use rocinject_abi::ring::{Ending, LEASE, Phase};
+use rocinject_runtime::sys::futex;
+use rocinject_runtime::sys::time::{Clock, MILLISECOND};
 
-use crate::sdk::{SDK, Sdk};
-use crate::store::{self, Ring, field};
-use crate::timers::Collector;
-use crate::{SETUP, Setup, lanes};
+use crate::recording::Recording;
+use crate::session::Session;
+use crate::sources::{self, Sources};
+use crate::windows::Window;
+use crate::{clock, os};
 
-const STACK_SIZE: usize = 8 << 20;
-/// Another process cannot wake a thread without stopping it, so the header is looked at this often.
+/// Another process cannot wake a thread without stopping it, so the seats are looked at this often.
 const AT_REST: u64 = 50 * MILLISECOND;
-const AT_WORK: u64 = 2 * MILLISECOND;
-/// How long work that is on the GPU at the end of the window gets to finish.
-const DRAIN: u64 = 500 * MILLISECOND;
-/// A reader that has been silent for this long no longer keeps the next one out of a finished ring.
-const YIELD: u64 = 1000 * MILLISECOND;
-/// After this long its pages are given back.
-const FORGET: u64 = 60_000 * MILLISECOND;
+const KEEPING: u64 = 10 * MILLISECOND;
+const WITH_READER: u64 = 2 * MILLISECOND;
 
-static IS_CALLING: AtomicBool = AtomicBool::new(false);
-static IS_FINISHED: AtomicBool = AtomicBool::new(false);
+/// Set to 1, with a futex wake, when the process begins to exit.
+pub static IS_EXITING: AtomicU32 = AtomicU32::new(0);
 
-/// Starts the thread, once in each process.
-pub fn start() {
-    let (Some(setup), pid) = (SETUP.get(), u64::from(process::id())) else { return };
-    if field(Field::Owner).load(Relaxed) == pid {
-        return;
-    }
-    Ring::close();
-    store::put(store::slot(Field::Status), Status::BLANK.encode());
-    store::put(store::slot(Field::Request), [0; 8]);
-    let spawned = thread::with_signals_blocked(|| Thread::none().spawn(run, 0, STACK_SIZE));
-    crate::announce(setup.way, spawned.is_err().then_some(Flaw::NoThread));
-    field(Field::Owner).store(pid, Release);
-}
-
-/// The SDK is ending, and the runtimes are next. The thread must be out of them by then.
-pub fn finish() {
-    IS_FINISHED.store(true, SeqCst);
-    // A forked child has the flag, but not the thread.
-    let has_thread = field(Field::Owner).load(Relaxed) == u64::from(process::id());
-    (0..2000).take_while(|_| has_thread && IS_CALLING.load(SeqCst)).for_each(|_| time::sleep(MILLISECOND));
-}
-
-extern "C" fn run(_: usize) -> usize {
-    process::name_thread(c"rocinject-rec");
-    crate::callbacks::IS_OURS.set(true);
-    let Some((sdk, setup)) = SDK.get().zip(SETUP.get()) else { return 0 };
-    let mut control = Control::new(sdk, setup);
-    loop {
-        IS_CALLING.store(true, SeqCst);
-        let pause = (!IS_FINISHED.load(SeqCst)).then(|| control.turn());
-        IS_CALLING.store(false, SeqCst);
-        match pause {
-            Some(pause) => time::sleep(pause),
-            None => break,
-        }
-    }
-    if control.status.phase == Phase::Recording {
-        (control.status.ending, control.status.ended) = (Ending::Exit, sdk.now());
-    }
-    control.freeze();
-    0
-}
-
-struct Control {
-    sdk: &'static Sdk,
-    setup: &'static Setup,
-    status: Status,
-    ring: Option<Ring>,
-    /// Set while kernels are timed by HIP events.
-    collector: Option<Collector>,
-    deadline: u64,
-    /// The last request that has been acted on.
-    answered: u64,
-    beat: u64,
-    heard: u64,
+pub struct Control {
+    windows: [Window; SEATS],
+    session: Option<Session>,
+    /// Whether the thread stays between windows, so that no thread of the job need be borrowed to wake it.
+    is_resident: bool,
+    /// The ticket of the window that `launch` asked for, while the job waits for it to be ready.
+    autostart: Option<u64>,
+    /// How much longer to wait for a first request.
+    patience: u64,
+    is_exiting: bool,
+    last_turn: u64,
+    next_thread_count: u64,
 }
 
 impl Control {
-    fn new(sdk: &'static Sdk, setup: &'static Setup) -> Self {
+    pub fn new(is_resident: bool, autostart: Option<Request>) -> Self {
+        let mut windows: [Window; SEATS] = core::array::from_fn(Window::at);
+        autostart.inspect(|&request| windows[0].accept(request));
         Self {
-            sdk,
-            setup,
-            status: Status::BLANK,
-            ring: None,
-            collector: None,
-            deadline: 0,
-            answered: 0,
-            beat: 0,
-            heard: 0,
+            windows,
+            session: None,
+            is_resident,
+            autostart: autostart.map(|request| request.ticket),
+            patience: LEASE,
+            is_exiting: false,
+            last_turn: clock::now(),
+            next_thread_count: 0,
         }
+    }
+
+    /// Returns once the thread is no longer needed, with the job as it was.
+    pub fn run(&mut self) {
+        if self.autostart.is_none() {
+            sources::disarm();
+            Sources::default().stop(false);
+        }
+        while let Some(pause) = self.turn() {
+            let deadline = Clock::Monotonic.now().saturating_add(pause);
+            let _ = futex::wait(&IS_EXITING, self.is_exiting.into(), Some((Clock::Monotonic, deadline)));
+        }
+        sources::disarm();
+        // At an exit the memory stays, for a reader that is late.
+        self.session.as_mut().into_iter().for_each(|session| session.pause(self.is_exiting));
     }
 
     /// Does what is due, and returns how long to sleep.
-    fn turn(&mut self) -> u64 {
-        let (now, beat) = (self.sdk.now(), field(Field::Beat).load(Relaxed));
-        if beat != self.beat {
-            (self.beat, self.heard) = (beat, now);
-        }
-        let (silence, ticket) = (now.saturating_sub(self.heard), self.status.ticket);
-        let names_it = |order| field(order).load(Relaxed) == ticket;
-        if let Some((collector, ring)) = self.collector.as_mut().zip(self.ring) {
-            collector.collect(self.sdk, ring);
-        }
-        lanes::end_runs(self.ring.filter(|_| self.status.is_running()));
-        match self.status.phase {
-            Phase::Recording if now >= self.deadline => self.stop(Ending::Deadline),
-            Phase::Recording if names_it(Field::Stop) => self.stop(Ending::Stopped),
-            Phase::Recording if silence > LEASE && !self.status.is_kept => self.stop(Ending::Silence),
-            // A kept recording outlasts corrections to the clock.
-            Phase::Recording => self.note_epoch(),
-            Phase::Draining if now >= self.status.ended + DRAIN || !store::is_gpu_work_open() => {
-                self.freeze();
-                self.collector.take().into_iter().for_each(Collector::finish);
-                self.heard = now;
+    fn turn(&mut self) -> Option<u64> {
+        let now = clock::now();
+        // Time in which this thread was stopped too is not a reader's silence.
+        let elapsed = now.saturating_sub(self.last_turn).min(2 * BEAT_EVERY);
+        self.last_turn = now;
+        self.patience = self.patience.saturating_sub(elapsed);
+        self.notice_exit(now);
+        self.take_requests();
+        for window in self.windows.iter_mut().filter(|window| window.request.is_some()) {
+            window.listen(elapsed, now);
+            if self.is_exiting {
+                window.stop(Ending::Exit, now);
             }
-            Phase::Ended if names_it(Field::Release) || silence > FORGET => self.release(),
-            _ => {}
         }
-        self.answer(silence);
-        match self.status.phase {
-            Phase::Recording if self.status.is_kept && self.collector.is_none() => AT_REST,
-            Phase::Recording => self.deadline.saturating_sub(self.sdk.now()).min(AT_WORK),
-            Phase::Draining => AT_WORK,
-            _ => AT_REST,
+        self.record();
+        self.hand_over_autostart();
+        self.pause()
+    }
+
+    fn notice_exit(&mut self, now: u64) {
+        self.is_exiting |= IS_EXITING.load(Acquire) != 0;
+        // A program whose threads have all called `pthread_exit` ends only when ours does.
+        if now >= self.next_thread_count {
+            self.next_thread_count = now + AT_REST;
+            match os::is_last_thread() {
+                Some(is_last) => self.is_exiting |= is_last,
+                None => self.is_resident = false,
+            }
         }
     }
 
-    fn answer(&mut self, silence: u64) {
-        let request = Request::decode(store::load(store::slot(Field::Request)));
-        let Some(request) = request.filter(|request| ![self.answered, self.status.ticket].contains(&request.ticket))
-        else {
-            return;
+    fn take_requests(&mut self) {
+        for seat in 0..SEATS {
+            let is_new = |request: &Request| self.windows.iter().all(|window| window.status.ticket != request.ticket);
+            if let Some(request) = self.windows[seat].take_request().filter(is_new) {
+                self.windows[seat].accept(request);
+                self.patience = 0;
+            }
+        }
+    }
+
+    /// Makes the recording what the windows need, and moves each on.
+    fn record(&mut self) {
+        let unix_time = Clock::Wall.now_fast();
+        let first = self.needs(unix_time).next();
+        if let Some(first) = first {
+            self.prepare_session(&first);
+        }
+        let needed = self.needs(unix_time).map(|request| request.domains).reduce(|all, domains| all | domains);
+        if let Some((session, domains)) = self.session.as_mut().zip(needed) {
+            let is_in_place = session.run(domains, clock::now());
+            self.advance_windows(is_in_place);
+        }
+        if self.needs(unix_time).next().is_none() {
+            self.session.as_mut().into_iter().for_each(|session| session.pause(self.is_exiting));
+            if self.windows.iter().all(|window| window.status.phase != Phase::Ended) {
+                self.session.take().into_iter().for_each(Session::release);
+            }
+        }
+    }
+
+    fn needs(&self, unix_time: u64) -> impl Iterator<Item = Request> {
+        self.windows.iter().filter_map(move |window| window.need(unix_time))
+    }
+
+    fn prepare_session(&mut self, request: &Request) {
+        let now = clock::now();
+        let is_finished = |window: &&mut Window| window.status.phase == Phase::Ended;
+        // The ring of a reader that has been killed need not be shared, and may have another size.
+        if self.session.as_ref().is_some_and(|session| !session.is_running())
+            && !self.windows.iter_mut().filter(is_finished).any(|window| window.has_live_reader())
+        {
+            self.windows.iter_mut().filter(is_finished).for_each(|window| window.release(Ending::Silence, now));
+            self.session.take().into_iter().for_each(Session::release);
+        }
+        if self.session.is_none() {
+            self.session = Session::create(request);
+        }
+        if self.session.is_none() {
+            self.windows.iter_mut().for_each(|window| window.release(Ending::NoMemory, now));
+        }
+    }
+
+    fn advance_windows(&mut self, is_in_place: bool) {
+        let Some(session) = &self.session else { return };
+        let (now, unix_time) = (clock::now(), Clock::Wall.now_fast());
+        let mut has_begun = [false; SEATS];
+        let (mut wanted, mut awaited, mut forces_graphs) = (0, 0, false);
+        for (window, has_begun) in self.windows.iter_mut().zip(&mut has_begun) {
+            if !is_in_place && window.status.phase == Phase::Recording {
+                window.stop(Ending::Displaced, now);
+            } else if is_in_place && window.time_to_start(unix_time) == Some(0) {
+                window.begin(session, now);
+                *has_begun = true;
+            }
+            window.add_offered_domains();
+            window.finish_draining(session, now, self.is_exiting);
+            let Some(request) = window.request.filter(|_| window.status.is_running()) else { continue };
+            awaited |= window.status.domains;
+            if window.status.phase == Phase::Recording {
+                wanted |= window.status.domains;
+                forces_graphs |= request.forces_graphs;
+            }
+        }
+        Recording::want(wanted, awaited, forces_graphs);
+        self.windows.iter().zip(has_begun).filter(|(_, has_begun)| *has_begun).for_each(|(window, _)| window.publish());
+        if !is_in_place {
+            // A window that has yet to start takes the hooks anew, behind the other tool.
+            self.session.as_mut().into_iter().for_each(|session| session.pause(self.is_exiting));
+        }
+    }
+
+    /// Lets the job go on once its first window is ready: at once if that is kept, and otherwise when a reader has
+    /// joined from the start, which then has no more need of it.
+    fn hand_over_autostart(&mut self) {
+        let Some(ticket) = self.autostart else { return };
+        let has_joined = |window: &Window| window.was_heard && window.request.is_some_and(|request| request.from_start);
+        let has_reader = self.windows.iter().any(has_joined);
+        let first = &mut self.windows[0];
+        if has_reader && first.status.ticket == ticket && !first.status.is_kept {
+            first.release(Ending::Stopped, clock::now());
+        }
+        if first.status.ticket != ticket || first.status.is_kept || first.request.is_none() {
+            self.autostart = None;
+            sources::disarm();
+            if self.session.is_none() {
+                Sources::default().stop(self.is_exiting);
+            }
+        }
+    }
+
+    /// `None` if the thread is to end.
+    fn pause(&self) -> Option<u64> {
+        let taken = || self.windows.iter().filter(|window| window.request.is_some());
+        if self.is_exiting {
+            let is_awaited = |window: &Window| window.status.is_running() || window.has_live_reader();
+            return taken().any(is_awaited).then_some(MILLISECOND);
+        }
+        let (now, unix_time) = (clock::now(), Clock::Wall.now_fast());
+        let until_next = |window: &Window| {
+            let period = match window.status.phase {
+                Phase::Recording if window.status.is_kept => KEEPING,
+                Phase::Waiting => AT_REST,
+                _ => WITH_READER,
+            };
+            let due =
+                window.deadline().map(|deadline| deadline.saturating_sub(now)).or(window.time_to_start(unix_time));
+            due.map_or(period, |due| due.min(period))
         };
-        match self.status.phase {
-            Phase::Recording => field(Field::Refused).store(request.ticket, Relaxed),
-            Phase::Draining => return,
-            Phase::Ended if silence < YIELD && !self.status.is_kept => return,
-            _ => self.begin(request),
-        }
-        self.answered = request.ticket;
-    }
-
-    fn begin(&mut self, request: Request) {
-        let Self { sdk, setup, .. } = *self;
-        self.ring.take().into_iter().for_each(Ring::discard);
-        self.status = Status { ticket: request.ticket, is_kept: request.is_kept, ..Status::BLANK };
-        self.ring = Ring::prepare(request.ring_order);
-        let Some(ring) = self.ring else {
-            self.status.ending = Ending::NoMemory;
-            return self.publish(Phase::Idle);
-        };
-        let mut domains = request.domains;
-        if setup.way == LoadMethod::Late && domains & Domain::Kernel.bit() != 0 {
-            self.collector = Collector::new();
-            domains &= if self.collector.is_some() { !0 } else { !Domain::Kernel.bit() };
-        }
-        time::sleep(request.start_at.saturating_sub(Clock::Wall.now_fast()).min(1000 * MILLISECOND));
-        self.note_epoch();
-        let (first, started) = (field(Field::Head).load(Relaxed), sdk.now());
-        ring.open();
-        let domains = setup.contexts.start(sdk, domains);
-        self.status = Status { domains, ring: ring.word(), first, started, ..self.status };
-        (self.deadline, self.heard) = (started.saturating_add(request.duration), started);
-        self.publish(Phase::Recording);
-    }
-
-    fn stop(&mut self, ending: Ending) {
-        self.setup.contexts.stop(self.sdk);
-        (self.status.ending, self.status.ended) = (ending, self.sdk.now());
-        self.publish(Phase::Draining);
-    }
-
-    /// From here on the ring and the table of open events stay as they are.
-    fn freeze(&mut self) {
-        Ring::close();
-        if self.status.is_running() {
-            lanes::end_runs(self.ring);
-            self.publish(Phase::Ended);
-        }
-    }
-
-    fn release(&mut self) {
-        self.publish(Phase::Idle);
-        self.ring.take().into_iter().for_each(Ring::discard);
-    }
-
-    fn note_epoch(&self) {
-        // Of a few tries, the quickest is the one that was not interrupted.
-        let sample = |_| {
-            let (before, unix, after) = (self.sdk.now(), Clock::Wall.now_fast(), self.sdk.now());
-            (after - before, unix.wrapping_sub(before.midpoint(after)))
-        };
-        (0..3).map(sample).min().into_iter().for_each(|(_, epoch)| field(Field::Epoch).store(epoch, Relaxed));
-    }
-
-    fn publish(&mut self, phase: Phase) {
-        self.status.phase = phase;
-        store::put(store::slot(Field::Status), self.status.encode());
+        let unused = if self.is_resident { Some(AT_REST) } else { (self.patience > 0).then_some(WITH_READER) };
+        taken().map(until_next).min().or(unused)
     }
 }

@@ -14,6 +14,7 @@ const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
 const DT_RELA: usize = 7;
 const DT_RELASZ: usize = 8;
+const DT_STRSZ: usize = 10;
 const DT_SONAME: usize = 14;
 const DT_JMPREL: usize = 23;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
@@ -77,6 +78,14 @@ impl<'a> Dynamic<'a> {
 
     pub fn soname(self) -> Option<&'a [u8]> {
         self.values(DT_SONAME).next().map(|offset| self.string(offset).to_bytes())
+    }
+
+    /// The whole string table.
+    pub fn strings(self) -> &'a [u8] {
+        // SAFETY: the size comes from the module's tables, which the loader trusts as well.
+        unsafe {
+            slice::from_raw_parts(with_exposed_provenance(self.strings), self.values(DT_STRSZ).next().unwrap_or(0))
+        }
     }
 
     pub fn needed(self) -> impl Iterator<Item = &'a [u8]> {

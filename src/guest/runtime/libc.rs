@@ -16,8 +16,13 @@ unsafe extern "C" {
 
 /// The first byte of a variable that is set and not empty.
 pub fn variable(name: &CStr) -> Option<u8> {
-    // SAFETY: the result is null or a C string.
-    unsafe { getenv(name.as_ptr()).cast::<u8>().as_ref() }.copied().filter(|&byte| byte != 0)
+    variable_text(name)?.first().copied()
+}
+
+/// A variable's value, which is to be used at once.
+pub fn variable_text(name: &CStr) -> Option<&'static [u8]> {
+    // SAFETY: the result is null or a C string, which `setenv` never frees.
+    unsafe { getenv(name.as_ptr()).as_ref().map(|first| CStr::from_ptr(first).to_bytes()) }
 }
 
 /// Handlers run in reverse order, among the destructors of C++ statics.

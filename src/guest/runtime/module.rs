@@ -18,6 +18,8 @@ pub struct Module {
     path: *const c_char,
     segments: *const Segment,
     count: u16,
+    loads: u64,
+    unloads: u64,
 }
 
 /// `Elf64_Phdr`.
@@ -83,6 +85,11 @@ impl Module {
     /// What the loader has added to each address in the file.
     pub fn bias(&self) -> usize {
         self.bias
+    }
+
+    /// How many libraries the process has ever loaded or unloaded.
+    pub fn changes(&self) -> u64 {
+        self.loads.wrapping_add(self.unloads)
     }
 
     /// Whether it is the library `stem`. A wheel adds a hash to the name, and a memfd is known only by its SONAME.

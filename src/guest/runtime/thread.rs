@@ -2,9 +2,9 @@
 
 #![allow(unsafe_code)]
 
-use core::ffi::{CStr, c_int, c_uint};
+use core::ffi::{CStr, c_int};
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 use crate::library::of_libc;
 use crate::sys::{ENOSYS, Result};
@@ -82,31 +82,4 @@ pub fn with_signals_blocked<R>(work: impl FnOnce() -> R) -> R {
     let result = work();
     sigprocmask(SIG_SETMASK, &before, None);
     result
-}
-
-/// A flag that each thread has for itself. Thread-local variables would need the loader as a dependency.
-#[derive(Default)]
-pub struct ThreadFlag(AtomicU32);
-
-impl ThreadFlag {
-    pub const fn new() -> Self {
-        Self(AtomicU32::new(0))
-    }
-
-    pub fn create(&self) -> Option<()> {
-        let create = weak!(pthread_key_create: extern "C" fn(&mut c_uint, usize) -> c_int)?;
-        let mut key = 0;
-        (create(&mut key, 0) == 0).then(|| self.0.store(key + 1, Relaxed))
-    }
-
-    #[inline(always)]
-    pub fn is_set(&self) -> bool {
-        let get = weak!(pthread_getspecific: extern "C" fn(c_uint) -> usize);
-        self.0.load(Relaxed).checked_sub(1).zip(get).is_some_and(|(key, get)| get(key) != 0)
-    }
-
-    pub fn set(&self, value: bool) {
-        let set = weak!(pthread_setspecific: extern "C" fn(c_uint, usize) -> c_int);
-        self.0.load(Relaxed).checked_sub(1).zip(set).map(|(key, set)| set(key, value.into()));
-    }
 }

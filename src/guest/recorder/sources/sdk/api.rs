@@ -4,12 +4,14 @@
 
 #![allow(unsafe_code)]
 
-use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ffi::{c_int, c_void};
 use core::{ptr, slice};
 
 use rocinject_abi::ring::{Domain, Flaw, SDK_FUNCTIONS};
 use rocinject_runtime::library::Library;
 use rocinject_runtime::once::Once;
+
+use crate::os;
 
 pub const CODE_OBJECTS: u32 = 10;
 pub const RUNTIMES: u32 = 17;
@@ -52,7 +54,6 @@ pub struct Record {
 
 /// Integers, for which any bytes will do.
 pub trait Plain: Copy {}
-impl Plain for i32 {}
 impl Plain for u64 {}
 impl Plain for [u32; 3] {}
 
@@ -76,14 +77,6 @@ impl Record {
         // SAFETY: each payload starts with its size.
         unsafe { self.payload.cast::<usize>().as_ref() }.copied().unwrap_or(0)
     }
-}
-
-/// # Safety
-///
-/// `address` must be null or a C string that lasts for `'a`.
-pub unsafe fn text<'a>(address: u64) -> Option<&'a [u8]> {
-    // SAFETY: passed on to the caller.
-    (address != 0).then(|| unsafe { CStr::from_ptr(address as *const c_char) }.to_bytes())
 }
 
 /// The word lasts from a call's entry to its exit. The last argument is [`Service::data`].
@@ -116,7 +109,6 @@ pub struct Sdk {
     configure: unsafe extern "C" fn(u64, u32, *const u32, usize, Callback, usize) -> c_int,
     start: extern "C" fn(u64) -> c_int,
     stop: extern "C" fn(u64) -> c_int,
-    timestamp: extern "C" fn(&mut u64) -> c_int,
     operation_name: extern "C" fn(u32, u32, &mut u64, Option<&mut u64>) -> c_int,
     agents: extern "C" fn(c_int, AgentVisitor, usize, &mut Gpus) -> c_int,
 }
@@ -131,7 +123,7 @@ impl Sdk {
         if version / 10_000 != 1 {
             return Err(Flaw::SdkVersion);
         }
-        let [create, configure, start, stop, timestamp, operation_name, agents] = SDK_FUNCTIONS;
+        let [create, configure, start, stop, operation_name, agents] = SDK_FUNCTIONS;
         let find = || {
             let library = Library::at(inside.addr())?;
             // SAFETY: the fields have the types of these functions.
@@ -141,7 +133,6 @@ impl Sdk {
                     configure: library.function(configure)?,
                     start: library.function(start)?,
                     stop: library.function(stop)?,
-                    timestamp: library.function(timestamp)?,
                     operation_name: library.function(operation_name)?,
                     agents: library.function(agents)?,
                 })
@@ -169,18 +160,11 @@ impl Sdk {
         (self.stop)(context.0);
     }
 
-    #[inline(always)]
-    pub fn now(&self) -> u64 {
-        let mut now = 0;
-        (self.timestamp)(&mut now);
-        now
-    }
-
     pub fn name(&self, domain: Domain, operation: u32) -> Option<&'static [u8]> {
         let mut name = 0;
         let is_known = (self.operation_name)(kind(domain), operation, &mut name, None) == 0;
         // SAFETY: the names are constants of the SDK.
-        unsafe { text(name) }.filter(|_| is_known)
+        unsafe { os::text(name) }.filter(|_| is_known)
     }
 
     pub fn learn_gpus(&self) {

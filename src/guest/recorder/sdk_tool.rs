@@ -4,12 +4,12 @@
 
 use core::ffi::{c_char, c_int, c_void};
 
-use rocinject_abi::ring::{Flaw, LoadMethod, WAY_VARIABLE};
+use rocinject_abi::ring::v2::Field;
+use rocinject_abi::ring::{Domain, Flaw, LoadMethod, WAY_VARIABLE};
 use rocinject_runtime::libc;
-use rocinject_runtime::sys::memory;
 
-use crate::sdk::{SDK, Sdk};
-use crate::{SETUP, Setup, announce, control, names, store};
+use crate::sources::{self, sdk};
+use crate::{entry, header};
 
 /// Both functions return this, each with callbacks of its own type.
 #[repr(C)]
@@ -26,10 +26,21 @@ struct Client {
     name: *const c_char,
 }
 
-fn way() -> LoadMethod {
-    libc::variable(WAY_VARIABLE)
-        .and_then(|digit| LoadMethod::of(digit.wrapping_sub(b'0').into()))
-        .unwrap_or(LoadMethod::Launch)
+fn load_method() -> LoadMethod {
+    let digit = libc::variable(WAY_VARIABLE);
+    digit.and_then(|digit| LoadMethod::of(digit.wrapping_sub(b'0').into())).unwrap_or(LoadMethod::Launch)
+}
+
+/// The domains to make contexts for.
+///
+/// A context for kernels or copies, even a stopped one, has the SDK intercept every queue, which slows the job and can
+/// crash ROCm 7.2. So there is none if HIP's hook can give them. An SDK that comes late cannot see the queues anyway.
+fn domains() -> u64 {
+    match (sources::has_usable_hip(), load_method()) {
+        (true, _) => !(Domain::Kernel.bit() | Domain::Copy.bit()),
+        (false, LoadMethod::Late) => !Domain::Kernel.bit(),
+        (false, _) => !0,
+    }
 }
 
 type Initialize = extern "C" fn(usize, usize) -> c_int;
@@ -43,22 +54,16 @@ extern "C" fn rocprofiler_configure(
     client: Option<&mut Client>,
 ) -> Option<&'static Callbacks<Initialize>> {
     extern "C" fn initialize(_finalizer: usize, _data: usize) -> c_int {
-        match SDK.get().and_then(|sdk| Setup::new(sdk, way())) {
-            Some(setup) => SETUP.set(setup),
-            None => announce(way(), Some(Flaw::SdkFunction)),
+        // If the thread cannot start, the header says so.
+        if sdk::configure(domains(), || _ = entry::start()).is_none() {
+            header::set(Field::Flaw, Flaw::SdkFunction as u64);
         }
         0
     }
-    extern "C" fn finalize(_data: usize) {
-        control::finish();
-    }
-    memory::wipe_on_fork(&store::STORE);
-    memory::wipe_on_fork(&names::NAMES);
-    let found = Sdk::find(version, version_text);
-    announce(way(), found.as_ref().err().copied());
-    SDK.set(found.ok()?);
+    entry::set_method(load_method());
+    sdk::connect(version, version_text).inspect_err(|&flaw| header::set(Field::Flaw, flaw as u64)).ok()?;
     client.into_iter().for_each(|client| client.name = c"rocinject".as_ptr());
-    Some(&Callbacks { size: size_of::<Callbacks<Initialize>>(), begin: initialize, end: finalize, data: 0 })
+    Some(&Callbacks { size: size_of::<Callbacks<Initialize>>(), begin: initialize, end: entry::finish, data: 0 })
 }
 
 type Attach = extern "C" fn(usize, usize, u64, usize) -> c_int;
@@ -71,11 +76,4 @@ extern "C" fn rocprofiler_configure_attach(_: u32, _: usize, _: u32, _: usize) -
     }
     extern "C" fn detach(_data: usize) {}
     &Callbacks { size: size_of::<Callbacks<Attach>>(), begin: attach, end: detach, data: 0 }
-}
-
-/// No index or sum here can fail. If one did, the job would lose this thread and no more.
-#[cfg(not(test))]
-#[panic_handler]
-fn panic(_: &core::panic::PanicInfo) -> ! {
-    rocinject_runtime::panic::park()
 }
