@@ -20,7 +20,7 @@ mod report;
 
 use std::process::ExitCode;
 
-const ROWS: [(&str, fn()); 13] = [
+const ROWS: [(&str, fn()); 14] = [
     ("attach", latency::small_target),
     ("large", latency::large_targets),
     ("ranks", calls::ranks),
@@ -32,6 +32,7 @@ const ROWS: [(&str, fn()); 13] = [
     ("event", recorder::event),
     ("rate", recorder::rate),
     ("finish", recorder::finish),
+    ("ranges", recorder::ranges),
     ("merge", merge::nodes),
     ("hip", recorder::real_call),
 ];

@@ -80,10 +80,20 @@ pub fn rate() {
         let began = Instant::now();
         let report = stop(recorder);
         println!("  10 million events in {seconds:.2} s, to a trace file");
-        let goal = |goal| if millions == 1 { goal } else { Goal::None };
-        judge("dropped", report["dropped"].as_f64().unwrap(), "", goal(Goal::AtMost(0.0)));
-        judge("from Ctrl-C to file and table", measure::since(began), "ms", goal(Goal::Under(1000.0)));
+        judge("dropped", report["dropped"].as_f64().unwrap(), "", Goal::AtMost(0.0));
+        judge("from Ctrl-C to file and table", measure::since(began), "ms", Goal::Under(1000.0));
     }
+}
+
+/// Each range has a name of its own, which must be fetched from the job.
+pub fn ranges() {
+    let mut job = Host::start(&mut command(&standin()[0]));
+    let pid = job.id();
+    rocinject(&["record", "--keep", "--marker-trace", "-p", &pid]).run().succeeds();
+    job.ask("steps 300000");
+    let samples = [(); 3].map(|()| measure::run(&mut rocinject(&["record", "--last", "-p", &pid, "-o", "/dev/null"])));
+    let took = median("--last after 300,000 distinct ranges", &samples.map(|run| run.milliseconds), "ms");
+    judge("--last", took, "ms", Goal::Under(1000.0));
 }
 
 /// The worst case: every event is still in the ring when the window ends.

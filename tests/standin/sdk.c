@@ -4,6 +4,7 @@
 #include "tracing.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,10 +30,15 @@ static void *ask(configure_fn *configure) {
     return configure ? configure(version, "a text in the SDK", 0, client) : NULL;
 }
 
+static configure_fn *asked[64];
+static size_t asked_count;
+
 static void start_tool(void *library) {
     static configure_fn *last;
     configure_fn *configure = dlsym(library, "rocprofiler_configure");
     configure_fn *configure_attach = dlsym(library, "rocprofiler_configure_attach");
+    if (asked_count < LENGTH(asked))
+        asked[asked_count++] = configure;
     struct tool_lifetime *lifetime = configure == last ? NULL : ask(last = configure);
     if (!lifetime)
         return;
@@ -50,6 +56,22 @@ static void load_tool(const char *path) {
     start_tool(library);
 }
 
+// With one tool in the global scope, the SDK looks for more in every library that has a file.
+static void start_other_tools(void) {
+    struct link_map *first = NULL;
+    dlinfo(dlopen(NULL, RTLD_LAZY), RTLD_DI_LINKMAP, &first);
+    for (struct link_map *map = first; map; map = map->l_next) {
+        bool has_file = map->l_name[0] == '/' && strncmp(map->l_name, "/proc/", 6) != 0;
+        void *library = has_file ? dlopen(map->l_name, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+        configure_fn *configure = library ? dlsym(library, "rocprofiler_configure") : NULL;
+        size_t i = 0;
+        while (i < asked_count && asked[i] != configure)
+            i++;
+        if (configure && i == asked_count)
+            start_tool(library);
+    }
+}
+
 static void load_tools(void) {
     if (getauxval(AT_SECURE))
         return;
@@ -63,6 +85,8 @@ static void load_tools(void) {
     free(list);
     // The application may be a tool itself, as PyTorch is.
     start_tool(RTLD_DEFAULT);
+    if (dlsym(RTLD_DEFAULT, "rocprofiler_configure"))
+        start_other_tools();
 }
 
 static void finalize_tools(void) {

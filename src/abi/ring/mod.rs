@@ -32,7 +32,6 @@ pub mod v2;
 
 pub use event::{Domain, Event, Grid, Shape, flag};
 pub use slot::{BLANK, NOWHERE, Slot, Words, digest, mix, seal, text_words, unseal};
-pub use v1::*;
 
 /// Set while the SDK loads the recorder into a running process, to the digit of its [`LoadMethod`].
 pub const WAY_VARIABLE: &core::ffi::CStr = c"ROCINJECT_RECORDER_WAY";

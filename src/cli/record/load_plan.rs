@@ -116,7 +116,7 @@ impl LoadPlan {
             _ if unusable.is_some() => Err(unusable.expect("it has just been looked at")),
             Err(error) if error.cause().is_transient() || !(needs_sdk || target.has_opted_in()) => Err(error),
             _ => {
-                let (method, load) = Plan::load(target, SDK_RECORDER.contents, frontend)?;
+                let (method, load) = Plan::load(target, SDK_RECORDER.contents, is_forced, frontend)?;
                 let times_kernels = hook.is_err() && method == LoadMethod::Attach;
                 if times_kernels && !is_forced {
                     target.check_sdk_may_trace_kernels()?;

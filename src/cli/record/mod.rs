@@ -20,6 +20,7 @@ pub mod library;
 pub mod load;
 mod load_plan;
 mod names;
+mod notes;
 pub mod output;
 pub mod preload;
 pub mod program;

@@ -1,13 +1,13 @@
 //! One process's ring, as a source of items.
 
-use rocinject_abi::ring::v2::{Counter, Request, Status};
+use rocinject_abi::ring::v2::{Request, Status};
 use rocinject_abi::ring::{Domain, Ending, Phase};
 use rocinject_core::error;
 use rocinject_core::error::{Cause, Error, Result};
 use rocinject_core::memory::Source;
 use rocinject_core::ring::{Header, SharedFile, Store, Totals, Version};
 use rocinject_core::sys::clock::{self, Time};
-use rocinject_profile::model::{self, End, Exit, Item, Process, ProcessId, Sink, Span, Warning, Window};
+use rocinject_profile::model::{self, End, Exit, Item, Process, ProcessId, Sink, Span, Window};
 
 use super::exit_watch::{self, ExitWatch};
 use super::last::{Last, running_window};
@@ -15,6 +15,7 @@ use super::lease::{Answer, Lease, recorder_now, stalled};
 use super::load::Recorder;
 use super::load_plan::timed_by;
 use super::names::NameReader;
+use super::notes;
 use super::ring_reader::{Converter, Filter, RingReader, kind_of};
 use crate::os::hostname;
 use crate::select::description::Description;
@@ -373,7 +374,6 @@ impl RingSource {
 
     fn end_window(&mut self, sink: &mut impl Sink) {
         self.announce(sink);
-        let warnings = self.warnings();
         let Some(reader) = &mut self.reader else { return };
         reader.report_losses(sink);
         let end = if self.status.ended == 0 { self.seen_at.max(reader.latest) } else { self.status.ended };
@@ -384,47 +384,19 @@ impl RingSource {
             window: Window { start: unix(start), end: unix(end) },
             unfinished: std::mem::take(&mut self.unfinished),
             exit: self.exit,
-            warnings,
+            warnings: notes::warnings(reader, &self.status),
             ..End::default()
         })));
     }
 
-    fn warnings(&self) -> Vec<Warning> {
-        let has_untimed_graphs = self.reader.as_ref().is_some_and(|reader| reader.counted(Counter::UntimedGraphs) > 0)
-            && self.status.domains & Domain::Kernel.bit() != 0;
-        let all = [
-            (Warning::GraphsUntimed, has_untimed_graphs),
-            (Warning::WindowCutShort, self.status.ending == Ending::Displaced),
-        ];
-        all.into_iter().filter_map(|(warning, applies)| applies.then_some(warning)).collect()
-    }
-
     /// What the user should know of this recording, beyond what its items say.
     pub fn notes(&self) -> Vec<String> {
-        let (Some(reader), mut notes) = (&self.reader, Vec::new()) else { return Vec::new() };
-        if let count @ 1.. = reader.expired() {
-            notes.push(format!("{count} events were dropped; the ring holds only the latest"));
-        }
-        if let count @ 1.. = reader.overwritten() {
-            let advice = self.recorder.ring.advice(reader.layout.order());
-            notes.push(format!("{count} events were dropped, since rocinject read too slowly; {advice}"));
-        }
-        if self.header.unknown_copies > 0 {
-            notes.push("it has a copy of HIP whose version is not known here, and that copy was not recorded".into());
-        }
-        let Some(lease) = &self.lease else { return notes };
-        // A process has these only with the library that they trace.
-        let lacking = lease.request.domains & !self.status.domains & !(Domain::Decode.bit() | Domain::Jpeg.bit());
-        let mut kinds: Vec<_> = Domain::among(lacking).map(kind_of).collect();
-        kinds.dedup();
-        for kind in kinds.into_iter().filter(|&kind| !self.process.kinds.contains(kind)) {
-            notes.push(format!("its recorder has no {} trace", kind.name()));
-        }
-        if !lease.is_stopping
-            && (self.status.ending == Ending::Stopped || (lease.is_guest() && self.status.phase == Phase::Idle))
-        {
-            notes.push("another rocinject ended the recording early".into());
-        }
+        let Some(reader) = &self.reader else { return Vec::new() };
+        let mut notes = notes::of_losses(reader, &self.recorder.ring);
+        notes.extend(notes::of_hip(&self.header));
+        notes.extend(self.lease.iter().flat_map(|lease| {
+            notes::of_window(lease, &self.status, Domain::among(self.status.domains).map(kind_of).collect())
+        }));
         notes
     }
 }

@@ -50,6 +50,7 @@ fn has_rocm(error: &Error) -> bool {
             | Cause::AttachSuppressed
             | Cause::RuntimeNotStarted
             | Cause::RecorderLoaded
+            | Cause::NoHip
             | Cause::NotRecording
     )
 }

@@ -42,6 +42,10 @@ impl<T> Lock<T> {
         Some(result)
     }
 
+    pub fn is_free(&self) -> bool {
+        self.holder.load(Relaxed) == 0
+    }
+
     /// For the hook that runs before `fork`. Keeps other threads out until [`Self::after_fork`], unless one is
     /// still in at the `deadline` on the monotonic clock.
     pub fn before_fork(&self, deadline: impl Fn() -> u64) {

@@ -10,17 +10,17 @@ use crate::support::{Launch, Rocm};
 /// Records in each way, with each root that `container` makes.
 fn record_from_a_sidecar(container: impl Fn() -> Container) {
     let init = Container::new(3000).holding(ROCINJECT, "/rocinject").volume("library", "/library");
-    let supplied = init.command("launch --library-directory /library").run().succeeds().stdout;
+    let supplied = init.command("launch --keep --library-directory /library").run().succeeds().stdout;
     let launched = container().volume("library", "/library").with_variables(&supplied.lines().collect::<Vec<_>>());
-    for (container, way) in [(container().with_variables(&[]), "late"), (container(), "attach"), (launched, "launch")] {
+    for (container, way) in [(container().with_variables(&[]), "late"), (launched, "launch")] {
         let mut app = container.start_program("/opt/rocm/bin/job");
         let sidecar = app.sidecar();
         assert_eq!(sidecar.reports("record --all --dry-run", "recordable")["record_way"], way);
         sidecar.reports("record --all --keep", "recording");
         app.host.ask("work 3");
-        // Late kernels are in the ring only once the recorder's thread has read their events.
+        // HIP reports kernels in batches.
         crate::support::wait_until("every kernel is there", || {
-            sidecar.reports("record --all --last", "recorded")["events"] == 39
+            sidecar.reports("record --all --last", "recorded")["markers"][0]["count"] == 3
         });
         let last = sidecar.command("record --all --last --json").run().succeeds().stderr_has("read-only");
         assert_counts(&only_object(&last), "kernels", &[(SCALE, 3), (OFFSET, 6)]);

@@ -1,4 +1,4 @@
-//! The plan that loads the recorder. It is made once in a process's life, and begins no capture.
+//! The plan by which rocprofiler-sdk loads the recorder. It is made once in a process's life, and begins no capture.
 
 use rocinject_abi::agent::Operation;
 use rocinject_abi::ring::{LoadMethod, SDK_FUNCTIONS, WAY_VARIABLE};
@@ -21,10 +21,11 @@ impl<'p> Plan<'p> {
     pub fn load(
         target: &Inspection,
         recorder: &'p [u8],
+        is_forced: bool,
         frontend: &dyn Frontend,
     ) -> Result<(LoadMethod, PageBox<Self>)> {
         let (method, helper) = target.load_method()?;
-        let context = Context::of(target, frontend)?;
+        let context = Context::of(target, frontend)?.with_force(is_forced);
         // A process that never asked to be profiled gets no benefit of the doubt.
         let sdk = tool::check_sdk_for(&context, &SDK_FUNCTIONS, method == LoadMethod::Late)?;
         delivery::check_proc(target, &context.root)?;
