@@ -19,4 +19,5 @@ mod released;
 mod runner;
 mod safety;
 mod selection;
+mod stacks;
 mod standin;

@@ -48,6 +48,7 @@ pub fn parse(words: &[&[u8]], ours: &Environment) -> Usage<Parsed> {
         Command::Doctor => Action::Capture(capture::options(CaptureMode::Doctor, &given, ours)?),
         Command::Detach => Action::Detach(capture::detach_options(&given, ours)?),
         Command::List => Action::List(selectors::of(&given, ours)?),
+        Command::Dump => Action::Dump(selectors::of(&given, ours)?),
         Command::Record if !given.operands.is_empty() => Action::RecordProgram(record::options(&given, ours)?),
         Command::Record => Action::Record(record::options(&given, ours)?),
         Command::Top => Action::Top(record::options(&given, ours)?),

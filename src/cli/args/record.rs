@@ -7,7 +7,7 @@ use super::{selectors, view};
 use crate::options::record::{self, DEFAULT_RING_ORDER, RecordOptions};
 use crate::options::selectors::Selectors;
 use crate::options::table::{Effect, Opt, Own, TRACE_FILE};
-use crate::options::values::Usage;
+use crate::options::values::{self, Usage};
 
 const MANGLED: Effect = Effect::Clear("DEMANGLE_KERNELS");
 
@@ -26,6 +26,7 @@ pub fn options(given: &Given, ours: &Environment) -> Usage<RecordOptions> {
         ring_order: given.last(Own::RingSize, record::ring_order)?.unwrap_or(DEFAULT_RING_ORDER),
         demangles: state_of("DEMANGLE_KERNELS") != Some(false),
         is_forced: given.has(Own::Force),
+        reads_stacks: given.last(Own::Stacks, |text| values::yes_or_no("stacks", text))?.unwrap_or(true),
         keeps: given.has(Own::Keep),
         reads_last: given.has(Own::Last),
         file: file.map(<[u8]>::to_vec),
@@ -52,7 +53,7 @@ fn check_conflicts(given: &Given) -> Usage<()> {
             return Err(format!("--{} does not go with --last, which reads the ring as it is", option.long));
         }
         if given.has(Own::Keep)
-            && (is(&[Own::Duration, Own::Top, Own::By, Own::Collective, Own::FailOn])
+            && (is(&[Own::Stacks, Own::Duration, Own::Top, Own::By, Own::Collective, Own::FailOn])
                 || matches!(option.effect, TRACE_FILE | MANGLED))
         {
             return Err(format!("--{} does not go with --keep, which only starts the ring", option.long));

@@ -9,6 +9,7 @@ use crate::cluster::inbox::Inbox;
 use crate::cluster::slurm::Job;
 use crate::cluster::step::Program;
 use crate::options::Action;
+use crate::record::dumps;
 use crate::record::output::Output;
 use crate::record::pump::{Next, pump};
 use crate::ui::console::Console;
@@ -45,6 +46,7 @@ pub fn run(job: u64, typed: &[&[u8]], action: &Action, ours: &Environment, conso
     let gathered = head.finish();
     if !console.options.json {
         listing::print(&gathered.results, gathered.node_count > 1, console);
+        console.prompt(&dumps::text(&gathered.results, console));
     }
     let (all, exit) = gathered.sum_up(console);
     all.into_iter().for_each(|result| results::publish(result, console));

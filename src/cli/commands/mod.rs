@@ -5,6 +5,7 @@ mod attach;
 mod context;
 mod detach;
 mod doctor;
+mod dump;
 mod idle;
 mod launch;
 mod list;
@@ -30,6 +31,7 @@ pub fn execute(action: &Action, context: &Context) -> Result<Exit> {
         Action::Capture(options) => attach::attach(options, context),
         Action::Detach(options) => detach::detach(options, context),
         Action::List(selectors) => list::list(selectors, context),
+        Action::Dump(selectors) => dump::dump(selectors, context),
         Action::Record(options) => record::record(options, context),
         Action::RecordProgram(options) => record_program::record_program(options, context),
         Action::Top(options) => top::top(options, context),

@@ -9,12 +9,12 @@ use super::context::Context;
 use crate::cluster::head::Head;
 use crate::options::record::RecordOptions;
 use crate::os::io::{Stream, screen_of};
-use crate::record::display;
 use crate::record::load;
 use crate::record::output::{Output, TraceFile};
 use crate::record::pump::{Next, pump};
 use crate::record::ring_source::Mode;
 use crate::record::rings::{self, Rings};
+use crate::record::{display, dumps};
 use crate::ui::console::Console;
 use crate::ui::exit::Exit;
 use crate::ui::process_result::ProcessResult;
@@ -61,6 +61,7 @@ pub fn record(options: &RecordOptions, context: &Context) -> Result<Exit> {
         return Ok(results::finish(rings.kept(), console));
     }
 
+    rings.sample_stacks(options);
     let trace = output.map(|output| TraceFile::new(output, origin.0, console));
     let mut sinks = (Totals::new(&options.view.settings), (trace, uplink));
     pump(&mut rings, &mut sinks, console, |rings, (_, (trace, _))| {
@@ -71,13 +72,22 @@ pub fn record(options: &RecordOptions, context: &Context) -> Result<Exit> {
     let ended = rings.finish(&mut sinks);
     let (mut totals, (trace, _)) = sinks;
     let summaries = totals.take_summaries();
-    let outcomes = || rings::outcomes(ended, false, console);
+    let is_stalled = dumps::shows_no_progress(&summaries);
+    let sum_up = || {
+        let (mut results, exit) = results::sum_up(rings::outcomes(ended, false, console), console);
+        if options.reads_stacks {
+            dumps::add_to_stuck(&mut results, is_stalled, console);
+        }
+        (results, exit)
+    };
     Ok(match uplink {
         Some(uplink) => {
             uplink.send_summaries(summaries);
-            results::finish(outcomes(), console)
+            let (results, exit) = sum_up();
+            results.into_iter().for_each(|result| results::publish(result, console));
+            exit
         }
-        None => conclude(summaries, trace, options, console, || results::sum_up(outcomes(), console)),
+        None => conclude(summaries, trace, options, console, sum_up),
     })
 }
 
@@ -125,6 +135,10 @@ pub fn conclude(
         if options.streams() { console.aside(&text) } else { console.prompt(&text) }
     }
     let (results, exit) = sum_up();
+    if !console.options.json && results.iter().any(|result| result.dump.is_some()) {
+        let text = format!("\nWhere each process is now:\n{}", dumps::text(&results, console));
+        if options.streams() { console.aside(&text) } else { console.prompt(&text) }
+    }
     display::print_objects(results, &report, path, console);
     match written {
         Ok(_) => exit.or_verdict(options.view.fails(&report)),

@@ -30,6 +30,7 @@ pub fn top(options: &RecordOptions, context: &Context) -> Result<Exit> {
     console.io.signals.catch()?;
     let recorders = load::recorders(selected, options, console)?;
     let mut rings = Rings::open(recorders, live_mode(options, context)?, options.demangles, console);
+    rings.sample_stacks(options);
     let mut totals = Totals::new(&options.view.settings);
     let (mut announcement, mut screen) = (Announcement::of(options), Screen::new(&options.view, console));
     pump(&mut rings, &mut totals, console, |rings, totals| {

@@ -11,6 +11,7 @@ pub enum Command {
     Idle,
     Record,
     Top,
+    Dump,
     Launch,
     Help,
 }
@@ -63,6 +64,12 @@ pub const COMMANDS: &[About] = &[
         example: "rocinject record 1234 -d 5s -o trace.json",
     },
     selecting("top", Command::Top, "show those tables live", "rocinject top --match vllm"),
+    selecting(
+        "dump",
+        Command::Dump,
+        "show where each rank is: Python and native stacks, and GPU queues",
+        "rocinject dump --slurm-job 42 --all-nodes",
+    ),
     About {
         name: "launch",
         command: Command::Launch,

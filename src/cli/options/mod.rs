@@ -24,6 +24,7 @@ pub enum Action {
     Capture(CaptureOptions),
     Detach(DetachOptions),
     List(Selectors),
+    Dump(Selectors),
     Record(RecordOptions),
     /// `record -- PROGRAM`, which selects no process.
     RecordProgram(RecordOptions),
@@ -51,6 +52,7 @@ impl Action {
             | Self::Detach(DetachOptions { selectors, .. })
             | Self::Record(RecordOptions { selectors, .. })
             | Self::Top(RecordOptions { selectors, .. })
+            | Self::Dump(selectors)
             | Self::List(selectors) => Some(selectors),
             _ => None,
         }

@@ -35,6 +35,8 @@ pub struct RecordOptions {
     pub ring_order: u64,
     pub demangles: bool,
     pub is_forced: bool,
+    /// Whether Python stacks are sampled, and a job that makes no progress is dumped.
+    pub reads_stacks: bool,
     pub keeps: bool,
     pub reads_last: bool,
     /// The trace file, or `-`.

@@ -15,13 +15,14 @@ const RUN: Commands = only(Command::Run);
 const DOCTOR: Commands = only(Command::Doctor);
 const DETACH: Commands = only(Command::Detach);
 const LIST: Commands = only(Command::List);
+const DUMP: Commands = only(Command::Dump);
 const RECORD: Commands = only(Command::Record);
 const TOP: Commands = only(Command::Top);
 const LAUNCH: Commands = only(Command::Launch);
 const STOCK: Commands = RUN | only(Command::Attach) | DOCTOR;
 const TRACING: Commands = STOCK | RECORD | TOP;
 const ANALYZING: Commands = RECORD | TOP;
-const SELECTING: Commands = TRACING | DETACH | LIST;
+const SELECTING: Commands = TRACING | DETACH | LIST | DUMP;
 const PRINTING: Commands = SELECTING;
 /// For an option that is answered before any command runs.
 const NONE: Commands = 0;
@@ -106,6 +107,7 @@ pub enum Own {
     Keep,
     Last,
     RingSize,
+    Stacks,
     Top,
     By,
     Collective,
@@ -234,6 +236,7 @@ pub const SECTIONS: &[Section] = &[
         opt(' ', "last", "", RECORD, own(Last), "record: read that ring, and leave it running"),
         opt(' ', "ring-size", "SIZE", RECORD | TOP | LAUNCH, own(RingSize), "the ring's size, a power of two from 64K to 1G (default 16M)"),
         opt(' ', "stock-tool", "", LAUNCH, own(StockTool), "launch: keep the stock tool attachable beside the program's own profiler"),
+        opt(' ', "stacks", "BOOL", RECORD | TOP, own(Stacks), "record, top: whether to sample Python stacks, and dump a job that hangs (default yes)"),
         opt(' ', "library-directory", "DIR", LAUNCH, own(LibraryDirectory), "launch: where its library goes; with no program, only put it there"),
     ] },
     Section { title: "Tables and verdicts", shown: 0, options: &[
@@ -288,7 +291,7 @@ pub const SECTIONS: &[Section] = &[
     ] },
     Section { title: "Reports", shown: 4, options: &[
         opt(' ', "json", "", PRINTING, own(Json), "print one JSON object for each process"),
-        opt('v', "verbose", "", PRINTING, own(Verbose), "show what is sent, and each step"),
+        opt('v', "verbose", "", PRINTING, own(Verbose), "show what is sent, and each step; dump: every frame of every thread"),
         opt('q', "quiet", "", PRINTING, own(Quiet), "print only answers, warnings and errors"),
         opt(' ', "help-all", "", NONE, own(HelpAll), "show every option"),
         opt('h', "help", "", NONE, own(Help), "show the common options, or after a command its own"),

@@ -13,6 +13,7 @@
 //! ```
 
 pub mod display;
+pub mod dumps;
 mod exit_watch;
 mod last;
 mod lease;
@@ -29,5 +30,6 @@ mod ring_reader;
 mod ring_size;
 pub mod ring_source;
 pub mod rings;
+mod samples;
 mod snapshot;
 pub mod stop;

@@ -9,6 +9,7 @@ use rocinject_profile::model::{Item, ProcessId, Sink};
 use super::load::{Recorder, refuse};
 use super::pump::{Flow, Source};
 use super::ring_source::{Mode, RingSource, WindowRequest};
+use super::samples::Samplers;
 use crate::options::record::RecordOptions;
 use crate::os::time::Utc;
 use crate::ui::console::Console;
@@ -24,6 +25,7 @@ pub struct Rings<'a> {
     rows: Vec<Row<RingSource>>,
     mode: Mode,
     demangles: bool,
+    samplers: Option<Samplers<'a>>,
     console: &'a Console,
 }
 
@@ -67,7 +69,7 @@ pub fn request(options: &RecordOptions, common: Option<Time>, console: &Console)
 
 impl<'a> Rings<'a> {
     pub fn open(recorders: Vec<Row<Recorder>>, mode: Mode, demangles: bool, console: &'a Console) -> Self {
-        let mut rings = Self { rows: Vec::new(), mode, demangles, console };
+        let mut rings = Self { rows: Vec::new(), mode, demangles, samplers: None, console };
         recorders.into_iter().for_each(|recorder| rings.add(recorder));
         rings
     }
@@ -78,6 +80,13 @@ impl<'a> Rings<'a> {
             RingSource::open(recorder, id, self.mode, self.demangles).map_err(|error| refuse(pid, error, self.console))
         };
         self.rows.push(recorder.then(open));
+    }
+
+    /// Has Python stacks sampled too, if the options ask for that and the window is still to come.
+    pub fn sample_stacks(&mut self, options: &RecordOptions) {
+        if let (Mode::Live(request), true) = (self.mode, options.reads_stacks) {
+            self.samplers = Some(Samplers::new(request.duration, self.console));
+        }
     }
 
     fn sources(&self) -> impl Iterator<Item = &RingSource> {
@@ -149,8 +158,14 @@ impl<'a> Rings<'a> {
 }
 
 impl Source for Rings<'_> {
-    fn poll(&mut self, mut sink: &mut dyn Sink) -> Flow {
-        let has_more = self.sources_mut().fold(false, |has_more, source| source.poll(&mut sink) | has_more);
+    fn poll(&mut self, sink: &mut dyn Sink) -> Flow {
+        let mut has_more = false;
+        for source in self.rows.iter_mut().filter_map(|row| row.state.as_mut().ok()) {
+            has_more |= source.poll(&mut (&mut self.samplers, &mut *sink));
+            if let Some(samplers) = self.samplers.as_mut().filter(|_| !source.is_over()) {
+                samplers.poll(source.process().id, sink);
+            }
+        }
         match has_more {
             true => Flow::Busy,
             false if self.sources().all(RingSource::is_over) => Flow::Ended,
@@ -163,6 +178,7 @@ impl Source for Rings<'_> {
     }
 
     fn stop(&mut self) {
+        self.samplers = None;
         self.sources_mut().for_each(RingSource::stop);
     }
 }

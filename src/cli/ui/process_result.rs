@@ -4,6 +4,8 @@ use std::fmt;
 
 use rocinject_core::error::{Cause, Error};
 use rocinject_profile::model::{ProcessId, Source};
+use rocinject_stacks::json::Fields as DumpFields;
+use rocinject_stacks::model::Dump;
 use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +23,8 @@ pub struct ProcessResult {
     pub details: Details,
     /// Of `list`, `doctor` and `record --dry-run`.
     pub recorder: Option<RecorderState>,
+    /// Of `dump`, and of a recording in which nothing moved.
+    pub dump: Option<Box<Dump>>,
     pub warnings: Vec<String>,
 }
 
@@ -39,6 +43,7 @@ pub enum Status {
     Recordable,
     Recording,
     Recorded,
+    Dumped,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -180,6 +185,8 @@ struct Object<'r, M> {
     #[serde(flatten)]
     recorder: Option<RecorderFields<'r>>,
     #[serde(flatten)]
+    dump: Option<DumpFields<'r>>,
+    #[serde(flatten)]
     more: Option<M>,
     #[serde(skip_serializing_if = "Option::is_none")]
     warnings: Option<&'r [String]>,
@@ -212,7 +219,17 @@ impl ProcessResult {
     pub fn new(pid: Option<Pid>, rank: Option<u64>, status: Status) -> Self {
         let pid = pid.map(|pid| pid.as_raw_pid() as u32);
         let details = Details::None;
-        Self { pid, host: hostname(), rank, status, failure: None, details, recorder: None, warnings: Vec::new() }
+        Self {
+            pid,
+            host: hostname(),
+            rank,
+            status,
+            failure: None,
+            details,
+            recorder: None,
+            dump: None,
+            warnings: Vec::new(),
+        }
     }
 
     pub fn failed(pid: Option<Pid>, rank: Option<u64>, error: &Error) -> Self {
@@ -244,6 +261,7 @@ impl ProcessResult {
         });
         let Self { pid, host, rank, status, failure, warnings, .. } = self;
         let failure = failure.as_ref().into();
+        let dump = self.dump.as_deref().map(|dump| DumpFields::new(dump, *status == Status::Dumped));
         let has_warnings = more.is_none() && !matches!(self.details, Details::Listed(_));
         let warnings = has_warnings.then_some(&warnings[..]);
         json::line(&Object {
@@ -254,6 +272,7 @@ impl ProcessResult {
             failure,
             details,
             recorder,
+            dump,
             more,
             warnings,
         })

@@ -5,6 +5,7 @@
 
 mod cgroups;
 mod container;
+mod dump;
 mod filtered;
 mod guest;
 mod how_to;
