@@ -5,10 +5,10 @@ use rocinject_abi::ring::{Event, Phase};
 use rocinject_core::error;
 use rocinject_core::error::Result;
 use rocinject_core::memory::Source;
-use rocinject_core::ring::{Cursor, Header, RecorderHandle, SharedFile, Store};
+use rocinject_core::ring::{Cursor, Header, RecorderHandle, SharedFile, Store, Version};
 use rocinject_core::sys::clock::Time;
 
-use super::lease::recorder_now;
+use super::lease::{LAUNCH_SEAT, recorder_now};
 use super::ring_reader::Expired;
 use super::snapshot::Snapshot;
 
@@ -23,6 +23,8 @@ pub struct Last {
     pub memory: Option<Box<dyn Source>>,
     /// When the recording began, which may be long before what the ring still holds.
     pub recording_started: u64,
+    /// Whether that was when the program did.
+    pub is_from_start: bool,
     pub expired: Expired,
 }
 
@@ -74,6 +76,7 @@ impl Last {
                 None => shared.map(|shared| Box::new(shared) as _),
             },
             recording_started: running.started,
+            is_from_start: handle.location.version != Version::V1 && seat == LAUNCH_SEAT,
             expired: Expired { slots, is_loss: wanted_from < covered_from },
         })
     }

@@ -1,6 +1,6 @@
 //! Our window in one recorder: asking for it, keeping it open, and ending it.
 
-use rocinject_abi::ring::v2::{BEAT_EVERY, Request, Status};
+use rocinject_abi::ring::v2::{BEAT_EVERY, Request, SEATS, Status};
 use rocinject_abi::ring::{Ending, LEASE, Phase};
 use rocinject_core::error::{Error, Result};
 use rocinject_core::ring::{Header, RecorderHandle, Seat, Store, Version};
@@ -11,6 +11,9 @@ use rocinject_core::{bail, error};
 const ANSWER_LIMIT: Time = Time::from_secs(10);
 /// How long after its end a window may go on. The recorder itself takes half a second at most.
 const END_LIMIT: Time = Time::from_secs(3);
+
+/// Where the recorder puts the window that starts with the program.
+pub const LAUNCH_SEAT: usize = 0;
 
 pub struct Lease {
     pub request: Request,
@@ -43,7 +46,7 @@ pub enum Answer {
 impl Lease {
     pub fn new(request: Request) -> Self {
         let asked_at = clock::monotonic() + (Time(request.start_at) - clock::wall());
-        let seat = request.ticket as usize;
+        let seat = own_seat(request.ticket as usize);
         Self { request, seat, guest: None, asked_at, beaten_at: Time::ZERO, give_up_at: Time::MAX, is_stopping: false }
     }
 
@@ -89,7 +92,7 @@ impl Lease {
             (Version::V1, _) | (Version::V2, Phase::Idle) => seat.request(&self.request)?,
             (Version::V2, _) => {
                 seat.withdraw(&self.request)?;
-                self.seat = self.seat.wrapping_add(1);
+                self.seat = own_seat(self.seat + 1);
             }
         }
         Ok(Answer::NotYet)
@@ -182,6 +185,11 @@ impl Lease {
             let _ = write(seat, ticket);
         }
     }
+}
+
+/// Any seat but the one that tells a window of `launch`.
+fn own_seat(number: usize) -> usize {
+    (number % SEATS).max(LAUNCH_SEAT + 1)
 }
 
 pub fn recorder_now(header: &Header) -> u64 {

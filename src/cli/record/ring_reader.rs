@@ -1,11 +1,11 @@
 //! Turning the events of one window into spans, and counting those that were lost.
 
-use rocinject_abi::ring::v2::Counter;
+use rocinject_abi::ring::v2::{Counter, RCCL_CALLS};
 use rocinject_abi::ring::{self as format, Domain, Event, flag};
 use rocinject_core::error::Result;
 use rocinject_core::memory::Source;
 use rocinject_core::ring::{Cursor, Layout, Store, Totals};
-use rocinject_profile::model::{Detail, Grid, Item, Kind, Loss, LossKind, Map, ProcessId, Shape, Sink, Span};
+use rocinject_profile::model::{Detail, Grid, Item, Kind, Loss, LossKind, Map, Name, ProcessId, Shape, Sink, Span};
 
 use super::names::NameReader;
 
@@ -118,6 +118,8 @@ pub struct RingReader {
     pub expired: Expired,
     /// The latest end of any event, by the recorder's clock.
     pub latest: u64,
+    /// Work that was launched in the window, and still had no record when the window had drained.
+    pub left_open: u64,
     /// The losses that have been passed on, in the order of [`LossKind::ALL`].
     reported: [u64; LossKind::ALL.len()],
     /// What was open when [`Self::remember_open`] last looked, less what has ended since.
@@ -135,6 +137,7 @@ impl RingReader {
             totals: first_totals,
             expired: Expired::default(),
             latest: 0,
+            left_open: 0,
             reported: Default::default(),
             remembered: Map::default(),
         })
@@ -196,6 +199,12 @@ impl RingReader {
         if self.expired.is_loss { self.cursor.lost(self.counted(Counter::Blanks)) - self.overwritten() } else { 0 }
     }
 
+    /// How often each of RCCL's functions has been called since the recording began, however often the ring has wrapped.
+    pub fn rccl_counts(&self) -> Vec<(Name, u64)> {
+        let called = RCCL_CALLS.iter().zip(self.totals.rccl_counts).filter(|&(_, count)| count > 0);
+        called.map(|(function, count)| (Name::from_bytes(function.to_bytes()), count)).collect()
+    }
+
     /// Passes on the losses since the last call.
     pub fn report_losses(&mut self, sink: &mut impl Sink) {
         let has_gpu_work = Domain::among(self.filter.domains).any(Domain::is_on_gpu);
@@ -204,9 +213,10 @@ impl RingReader {
                 LossKind::Overwritten => self.counted(Counter::Dropped).saturating_add(self.overwritten()),
                 LossKind::Expired => self.expired(),
                 LossKind::Untracked => self.counted(Counter::Untracked),
-                LossKind::Unreported if has_gpu_work => {
-                    self.counted(Counter::Unreported).saturating_add(self.counted(Counter::BadTimes))
-                }
+                LossKind::Unreported if has_gpu_work => [Counter::Unreported, Counter::BadTimes]
+                    .map(|counter| self.counted(counter))
+                    .into_iter()
+                    .fold(self.left_open, u64::saturating_add),
                 _ => 0,
             };
             if total > self.reported[index] {

@@ -145,6 +145,7 @@ impl RingSource {
     fn open_last(&mut self, duration: Option<Time>, may_wait: bool) -> Result<()> {
         let last = Last::take(&self.recorder.handle, &self.header, duration, may_wait)?;
         self.memory = last.memory;
+        self.process.is_from_start = last.is_from_start;
         let filter = Filter {
             domains: last.status.domains,
             start: last.recording_started,
@@ -200,7 +201,7 @@ impl RingSource {
         self.process.source = timed_by(self.recorder.handle.location.version, &self.header);
         self.process.kinds = Domain::among(filter.domains).map(kind_of).collect();
         self.process.rocm_version = self.recorder.release.map(|release| format!("{}.{}", release.major, release.minor));
-        self.process.started_at = status.started.wrapping_add(self.header.epoch);
+        self.process.started_at = filter.start.wrapping_add(self.header.epoch);
         let converter = Converter {
             process: self.process.id,
             epoch: self.header.epoch,
@@ -220,7 +221,7 @@ impl RingSource {
         &self.process
     }
 
-    /// When the window began, in Unix time.
+    /// When the window began, or for `--last` the recording, in Unix time.
     pub fn started(&self) -> Time {
         Time(self.process.started_at)
     }
@@ -296,6 +297,10 @@ impl RingSource {
             }
             reader.cursor.abandon(end);
             self.unfinished = reader.unfinished(is_readable.then_some(memory));
+            if self.lease.is_some() && self.process.source == model::Source::Hip {
+                let is_ours = |span: &&Span| span.kind.is_on_gpu() && span.start >= self.process.started_at;
+                reader.left_open = self.unfinished.iter().filter(is_ours).count() as u64;
+            }
         }
         // The process waits for this, if it is exiting.
         self.lease.iter().for_each(|lease| lease.release(&self.recorder.handle));
@@ -384,6 +389,7 @@ impl RingSource {
             window: Window { start: unix(start), end: unix(end) },
             unfinished: std::mem::take(&mut self.unfinished),
             exit: self.exit,
+            rccl_counts: if self.lease.is_none() { reader.rccl_counts() } else { Vec::new() },
             warnings: notes::warnings(reader, &self.status),
             ..End::default()
         })));

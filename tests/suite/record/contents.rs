@@ -123,3 +123,12 @@ fn ranks_share_one_table_and_one_that_is_refused_costs_only_itself() {
     let row = outcome.stdout.lines().find(|line| line.ends_with(SCALE)).unwrap_or_default();
     assert!(row.split_whitespace().take(4).eq(["75.0%", "1.20", "ms", "40"]), "{outcome}");
 }
+
+#[test]
+fn work_that_hip_has_not_reported_by_the_end_is_counted() {
+    let mut job = Job::start(Way::Late);
+    let recorder = job.recorder(&["--json", "-o", "/dev/null"]);
+    job.ask("hang");
+    job.expect("waiting");
+    assert_eq!(only(&stop(recorder).succeeds())["losses"]["unreported"], 2);
+}

@@ -119,3 +119,12 @@ fn a_ring_full_of_distinct_ranges_keeps_their_names() {
     let counts = column(&report, "markers", "count");
     assert!(counts.values().sum::<u64>() > 260_000 && !counts.contains_key("(name lost)"), "{counts:?}");
 }
+
+#[test]
+fn collectives_are_counted_from_the_start_though_the_ring_has_wrapped() {
+    let mut job = Job::start(Way::Late);
+    job.rocinject(&["record", "--keep", "--ring-size", "64K"]).run().succeeds();
+    job.ask("broadcast 7");
+    job.ask("calls 5000");
+    assert_counts(&only(&last(&job).succeeds()), "collectives", &[("ncclBroadcast", 7)]);
+}
