@@ -7,8 +7,10 @@ use rocinject_abi::ring::{Domain, Event, LONGEST_NAME, flag};
 use rocinject_core::ring::{NameBuffer, Store};
 use rocinject_profile::model::{Map, Name};
 
-/// How many bytes of names each cache holds before it starts afresh.
-const MEMORY: usize = 4 << 20;
+/// How many bytes of names each cache holds before it starts afresh. A marker is cheap to fetch again, and with a
+/// small cache an endless run of new ones stays in the CPU's.
+const MARKER_MEMORY: usize = 128 << 10;
+const OTHER_MEMORY: usize = 8 << 20;
 
 pub struct NameReader {
     demangles: bool,
@@ -18,24 +20,34 @@ pub struct NameReader {
     buffer: Box<NameBuffer>,
 }
 
-#[derive(Default)]
 struct Cache {
     known: Map<u64, Name>,
     size: usize,
+    limit: usize,
 }
 
 impl NameReader {
     pub fn new(demangles: bool) -> Self {
-        Self { demangles, markers: Cache::default(), others: Cache::default(), buffer: Box::new([0; _]) }
+        Self {
+            demangles,
+            markers: Cache::new(MARKER_MEMORY),
+            others: Cache::new(OTHER_MEMORY),
+            buffer: Box::new([0; _]),
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn of(&mut self, event: &Event, store: &Store) -> Name {
         // A call can have the very text of a kernel, and is not demangled.
         let key = event.name << 4 | event.domain as u64;
         if let Some(name) = self.cache(event.domain).known.get(&key) {
             return name.clone();
         }
+        self.learn(key, event, store)
+    }
+
+    #[cold]
+    fn learn(&mut self, key: u64, event: &Event, store: &Store) -> Name {
         let name = self.fetch(event, store);
         if store.layout.is_lasting_name(event.name) {
             self.cache(event.domain).insert(key, name.clone());
@@ -43,7 +55,7 @@ impl NameReader {
         name
     }
 
-    #[inline]
+    #[inline(always)]
     fn cache(&mut self, domain: Domain) -> &mut Cache {
         if domain == Domain::Marker { &mut self.markers } else { &mut self.others }
     }
@@ -71,8 +83,12 @@ impl NameReader {
 }
 
 impl Cache {
+    fn new(limit: usize) -> Self {
+        Self { known: Map::default(), size: 0, limit }
+    }
+
     fn insert(&mut self, key: u64, name: Name) {
-        if self.size > MEMORY {
+        if self.size > self.limit {
             self.known.clear();
             self.size = 0;
         }

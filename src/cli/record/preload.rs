@@ -14,6 +14,8 @@ use super::library::{HOOK_RECORDER, Library, PRELOAD, SDK_RECORDER};
 use super::ring_size::{Headroom, Overhead, RingSize};
 use crate::options::record::needs_sdk;
 
+/// Each process of the program that uses HIP gets a ring, and we cannot count them beforehand.
+const LIKELY_PROCESSES: usize = 8;
 const ASAN_OPTIONS: &str = "ASAN_OPTIONS";
 const ASAN_ORDER_CHECK: &[u8] = b"verify_asan_link_order";
 const INTERPOSITION: &str = "ROCPROFILER_QUEUE_INTERPOSITION";
@@ -37,7 +39,9 @@ impl Preload {
     /// Adds a ring that runs from the first HIP call, of the size that fits the limits which the program inherits.
     pub fn add_ring(&mut self, wanted: Autostart) -> Result<RingSize> {
         let overhead = if self.sdk { Overhead::SDK } else { Overhead::HOOK };
-        let size = Headroom::of(&*Process::open(getpid())?).fit(wanted.ring_order, overhead, &[])?;
+        let headroom = Headroom::of(&*Process::open(getpid())?);
+        let shared: Vec<_> = (0..LIKELY_PROCESSES).flat_map(|_| headroom.shared_limits()).collect();
+        let size = headroom.fit(wanted.ring_order, overhead, &shared)?;
         self.ring = Some(Autostart { ring_order: size.order, ..wanted });
         Ok(size)
     }

@@ -22,13 +22,13 @@ pub struct Filter {
 }
 
 impl Filter {
-    #[inline]
+    #[inline(always)]
     fn admits(&self, event: &Event) -> bool {
         event.start >= self.start && event.end >= self.ended_after && self.admits_open(event)
     }
 
     /// Work that began before the window and has not ended is what a hung job is stuck in.
-    #[inline]
+    #[inline(always)]
     fn admits_open(&self, event: &Event) -> bool {
         let began = if event.launched == 0 { event.start } else { event.launched };
         self.domains & event.domain.bit() != 0 && began <= self.end
@@ -48,7 +48,7 @@ pub struct Converter {
 }
 
 impl Converter {
-    #[inline]
+    #[inline(always)]
     fn span(&mut self, event: &Event, store: &Store) -> Span {
         let unix = |time: u64| time.wrapping_add(self.epoch);
         let (start, end) = (unix(event.start), unix(event.end).max(unix(event.start)));
@@ -56,17 +56,21 @@ impl Converter {
         // A launch and its work share the call's start. Counted from the window's, that fits a JSON number.
         let call_start = if event.flags & flag::LAUNCH != 0 { event.start } else { event.launched };
         Span {
+            process: self.process,
+            kind: kind_of(event.domain),
+            name: self.names.of(event, store),
             thread: event.thread,
+            start,
+            end,
             gpu: event.gpu,
             queue: event.queue,
             launched,
             correlation: call_start.checked_sub(self.started).map_or(0, |elapsed| elapsed.wrapping_add(1)),
             detail: self.detail(event),
-            ..Span::new(self.process, kind_of(event.domain), self.names.of(event, store), start, end)
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn detail(&self, event: &Event) -> Detail {
         match event.domain {
             Domain::Kernel => match format::Grid::decode(event.detail) {
@@ -85,7 +89,7 @@ impl Converter {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn kind_of(domain: Domain) -> Kind {
     match domain {
         Domain::Kernel => Kind::Kernel,
@@ -228,7 +232,7 @@ impl RingReader {
 }
 
 /// The same for an event while it is open and once it has ended.
-#[inline]
+#[inline(always)]
 fn identity(event: &Event) -> (u8, u32, u64) {
     (event.domain as u8, event.thread, if event.launched == 0 { event.start } else { event.launched })
 }

@@ -58,7 +58,7 @@ impl Snapshot {
             memory.read(Address(at), block)?;
             for (page, address) in block.chunks(PAGE).zip((at..end).step_by(PAGE)) {
                 // A full ring ends in the page where it begins. The first copy of that page has the oldest events.
-                if page.iter().fold(0, |bits, byte| bits | byte) != 0 {
+                if page.as_chunks().0.iter().any(|&bytes| u128::from_ne_bytes(bytes) != 0) {
                     self.0.entry(address).or_insert_with(|| page.into());
                 }
             }

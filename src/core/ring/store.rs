@@ -201,6 +201,8 @@ pub type NameBuffer = [u8; NAME_HEADER + LONGEST_NAME];
 
 #[inline(always)]
 pub(super) fn slot(bytes: &[u8; size_of::<Slot>()]) -> Slot {
-    let words = bytes.as_chunks().0;
-    core::array::from_fn(|index| u64::from_le_bytes(words[index]))
+    // Written out, since a build for size would leave this a loop.
+    let [a, b, c, d, e, f, g, h] = *bytes.as_chunks().0 else { unreachable!("a slot is eight words") };
+    let word = u64::from_le_bytes;
+    [word(a), word(b), word(c), word(d), word(e), word(f), word(g), word(h)]
 }

@@ -147,11 +147,11 @@ fn a_thread_that_never_sleeps_is_borrowed_where_that_is_safe() {
 
 #[test]
 fn a_thread_that_may_hold_a_lock_of_the_c_library_is_left_alone() {
-    let jobs = ["handler", "loader"].map(busy);
+    let jobs = ["handler", "loader", "asleep"].map(busy);
     let before = jobs.each_ref().map(|job| Snapshot::of(job.pid()));
     let recorders = jobs.each_ref().map(|job| job.rocinject(&["record", "--json", "-d", "1ms"]).start());
     let causes = recorders.map(|mut recorder| only(&recorder.wait().exits(1))["cause"].clone());
-    assert_eq!(causes, ["no_safe_thread", "runtime_starting"]);
+    assert_eq!(causes, ["no_safe_thread", "no_safe_thread", "runtime_starting"]);
     for (mut job, before) in jobs.into_iter().zip(before) {
         assert_eq!(Snapshot::of(job.pid()), before);
         job.signal(libc::SIGTERM);

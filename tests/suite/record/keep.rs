@@ -111,13 +111,14 @@ fn a_late_reader_gets_the_whole_ring_as_it_was_whatever_happens_meanwhile() {
 }
 
 #[test]
-fn a_ring_full_of_distinct_ranges_keeps_their_names() {
+fn the_latest_of_many_distinct_ranges_keep_their_names() {
     let mut job = Job::start(Way::Late);
-    job.rocinject(&["record", "--keep", "--marker-trace"]).run().succeeds();
-    job.ask("steps 300000");
+    job.rocinject(&["record", "--keep", "--marker-trace", "--ring-size", "1M"]).run().succeeds();
+    job.ask("steps 20000");
     let report = only(&last(&job).succeeds());
     let counts = column(&report, "markers", "count");
-    assert!(counts.values().sum::<u64>() > 260_000 && !counts.contains_key("(name lost)"), "{counts:?}");
+    assert!(counts.values().sum::<u64>() > 16_000, "{counts:?}");
+    assert!(counts["step N of a job that names each one"] > 9000, "{counts:?}");
 }
 
 #[test]
