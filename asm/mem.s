@@ -9,6 +9,16 @@
 \name:
 .endm
 
+# Copies `size` to twice as many bytes, as a first and a last part that may overlap, and returns. `rep movsb` takes
+# longer than that to start. Both parts are read before either is written, which memmove relies on.
+.macro rocinject_copy_ends move, first, last, size
+    \move \first, [rsi]
+    \move \last, [rsi + rdx - \size]
+    \move [rdi], \first
+    \move [rdi + rdx - \size], \last
+    ret
+.endm
+
     .pushsection .text
 
 rocinject_function memmove
@@ -27,8 +37,33 @@ rocinject_function memmove
 
 rocinject_function memcpy
     mov rax, rdi
+    cmp rdx, 16
+    jb .Lcopy_under_16
+    cmp rdx, 32
+    ja .Lcopy_over_32
+    rocinject_copy_ends movups, xmm0, xmm1, 16
+.Lcopy_over_32:
     mov rcx, rdx
     rep movsb
+    ret
+.Lcopy_under_16:
+    cmp rdx, 8
+    jb .Lcopy_under_8
+    rocinject_copy_ends mov, rcx, r8, 8
+.Lcopy_under_8:
+    cmp rdx, 4
+    jb .Lcopy_under_4
+    rocinject_copy_ends mov, ecx, r8d, 4
+.Lcopy_under_4:
+    cmp rdx, 2
+    jb .Lcopy_under_2
+    rocinject_copy_ends mov, cx, r8w, 2
+.Lcopy_under_2:
+    test rdx, rdx
+    jz .Lcopied
+    mov cl, [rsi]
+    mov [rdi], cl
+.Lcopied:
     ret
 
 rocinject_function memset
@@ -45,6 +80,15 @@ rocinject_function bcmp
 rocinject_function memcmp
     xor eax, eax
     xor ecx, ecx
+.Lcompare_words:                    # skips the words that are equal; kernel names are long
+    lea r9, [rcx + 8]
+    cmp r9, rdx
+    ja .Lcompare
+    mov r8, [rdi + rcx]
+    cmp r8, [rsi + rcx]
+    jne .Lcompare
+    mov rcx, r9
+    jmp .Lcompare_words
 .Lcompare:
     cmp rcx, rdx
     je .Lcompared

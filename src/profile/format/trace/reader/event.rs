@@ -4,6 +4,8 @@ use super::scan::{Quoted, Scanned, Scanner};
 
 /// How many arrays and objects are around an event's members.
 const DEPTH: usize = 3;
+/// What we write between an arrow's time and its id.
+const ARROW: &[u8; 46] = br#","name":"launch","cat":"launch","bp":"e","id":"#;
 
 /// Times are nanoseconds from the origin.
 pub struct Event<'a> {
@@ -61,61 +63,107 @@ impl<'a> Event<'a> {
         };
         scanner.expect(b'{')?;
         let start = scanner.position - 1;
-        let mut has_next = !scanner.accept(b'}')?;
-        while has_next {
-            match &*scanner.key()? {
-                b"ph" => {
-                    if let Some(&[phase]) = event.text(scanner)?.bytes().as_deref() {
-                        event.phase = phase;
-                    }
-                }
-                b"pid" => event.pid = event.integer(scanner)?,
-                b"tid" => event.tid = event.integer(scanner)?.unwrap_or(0),
-                b"ts" => event.time = event.nanoseconds(scanner)?,
-                b"dur" => event.duration = event.nanoseconds(scanner)?,
-                b"id" => event.id = event.integer(scanner)?.unwrap_or(0),
-                b"cat" => event.category = event.text(scanner)?,
-                b"name" => event.name = event.text(scanner)?,
-                b"bp" => drop(event.text(scanner)?),
-                b"args" if scanner.peek()? == b'{' => event.read_arguments(scanner)?,
-                _ => drop(scanner.value(DEPTH)?),
-            }
-            has_next = scanner.has_next(b'}')?;
+        // Guessing each key saves most of the time, for a file that is as we wrote it.
+        event.member_if_next(b"\"ph\":", scanner)?;
+        event.member_if_next(b",\"pid\":", scanner)?;
+        event.member_if_next(b",\"tid\":", scanner)?;
+        event.member_if_next(b",\"ts\":", scanner)?;
+        if scanner.accept_exactly(ARROW) {
+            event.name = Quoted::LAUNCH;
+            event.category = Quoted::LAUNCH;
+            event.member(b"id", scanner)?;
+        } else {
+            event.member_if_next(b",\"dur\":", scanner)?;
+            event.member_if_next(b",\"cat\":", scanner)?;
+            event.member_if_next(b",\"name\":", scanner)?;
+            event.member_if_next(b",\"args\":", scanner)?;
+        }
+        while let Some(key) = scanner.next_key(start)? {
+            event.any_member(&key, scanner)?;
         }
         event.json = scanner.since(start);
         Ok(event)
     }
 
     #[inline(always)]
+    fn member_if_next<const N: usize>(&mut self, text: &[u8; N], scanner: &mut Scanner<'a>) -> Scanned<()> {
+        if scanner.accept_exactly(text) { self.member(bare(text), scanner) } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn any_member(&mut self, key: &[u8], scanner: &mut Scanner<'a>) -> Scanned<()> {
+        self.member(key, scanner)
+    }
+
+    #[inline(always)]
+    fn member(&mut self, key: &[u8], scanner: &mut Scanner<'a>) -> Scanned<()> {
+        match key {
+            b"ph" => {
+                if let Some(&[phase]) = self.text(scanner)?.bytes().as_deref() {
+                    self.phase = phase;
+                }
+            }
+            b"pid" => self.pid = self.integer(scanner)?,
+            b"tid" => self.tid = self.integer(scanner)?.unwrap_or(0),
+            b"ts" => self.time = self.nanoseconds(scanner)?,
+            b"dur" => self.duration = self.nanoseconds(scanner)?,
+            b"id" => self.id = self.integer(scanner)?.unwrap_or(0),
+            b"cat" => self.category = self.text(scanner)?,
+            b"name" => self.name = self.text(scanner)?,
+            b"args" if scanner.peek()? == b'{' => self.read_arguments(scanner)?,
+            _ => drop(scanner.value(DEPTH)?),
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
     fn read_arguments(&mut self, scanner: &mut Scanner<'a>) -> Scanned<()> {
         let start = scanner.position;
         scanner.expect(b'{')?;
-        let is_true = |scanner: &mut Scanner| Ok(scanner.value(DEPTH + 1)? == b"true");
-        let mut has_next = !scanner.accept(b'}')?;
-        while has_next {
-            match &*scanner.key()? {
-                b"gpu" => self.arguments.gpu = self.integer(scanner)?,
-                b"queue" => self.arguments.queue = self.integer(scanner)?,
-                b"thread" => self.arguments.thread = self.integer(scanner)?,
-                b"launched" => self.arguments.launched = self.nanoseconds(scanner)?,
-                b"start" => self.arguments.start = self.nanoseconds(scanner)?,
-                // A program that rounds large numbers can take one past the largest.
-                b"correlation" => self.arguments.correlation = self.integer::<u128>(scanner)?.unwrap_or(0) as u64,
-                b"bytes" => self.arguments.bytes = self.integer(scanner)?,
-                b"grid" => self.arguments.grid = self.sizes(scanner)?,
-                b"workgroup" => self.arguments.workgroup = self.sizes(scanner)?,
-                b"stack" => self.arguments.stack = self.integer(scanner)?,
-                b"graph" => self.arguments.is_graph = is_true(scanner)?,
-                b"free" => self.arguments.is_free = is_true(scanner)?,
-                b"unfinished" => self.arguments.is_unfinished = is_true(scanner)?,
-                b"timed_by" => {
-                    self.arguments.is_event_timed = self.text(scanner)?.bytes().as_deref() == Some(b"hip_events");
-                }
-                _ => drop(scanner.value(DEPTH + 1)?),
-            }
-            has_next = scanner.has_next(b'}')?;
+        if scanner.accept_exactly(b"\"gpu\":") {
+            self.argument(b"gpu", scanner)?;
+            self.argument_if_next(b",\"queue\":", scanner)?;
+            self.argument_if_next(b",\"grid\":", scanner)?;
+            self.argument_if_next(b",\"workgroup\":", scanner)?;
+            self.argument_if_next(b",\"thread\":", scanner)?;
+            self.argument_if_next(b",\"launched\":", scanner)?;
+            self.argument_if_next(b",\"correlation\":", scanner)?;
+        } else {
+            self.argument_if_next(b"\"correlation\":", scanner)?;
+        }
+        while let Some(key) = scanner.next_key(start)? {
+            self.argument(&key, scanner)?;
         }
         self.arguments.json = scanner.since(start);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn argument_if_next<const N: usize>(&mut self, text: &[u8; N], scanner: &mut Scanner<'a>) -> Scanned<()> {
+        if scanner.accept_exactly(text) { self.argument(bare(text), scanner) } else { Ok(()) }
+    }
+
+    #[inline(always)]
+    fn argument(&mut self, key: &[u8], scanner: &mut Scanner<'a>) -> Scanned<()> {
+        let is_true = |scanner: &mut Scanner| Ok(scanner.value(DEPTH + 1)? == b"true");
+        match key {
+            b"gpu" => self.arguments.gpu = self.integer(scanner)?,
+            b"queue" => self.arguments.queue = self.integer(scanner)?,
+            b"thread" => self.arguments.thread = self.integer(scanner)?,
+            b"launched" => self.arguments.launched = self.nanoseconds(scanner)?,
+            b"start" => self.arguments.start = self.nanoseconds(scanner)?,
+            // A program that rounds large numbers can take one past the largest.
+            b"correlation" => self.arguments.correlation = self.integer::<u128>(scanner)?.unwrap_or(0) as u64,
+            b"bytes" => self.arguments.bytes = self.integer(scanner)?,
+            b"grid" => self.arguments.grid = self.sizes(scanner)?,
+            b"workgroup" => self.arguments.workgroup = self.sizes(scanner)?,
+            b"stack" => self.arguments.stack = self.integer(scanner)?,
+            b"graph" => self.arguments.is_graph = is_true(scanner)?,
+            b"free" => self.arguments.is_free = is_true(scanner)?,
+            b"unfinished" => self.arguments.is_unfinished = is_true(scanner)?,
+            b"timed_by" => self.arguments.is_event_timed = self.text(scanner)?.bytes().as_deref() == Some(b"hip_events"),
+            _ => drop(scanner.value(DEPTH + 1)?),
+        }
         Ok(())
     }
 
@@ -163,5 +211,14 @@ impl<'a> Event<'a> {
         }
         self.has_bad_value |= count != sizes.len();
         Ok(Some(sizes))
+    }
+}
+
+/// The key in such a text as `,"pid":`.
+#[inline(always)]
+fn bare(text: &[u8]) -> &[u8] {
+    match text {
+        [b',', b'"', key @ .., b'"', b':'] | [b'"', key @ .., b'"', b':'] => key,
+        other => other,
     }
 }

@@ -3,15 +3,14 @@
 use std::cell::Cell;
 use std::io::{self, BufReader, ErrorKind, Read};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
 use super::MAX_EVENT;
 use super::error::{Problem, ReadError};
+use super::utf16::Utf16;
 use super::scan::{Scanned, Scanner, Stop};
 
 const BUFFER: usize = 128 << 10;
-const GZIP: [u8; 2] = [0x1f, 0x8b];
 
 /// Notes a failure of the file itself, which the decoders above it would pass off as theirs.
 struct Watched<'a> {
@@ -23,6 +22,23 @@ impl Read for Watched<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.file.read(buffer).inspect_err(|error| self.has_failed.set(error.kind() != ErrorKind::Interrupted))
     }
+}
+
+/// Gives the error that looking ahead met, when reading gets there.
+struct Failed(Option<io::Error>);
+
+impl Read for Failed {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        self.0.take().map_or(Ok(0), Err)
+    }
+}
+
+/// The first bytes, or zeros for those that are missing, and a reader that still has them.
+fn look_ahead<'a>(mut reader: Box<dyn Read + 'a>) -> ([u8; 2], Box<dyn Read + 'a>) {
+    let mut first = Vec::new();
+    let failure = Failed((&mut reader).take(2).read_to_end(&mut first).err());
+    let padded = [0, 1].map(|index| first.get(index).copied().unwrap_or(0));
+    (padded, Box::new(io::Cursor::new(first).chain(failure).chain(reader)))
 }
 
 /// Why reading went no further.
@@ -47,21 +63,18 @@ pub struct Input<'a> {
 }
 
 impl<'a> Input<'a> {
-    pub fn new(file: &'a mut dyn Read, has_failed: &'a Cell<bool>) -> Result<Self, ReadError> {
-        let mut file = Watched { file, has_failed };
-        let mut magic = Vec::new();
-        let read = (&mut file).take(GZIP.len() as u64).read_to_end(&mut magic);
-        read.map_err(|_| ReadError { problem: Problem::Input, offset: 0 })?;
-        let is_gzip = magic == GZIP;
-        let whole = io::Cursor::new(magic).chain(file);
-        let bytes: Box<dyn Read> = if is_gzip {
-            Box::new(MultiGzDecoder::new(BufReader::with_capacity(BUFFER, whole)))
-        } else {
-            Box::new(whole)
+    pub fn new(file: &'a mut dyn Read, has_failed: &'a Cell<bool>) -> Self {
+        let bytes: Box<dyn Read> = match look_ahead(Box::new(Watched { file, has_failed })) {
+            ([0x1f, 0x8b], whole) => Box::new(MultiGzDecoder::new(BufReader::with_capacity(BUFFER, whole))),
+            (_, whole) => whole,
         };
-        let text = Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes));
+        let text: Box<dyn Read> = match look_ahead(bytes) {
+            ([0xff, 0xfe], whole) => Box::new(Utf16::new(whole, u16::from_le_bytes)),
+            ([0xfe, 0xff], whole) => Box::new(Utf16::new(whole, u16::from_be_bytes)),
+            (_, whole) => whole,
+        };
         let buffer = vec![0; BUFFER];
-        Ok(Self { text, has_failed, buffer, start: 0, end: 0, base: 0, is_at_end: false, is_cut: false })
+        Self { text, has_failed, buffer, start: 0, end: 0, base: 0, is_at_end: false, is_cut: false }
     }
 
     pub fn unread(&self) -> &[u8] {

@@ -11,6 +11,7 @@ mod metadata;
 mod process;
 mod replay;
 mod scan;
+mod utf16;
 
 use std::cell::Cell;
 use std::io::Read;
@@ -19,7 +20,7 @@ pub use self::error::{Problem, ReadError};
 use self::event::Event;
 use self::input::{Halt, Input};
 use self::replay::Replay;
-use self::scan::{Scanner, Stop};
+use self::scan::{Scanned, Scanner, Stop};
 use crate::model::Sink;
 
 /// How deep arrays and objects may nest. We write 7 levels.
@@ -32,6 +33,7 @@ const MAX_PROCESSES: usize = 1 << 17;
 /// Of one process.
 const MAX_UNFINISHED: usize = 1 << 16;
 
+const BYTE_ORDER_MARK: &[u8; 3] = b"\xef\xbb\xbf";
 /// Files that people may take for a trace, by how they start.
 const OTHER_FORMATS: [(&[u8], &str); 8] = [
     (b"\x28\xb5\x2f\xfd", "compressed with zstd"),
@@ -70,7 +72,7 @@ pub struct About {
 /// Gives `sink` the items of the trace in `file`, which may be gzipped. Every process gets an ending.
 pub fn read(file: &mut dyn Read, sink: &mut dyn Sink) -> Result<About, ReadError> {
     let has_failed = Cell::new(false);
-    let mut input = Input::new(file, &has_failed)?;
+    let mut input = Input::new(file, &has_failed);
     let mut replay = Replay::new(sink);
     let is_cut = match document(&mut input, &mut replay) {
         Ok(()) => input.is_cut,
@@ -81,11 +83,10 @@ pub fn read(file: &mut dyn Read, sink: &mut dyn Sink) -> Result<About, ReadError
 }
 
 fn document(input: &mut Input, replay: &mut Replay) -> Result<(), Halt> {
-    let first =
-        match input.parse(|scanner| scanner.peek().or_else(|stop| (stop == Stop::Syntax).then_some(0).ok_or(stop))) {
-            Err(Halt::Cut) if !input.is_cut => return Err(input.error(Problem::Empty, 0)),
-            first => first?,
-        };
+    let first = match input.parse(first_byte) {
+        Err(Halt::Cut) if !input.is_cut => return Err(input.error(Problem::Empty, 0)),
+        first => first?,
+    };
     if let Some((_, name)) = OTHER_FORMATS.iter().find(|(magic, _)| input.unread().starts_with(magic)) {
         return Err(input.error(Problem::OtherFormat(name), 0));
     }
@@ -101,6 +102,12 @@ fn document(input: &mut Input, replay: &mut Replay) -> Result<(), Halt> {
         Ok(_) if replay.is_empty() => Err(input.error(Problem::NotOurs, 0)),
         Ok(_) => Err(input.error(Problem::TrailingText, 0)),
     }
+}
+
+/// 0 for a control character.
+fn first_byte(scanner: &mut Scanner) -> Scanned<u8> {
+    scanner.accept_exactly(BYTE_ORDER_MARK);
+    scanner.peek().or_else(|stop| if stop == Stop::Syntax { Ok(0) } else { Err(stop) })
 }
 
 fn members(input: &mut Input, replay: &mut Replay) -> Result<(), Halt> {

@@ -43,6 +43,8 @@ pub struct Replay<'s> {
     held_size: usize,
     links: Links,
     other: OtherData,
+    /// Since format 2 a span has its own launch, and arrows are for viewers alone.
+    has_format2: bool,
 }
 
 impl<'s> Replay<'s> {
@@ -60,6 +62,7 @@ impl<'s> Replay<'s> {
             held_size: 0,
             links: Links::default(),
             other: OtherData::default(),
+            has_format2: false,
         }
     }
 
@@ -85,7 +88,7 @@ impl<'s> Replay<'s> {
         let category = event.category.bytes().ok_or(Problem::BadText)?;
         let kind = match (event.phase, &*category) {
             (b'M', _) => return self.metadata(event),
-            (b's' | b'f', b"launch") => return self.arrow(event),
+            (b's' | b'f', b"launch") if !self.has_format2 => return self.arrow(event),
             (b'i' | b'I', b"sample") => return self.sample(event),
             (b'i' | b'I', b"dropped") => return self.dropped(event),
             (b'X' | b'i' | b'I', name) => Kind::ALL.into_iter().find(|kind| kind.name().as_bytes() == name),
@@ -187,8 +190,6 @@ impl<'s> Replay<'s> {
         Ok(())
     }
 
-    /// Since format 2 a span has its own launch, and arrows are for viewers alone.
-    #[inline(always)]
     fn arrow(&mut self, event: &Event) -> Result<()> {
         let Some(state) = self.owner(event)?.map(|index| &self.processes[index]) else { return Ok(()) };
         let time = state.time_of(event);
@@ -228,7 +229,7 @@ impl<'s> Replay<'s> {
         Ok(())
     }
 
-    #[inline(never)]
+    #[cold]
     fn metadata(&mut self, event: &Event) -> Result<()> {
         let json = event.arguments.json;
         match self.name(event.name)?.as_str() {
@@ -258,6 +259,7 @@ impl<'s> Replay<'s> {
         check_format(&arguments["rocinject"])?;
         let ProcessName { name, rocinject } = convert(arguments)?;
         let is_format1 = rocinject.is_none();
+        self.has_format2 |= !is_format1;
         let origin = rocinject.as_ref().map_or(PROVISIONAL_ORIGIN, |facts| facts.origin_unix_ns.0);
         let Some(process) = rocinject.map(Process::from).or_else(|| format1::process(&name, pid, origin)) else {
             return Ok(());

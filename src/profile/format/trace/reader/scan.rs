@@ -27,6 +27,7 @@ pub struct Quoted<'a> {
 
 impl<'a> Quoted<'a> {
     pub const EMPTY: Self = Self { json: b"\"\"", has_escapes: false };
+    pub const LAUNCH: Self = Self { json: b"\"launch\"", has_escapes: false };
 
     /// `None` if an escape is not valid.
     #[inline(always)]
@@ -79,6 +80,23 @@ impl<'a> Scanner<'a> {
             self.position += 1;
         }
         Ok(is_next)
+    }
+
+    /// Takes `text` if it is next, with no white space before it.
+    #[inline(always)]
+    pub fn accept_exactly<const N: usize>(&mut self, text: &[u8; N]) -> bool {
+        let is_next = self.bytes.get(self.position..).and_then(<[u8]>::first_chunk) == Some(text);
+        if is_next {
+            self.position += N;
+        }
+        is_next
+    }
+
+    /// The next key of the object that opened at `start`, or `None` once its end has been taken.
+    #[inline(always)]
+    pub fn next_key(&mut self, start: usize) -> Scanned<Option<Cow<'a, [u8]>>> {
+        let has_next = if self.position == start + 1 { !self.accept(b'}')? } else { self.has_next(b'}')? };
+        if has_next { self.key().map(Some) } else { Ok(None) }
     }
 
     #[inline(always)]
