@@ -16,6 +16,7 @@ mod queues;
 mod real;
 mod record;
 mod released;
+mod report;
 mod runner;
 mod safety;
 mod selection;

@@ -6,6 +6,7 @@ mod help;
 mod input;
 mod launch;
 mod record;
+mod saved;
 mod selectors;
 mod suggestion;
 mod view;
@@ -52,6 +53,8 @@ pub fn parse(words: &[&[u8]], ours: &Environment) -> Usage<Parsed> {
         Command::Record if !given.operands.is_empty() => Action::RecordProgram(record::options(&given, ours)?),
         Command::Record => Action::Record(record::options(&given, ours)?),
         Command::Top => Action::Top(record::options(&given, ours)?),
+        Command::Report => Action::Report(saved::report_options(&given)?),
+        Command::Diff => Action::Diff(saved::diff_options(&given)?),
         Command::Launch => Action::Launch(launch::options(&given)?),
         Command::Idle => Action::Idle,
         Command::Help => unreachable!("it has been answered"),

@@ -7,7 +7,9 @@ use super::{selectors, view};
 use crate::options::record::{self, DEFAULT_RING_ORDER, RecordOptions};
 use crate::options::selectors::Selectors;
 use crate::options::table::{Effect, Opt, Own, TRACE_FILE};
+use crate::options::trace_name;
 use crate::options::values::{self, Usage};
+use crate::os::stream::is_standard_output;
 
 const MANGLED: Effect = Effect::Clear("DEMANGLE_KERNELS");
 
@@ -16,7 +18,8 @@ pub fn options(given: &Given, ours: &Environment) -> Usage<RecordOptions> {
     let mut variables = given.variables()?;
     let state_of = variables.switched();
     let file = given.values(TRACE_FILE).last();
-    if given.has(Own::Json) && file == Some(b"-") {
+    file.map(trace_name::check).transpose()?;
+    if given.has(Own::Json) && file.is_some_and(is_standard_output) {
         return Err("--json and -o - both need standard output".into());
     }
     Ok(RecordOptions {

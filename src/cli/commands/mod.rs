@@ -4,6 +4,7 @@ pub mod all_nodes;
 mod attach;
 mod context;
 mod detach;
+mod diff;
 mod doctor;
 mod dump;
 mod idle;
@@ -11,6 +12,7 @@ mod launch;
 mod list;
 mod record;
 mod record_program;
+mod report;
 mod top;
 
 use rocinject_core::error::Result;
@@ -35,6 +37,8 @@ pub fn execute(action: &Action, context: &Context) -> Result<Exit> {
         Action::Record(options) => record::record(options, context),
         Action::RecordProgram(options) => record_program::record_program(options, context),
         Action::Top(options) => top::top(options, context),
+        Action::Report(options) => report::report(options, context.console),
+        Action::Diff(options) => diff::diff(options, context.console),
         Action::Launch(options) => launch::launch(options, context),
         Action::Idle => idle::idle(context.console),
     };

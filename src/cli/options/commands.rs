@@ -12,6 +12,8 @@ pub enum Command {
     Record,
     Top,
     Dump,
+    Report,
+    Diff,
     Launch,
     Help,
 }
@@ -70,6 +72,22 @@ pub const COMMANDS: &[About] = &[
         "show where each rank is: Python and native stacks, and GPU queues",
         "rocinject dump --slurm-job 42 --all-nodes",
     ),
+    About {
+        name: "report",
+        command: Command::Report,
+        help: "print the tables of a saved trace, which may be gzipped",
+        operands: Operands::Words,
+        usage: " FILE [OPTION]...",
+        example: "rocinject report trace.json.gz --top 20",
+    },
+    About {
+        name: "diff",
+        command: Command::Diff,
+        help: "list what changed between two saved traces, the largest effect first",
+        operands: Operands::Words,
+        usage: " OLD NEW [OPTION]...",
+        example: "rocinject diff before.json after.json --fail-over 5%",
+    },
     About {
         name: "launch",
         command: Command::Launch,

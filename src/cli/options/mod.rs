@@ -4,9 +4,11 @@ pub mod capture;
 pub mod commands;
 pub mod launch;
 pub mod record;
+pub mod saved;
 pub mod selectors;
 pub mod spelling;
 pub mod table;
+pub mod trace_name;
 pub mod values;
 pub mod variables;
 pub mod view;
@@ -15,6 +17,7 @@ pub mod yaml;
 use self::capture::{CaptureMode, CaptureOptions, DetachOptions, FileOptions};
 use self::launch::LaunchOptions;
 use self::record::RecordOptions;
+use self::saved::{DiffOptions, ReportOptions};
 use self::selectors::Selectors;
 use self::values::Timing;
 
@@ -29,6 +32,8 @@ pub enum Action {
     /// `record -- PROGRAM`, which selects no process.
     RecordProgram(RecordOptions),
     Top(RecordOptions),
+    Report(ReportOptions),
+    Diff(DiffOptions),
     Launch(LaunchOptions),
     Idle,
 }

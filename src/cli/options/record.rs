@@ -5,6 +5,7 @@ use rocinject_abi::ring::{Domain, RING_ORDERS, Slot};
 use super::selectors::Selectors;
 use super::values::{Timing, Usage, bad};
 use super::view::ViewOptions;
+use crate::os::stream::is_standard_output;
 
 /// The variable that each trace switch sets for the stock tool.
 const SWITCHES: [(&str, Domain); 12] = [
@@ -47,7 +48,7 @@ pub struct RecordOptions {
 impl RecordOptions {
     /// Whether the trace goes to standard output.
     pub fn streams(&self) -> bool {
-        self.file.as_deref() == Some(b"-")
+        self.file.as_deref().is_some_and(is_standard_output)
     }
 }
 

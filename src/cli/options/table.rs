@@ -18,12 +18,14 @@ const LIST: Commands = only(Command::List);
 const DUMP: Commands = only(Command::Dump);
 const RECORD: Commands = only(Command::Record);
 const TOP: Commands = only(Command::Top);
+const REPORT: Commands = only(Command::Report);
+const DIFF: Commands = only(Command::Diff);
 const LAUNCH: Commands = only(Command::Launch);
 const STOCK: Commands = RUN | only(Command::Attach) | DOCTOR;
 const TRACING: Commands = STOCK | RECORD | TOP;
-const ANALYZING: Commands = RECORD | TOP;
 const SELECTING: Commands = TRACING | DETACH | LIST | DUMP;
-const PRINTING: Commands = SELECTING;
+const ANALYZING: Commands = RECORD | TOP | REPORT;
+const PRINTING: Commands = SELECTING | REPORT | DIFF;
 /// For an option that is answered before any command runs.
 const NONE: Commands = 0;
 
@@ -112,6 +114,8 @@ pub enum Own {
     By,
     Collective,
     FailOn,
+    FailOver,
+    Kineto,
     StockTool,
     LibraryDirectory,
     Ignored,
@@ -240,10 +244,12 @@ pub const SECTIONS: &[Section] = &[
         opt(' ', "library-directory", "DIR", LAUNCH, own(LibraryDirectory), "launch: where its library goes; with no program, only put it there"),
     ] },
     Section { title: "Tables and verdicts", shown: 0, options: &[
-        opt(' ', "top", "N", ANALYZING, own(Top), "show N rows of each table (default 10; top fills the screen)"),
+        opt(' ', "top", "N", ANALYZING | DIFF, own(Top), "show N rows of each table (default 10; top fills the screen)"),
         opt(' ', "by", "KEY", ANALYZING, own(By), "name, or grid to split each kernel by the size of its launches"),
-        opt(' ', "collective", "PATTERN", ANALYZING, own(Collective), "count kernels whose names match as communication; may be repeated"),
+        opt(' ', "collective", "PATTERN", ANALYZING | DIFF, own(Collective), "count kernels whose names match as communication; may be repeated"),
         opt(' ', "fail-on", "VERDICTS", ANALYZING, own(FailOn), "exit with 4 on any of straggler, stalled, unknown; use commas"),
+        opt(' ', "fail-over", "PERCENT", DIFF, own(FailOver), "exit with 4 if a step or its kernels are this much slower, such as 5%"),
+        opt(' ', "kineto", "DIR", REPORT, own(Kineto), "also write a file for each rank that HolisticTraceAnalysis loads"),
     ] },
     Section { title: "Filters", shown: 0, options: &[
         opt(' ', "kernel-include-regex", "REGEX", STOCK, Value("KERNEL_FILTER_INCLUDE_REGEX"), "count only kernels that match"),

@@ -1,9 +1,10 @@
 //! Writing data to a reader that may stall, without going deaf to signals.
 
 use rocinject_core::sys::file::Metadata;
+use rocinject_core::sys::stdio::STDOUT;
 use rustix::event::{PollFd, PollFlags};
 use rustix::fd::OwnedFd;
-use rustix::fs::FileType;
+use rustix::fs::{FileType, fstat, stat};
 use rustix::io::{self, Errno};
 use rustix::pipe::PIPE_BUF;
 
@@ -31,4 +32,11 @@ pub fn trickle(file: &OwnedFd, mut bytes: &[u8], waiter: &Io) -> io::Result<()> 
         }
     }
     Ok(())
+}
+
+/// Whether `path` is `-` or any other name for our standard output. Writing to `/dev/null` twice mixes nothing up.
+pub fn is_standard_output(path: &[u8]) -> bool {
+    let id = |path: &[u8]| stat(path).ok().map(|file| (file.st_dev, file.st_ino));
+    let ours = fstat(STDOUT).ok().map(|file| (file.st_dev, file.st_ino));
+    path == b"-" || (ours.is_some() && id(path) == ours && id(b"/dev/null") != ours)
 }

@@ -9,6 +9,7 @@
 //! rings                  every recorder of this machine as one source
 //! pump                   move items from a source to the sinks
 //! output                 the trace file, which is one sink; the totals are another
+//! saved                  read such a file back into totals
 //! display                show the report that the totals give
 //! ```
 
@@ -31,5 +32,6 @@ mod ring_size;
 pub mod ring_source;
 pub mod rings;
 mod samples;
+pub mod saved;
 mod snapshot;
 pub mod stop;

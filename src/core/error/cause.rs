@@ -142,6 +142,8 @@ causes! {
     RecorderDamaged "recorder_damaged" "Look for a stray write in the job; what was read before is kept"
     ReaderStalled "reader_stalled" "Keep rocinject running and its output flowing, or use `rocinject record --keep`"
     TraceFailed "trace_failed" "Give -o a new file where there is room, or - for standard output"
+    BadTrace "bad_trace" "Give a trace that `rocinject record` wrote"
+    IncompleteTrace "incomplete_trace" "Copy the whole file, or record again"
     NoLibraryPlace "no_library_place" "Give a --library-directory that every process of the job can read"
     LaunchFailed "launch_failed" "Give a program that is on the PATH, or its path"
 

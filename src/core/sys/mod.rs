@@ -7,6 +7,7 @@ pub mod lock;
 pub mod pidfd;
 pub mod privilege;
 pub mod ptrace;
+pub mod quota;
 pub mod signal;
 pub mod stdio;
 pub mod syscall;

@@ -8,6 +8,7 @@ mod queues;
 mod ring;
 mod rocm;
 mod stacks;
+mod trace;
 
 use rocinject_core::memory::{Address, Source};
 use rustix::io::{Errno, Result};
@@ -53,6 +54,8 @@ properties! {
     ring::round_trip from noise,
     rocm::record from rocm::records,
     rocm::setting from rocm::settings,
+    trace::any_file from trace::files,
+    trace::file_round_trip from noise,
     stacks::python_frames from stacks::interpreters,
     stacks::line_table from noise,
     stacks::native_frames from stacks::libraries,

@@ -1,5 +1,7 @@
 //! The trace file, read by parsers that are not ours.
 
+mod output;
+
 use std::fs;
 
 use serde_json::{Value, json};

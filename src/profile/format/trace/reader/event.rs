@@ -161,7 +161,9 @@ impl<'a> Event<'a> {
             b"graph" => self.arguments.is_graph = is_true(scanner)?,
             b"free" => self.arguments.is_free = is_true(scanner)?,
             b"unfinished" => self.arguments.is_unfinished = is_true(scanner)?,
-            b"timed_by" => self.arguments.is_event_timed = self.text(scanner)?.bytes().as_deref() == Some(b"hip_events"),
+            b"timed_by" => {
+                self.arguments.is_event_timed = self.text(scanner)?.bytes().as_deref() == Some(b"hip_events")
+            }
             _ => drop(scanner.value(DEPTH + 1)?),
         }
         Ok(())

@@ -7,8 +7,8 @@ use flate2::bufread::MultiGzDecoder;
 
 use super::MAX_EVENT;
 use super::error::{Problem, ReadError};
-use super::utf16::Utf16;
 use super::scan::{Scanned, Scanner, Stop};
+use super::utf16::Utf16;
 
 const BUFFER: usize = 128 << 10;
 
