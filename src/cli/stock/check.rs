@@ -1,13 +1,16 @@
 //! Inspecting each process and checking the request against it. Nothing is changed.
 
+use rocinject_core::buffer::pages::PageBox;
 use rocinject_core::error::Result;
 use rocinject_core::rocm::attach::Plan;
 use rocinject_core::rocm::attach::targets::Target;
 use rocinject_core::rocm::stock::room::Budget;
 use rocinject_core::rocm::target::Context;
+use rocinject_core::rocm::target::Inspection;
 use rocinject_core::rocm::target::attachment::Purpose;
 
 use super::location::Location;
+use super::naming::Naming;
 use super::request::AttachRequest;
 
 pub use super::reserve::Checked;
@@ -22,18 +25,25 @@ pub fn attaches<'w>(
     console: &Console,
 ) -> Result<Vec<Row<Checked<'w>>>> {
     let budget = Budget::new(rows.len());
-    let checked = each(rows, Purpose::Attach, console, |target| {
-        let helper = target.ready_for(Purpose::Attach)?;
-        let context = Context::of(target, console)?.with_force(asked.is_forced());
-        let (request, naming) = asked.request(&context)?;
-        let plan = Plan::attach(&context, helper, request, &budget)?;
-        plan.describe(console);
-        Ok((plan, naming))
-    })?;
+    let checked = each(rows, Purpose::Attach, console, |target| attach(target, asked, &budget, console))?;
     Ok(checked
         .into_iter()
         .map(|row| row.then(|_, (target, (plan, naming))| Ok(Checked { target, plan, naming })))
         .collect())
+}
+
+pub fn attach<'w>(
+    target: &Inspection,
+    asked: &'w AttachRequest,
+    budget: &Budget,
+    console: &Console,
+) -> Result<(PageBox<Plan<'w>>, Option<Naming>)> {
+    let helper = target.ready_for(Purpose::Attach)?;
+    let context = Context::of(target, console)?.with_force(asked.is_forced());
+    let (request, naming) = asked.request(&context)?;
+    let plan = Plan::attach(&context, helper, request, budget)?;
+    plan.describe(console);
+    Ok((plan, naming))
 }
 
 /// A detach takes over whatever the attach reserved.

@@ -15,7 +15,7 @@ pub mod files;
 pub mod found;
 pub mod location;
 mod manifest;
-mod naming;
+pub mod naming;
 mod removal;
 pub mod request;
 pub mod reserve;

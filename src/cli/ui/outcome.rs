@@ -32,6 +32,8 @@ pub enum Outcome {
     Failed(Error, Capture),
     /// It passed every check of `record --dry-run`.
     Recordable(RecorderState),
+    /// `doctor` found that it can be recorded, and this keeps the stock tool out.
+    OnlyRecordable(Error),
     /// Its ring is kept, since this time.
     Kept(Time),
     /// The report has what was read from it, if anything was. `error` says why that is not all.
@@ -85,7 +87,7 @@ impl Outcome {
 
     pub fn error(&self) -> Option<&Error> {
         match self {
-            Self::Skipped(error) | Self::Failed(error, _) => Some(error),
+            Self::Skipped(error) | Self::Failed(error, _) | Self::OnlyRecordable(error) => Some(error),
             Self::Recorded { error, .. } => error.as_ref(),
             _ => None,
         }
@@ -109,6 +111,7 @@ impl Outcome {
                 recorder = Some(state);
                 (Status::Recordable, Details::None)
             }
+            Self::OnlyRecordable(_) => (Status::Recordable, Capture::default().into()),
             Self::Kept(since) => (Status::Recording, Details::Kept(KeptFields { started_at: since.into() })),
             Self::Recorded { id, error: Some(_), .. } => (Status::Failed, Details::Recorded(id)),
             Self::Recorded { id, has_exited: true, .. } => (Status::Exited, Details::Recorded(id)),

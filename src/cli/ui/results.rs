@@ -59,7 +59,7 @@ pub fn of(rows: impl IntoIterator<Item = Row<Outcome>>, console: &Console) -> Ve
 
 /// `None` if there were processes and all were skipped.
 pub fn exit_status(results: &[ProcessResult]) -> Option<Exit> {
-    let has_worked = results.iter().any(|result| result.failure.is_none());
+    let has_worked = results.iter().any(|result| !matches!(result.status, Status::Skipped | Status::Failed));
     let has_failed = results.iter().any(|result| result.status == Status::Failed);
     match (has_worked, has_failed) {
         (false, false) if !results.is_empty() => None,

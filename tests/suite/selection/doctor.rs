@@ -3,14 +3,14 @@
 use std::fs;
 
 use super::{about, cli, host_with, test_tool, tracer};
-use crate::support::{Host, Launch, Rocm, Snapshot, in_pid_namespace, status_field, threads, wait_until};
+use crate::support::{Host, Launch, Rocm, Snapshot, command, in_pid_namespace, status_field, threads, wait_until};
 
 /// Checks that `doctor` and both kinds of attach fail alike, with `cause` and each of `phrases`.
 #[track_caller]
 fn agree(host: &mut Host, cause: &str, phrases: &[&str]) {
     let (pid, before) = (host.pid(), Snapshot::of(host.pid()));
     // Together, since some causes are waited out for a while.
-    let started = ["doctor", "doctor --kernel-trace", "attach --kernel-trace", "-d 0 --kernel-trace"]
+    let started = ["doctor --kernel-trace", "attach --kernel-trace", "-d 0 --kernel-trace"]
         .map(|command| cli(&format!("{command} --json -p {pid}")).current_dir(&host.directory).start());
     let outcomes = started.map(|mut process| process.finish().exits(1));
     for outcome in &outcomes {
@@ -118,6 +118,20 @@ fn already_attached() {
         run("attach").succeeds();
         for command in ["doctor", "attach"] {
             assert_eq!(about(&run(command).exits(1), host.pid())["cause"], "already_attached");
+        }
+    });
+}
+
+#[test]
+fn a_job_that_can_only_be_recorded_is_healthy_unless_the_stock_tool_is_asked_for() {
+    in_pid_namespace(|| {
+        let job = Host::start(&mut command(Rocm::current().path("bin/job")));
+        for selector in [&job.id(), "--all"] {
+            let outcome = cli(&format!("doctor {selector}")).run().succeeds().stdout_has("can be recorded");
+            assert_eq!(outcome.stdout_has("cannot take the stock tool").stderr, "");
+            let object = about(&cli(&format!("doctor {selector} --json")).run().succeeds(), job.pid());
+            assert_eq!([&object["outcome"], &object["cause"]], ["recordable", "attach_not_enabled"]);
+            cli(&format!("doctor {selector} --kernel-trace")).run().exits(1).stderr_has("ROCP_TOOL_ATTACH=1");
         }
     });
 }
