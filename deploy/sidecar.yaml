@@ -1,5 +1,6 @@
-# A pod with a sidecar from which to take captures. Set the two images, and then:
-#   kubectl exec profiled -c rocinject -- /rocinject --all --kernel-trace -d 5000 --output-directory /traces
+# A pod with a sidecar from which to record. Set the two images, and then:
+#   kubectl exec profiled -c rocinject -- /rocinject record --all -d 5s -o - >trace.json
+# Only the stock tool needs the volume and ROCP_TOOL_ATTACH.
 # docs/containers.md explains the rest.
 apiVersion: v1
 kind: Pod

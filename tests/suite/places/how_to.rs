@@ -22,6 +22,10 @@ const EDITS: [(&str, &str); 5] = [
     (" /data/", " /run/data/"),
 ];
 
+const SPINNING_JOB: &str = "/opt/rocm/bin/job --spin";
+/// One that the spinning job runs.
+const KERNEL: &str = "add_offset(int*, int)";
+
 #[derive(PartialEq)]
 pub enum Place {
     Local,
@@ -67,7 +71,11 @@ fn run(block: &str, shell: &mut Command) -> String {
     );
     let path = format!("{directory}/bin:{}", std::env::var("PATH").unwrap());
     let ran = shell.args(["-euc", block]).current_dir(&directory).env("PATH", path).run().succeeds();
-    ran.stdout + &sh(r#"cat "$1"/*.jsonl 2>/dev/null || true"#, &[&directory])
+    ran.stdout + &ran.stderr + &sh(r#"cat "$1"/*.jsonl 2>/dev/null || true"#, &[&directory])
+}
+
+fn records(block: &str) -> bool {
+    block.contains("rocinject record")
 }
 
 #[track_caller]
@@ -80,11 +88,11 @@ pub fn assert_captured(block: &str, output: &str) {
 fn beside_a_server() {
     staged(&[], || {
         let (recordings, captures): (Vec<_>, Vec<_>) =
-            blocks(Place::Local).into_iter().partition(|block| block.contains("rocinject record"));
+            blocks(Place::Local).into_iter().partition(|block| records(block));
         for block in recordings {
             let mut server = Host::start(line(&Rocm::current().path("bin/job")).arg0("vllm serve").arg("--spin"));
             let output = run(&block.replace("4121", &server.id()), line("sh").env("XDG_CACHE_HOME", "/run"));
-            assert!(output.contains("add_offset(int*, int)"), "{block}\n{output}");
+            assert!(output.contains(KERNEL), "{block}\n{output}");
             server.finish().succeeds();
         }
         for block in captures {
@@ -103,11 +111,15 @@ fn in_and_beside_a_container() {
     staged(&["crun", "python3"], || {
         for (index, block) in blocks(Place::Container).iter().enumerate() {
             let app = App::container(&Rocm::current()).volume(&format!("tmp{index}"), "/tmp");
-            let mut app = app.volume(&format!("traces{index}"), "/traces").start();
+            let app = app.volume(&format!("traces{index}"), "/traces");
+            let mut app =
+                if records(block) { app.with_variables(&[]).start_program(SPINNING_JOB) } else { app.start() };
             let mut shell = line("sh");
             shell.env("APP", &app.name).env("APP_PID", app.outer_pid.to_string());
-            assert_captured(block, &run(block, shell.env("SIDECAR", app.neighbour(0).config.to_string())));
-            app.host.ping();
+            let output = run(block, shell.env("SIDECAR", app.neighbour(0).config.to_string()));
+            assert_captured(block, &output);
+            assert!(!records(block) || output.contains(KERNEL), "{block}\n{output}");
+            app.host.ask(if records(block) { "rest" } else { "ping" });
         }
     });
 }
@@ -129,24 +141,26 @@ fn outside_and_inside_an_apptainer_instance() {
         };
         as_user(&format!("apptainer build --sandbox image {root}")).run().succeeds();
         as_user("apptainer instance start image job").run().succeeds();
-        let mut job = as_user("apptainer exec instance://job /opt/rocm/bin/host");
-        let mut job = Host::start(job.env("ROCP_TOOL_ATTACH", "1"));
+        let mut job = Host::start(&mut as_user(&format!("apptainer exec instance://job {SPINNING_JOB}")));
         for block in blocks(Place::Apptainer) {
             let ran = as_user("sh -euc").arg(block.replace("cp rocinject", "cp /run/rocinject")).run().succeeds();
-            assert_eq!(ran.stdout.matches("_results.db").count(), 2, "{ran}");
+            assert_eq!(ran.stdout.matches("ui.perfetto.dev").count(), 2, "{ran}");
         }
-        assert_eq!(fs::read_dir("/run/home/prof").unwrap().count(), 2);
-        job.ping();
+        for trace in ["outside", "inside"] {
+            assert!(fs::read_to_string(format!("/run/home/{trace}.json")).unwrap().contains(KERNEL), "{trace}");
+        }
+        job.ask("rest");
     });
 }
 
 /// Here `kubectl exec` is Podman's, in the pod that it has made from the manifest.
 #[test]
 fn in_the_manifests_own_pod() {
-    staged(&["podman", "catatonit", "crun"], || {
+    staged(&["podman", "catatonit", "crun", "busybox"], || {
         let root = App::container(&Rocm::current()).root;
         let exec = "kubectl exec POD -c rocinject --";
-        let block = blocks(Place::Container).into_iter().find(|block| block.starts_with(exec)).unwrap();
+        let blocks: Vec<_> = blocks(Place::Container).into_iter().filter(|block| block.starts_with(exec)).collect();
+        let block = blocks.join("\n");
         let script = format!(
             "{FIXTURES}/podman.sh {CHECKOUT} {root}
             export CONTAINERS_CONF=/run/containers.conf STORAGE_DRIVER=vfs
@@ -157,6 +171,7 @@ fn in_the_manifests_own_pod() {
         );
         let output = run(&script, &mut line("unshare --net sh"));
         assert_captured(&block, &output);
+        assert!(output.contains(KERNEL), "{output}");
         let is_confined = |line: &str| line.split_whitespace().eq(["filter", "SYS_PTRACE", "/rocinject", "idle"]);
         assert!(output.lines().any(is_confined), "{output}");
     });
