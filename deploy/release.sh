@@ -55,7 +55,8 @@ add_programs() {
 
 add_manual() {
     # It uses no crate, and Cargo would first build those of the tests.
-    CARGO_PKG_VERSION=$version rustc --edition 2024 -o target/manual deploy/manual/main.rs
+    cargo build --locked --quiet --profile test --example manual --target-dir target/tools
+    cp target/tools/debug/examples/manual target/manual
     put share/man/man1/rocinject.1 target/manual man
     put share/bash-completion/completions/rocinject target/manual bash
     put share/zsh/site-functions/_rocinject target/manual zsh

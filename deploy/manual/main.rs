@@ -12,13 +12,15 @@ mod pages;
 
 use std::process::ExitCode;
 
+use clap_complete::Shell;
+
 fn main() -> ExitCode {
     let lines = match std::env::args().nth(1).as_deref() {
         Some("markdown") => pages::markdown(),
         Some("man") => pages::man(),
-        Some("bash") => completions::bash(),
-        Some("zsh") => completions::zsh(),
-        Some("fish") => completions::fish(),
+        Some("bash") => completions::script(Shell::Bash),
+        Some("zsh") => completions::script(Shell::Zsh),
+        Some("fish") => completions::script(Shell::Fish),
         _ => {
             eprintln!("usage: manual markdown|man|bash|zsh|fish");
             return ExitCode::from(2);

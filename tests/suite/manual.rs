@@ -4,32 +4,33 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use crate::support::{Launch, TempDir, command, has, rocinject};
 
 const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 
-/// Built as a release builds it.
 static GENERATOR: LazyLock<PathBuf> = LazyLock::new(|| {
-    let generator = Path::new(env!("CARGO_TARGET_TMPDIR")).join("manual");
-    let mut rustc = command("rustc");
-    rustc.args(["--edition=2024", "deploy/manual/main.rs", "-o"]).arg(&generator).current_dir(CHECKOUT);
-    rustc.env("CARGO_PKG_VERSION", env!("CARGO_PKG_VERSION")).run().succeeds();
-    generator
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
+    let mut cargo = command(env!("CARGO"));
+    // A plain `cargo test` has built it already.
+    cargo.args(["build", "--profile=test", "--example=manual", "--target-dir"]).arg(target).current_dir(CHECKOUT);
+    cargo.start().wait_within(Duration::from_secs(900)).succeeds();
+    target.join("debug/examples/manual")
 });
 
 fn generate(format: &str) -> String {
     command(&*GENERATOR).arg(format).run().succeeds().stdout
 }
 
-/// The long options, as the command itself lists them.
-fn long_options() -> Vec<String> {
-    let help = rocinject(&["--help-all"]).run().succeeds().stdout;
+/// The long options, as the help that these arguments ask for lists them.
+fn long_options(arguments: &[&str]) -> Vec<String> {
+    let help = rocinject(arguments).run().succeeds().stdout;
     let lines = help.lines().filter(|line| line.starts_with("  -"));
     let mut options: Vec<String> =
         lines.map(|line| line.split(' ').find(|word| word.starts_with("--")).unwrap().into()).collect();
     options.sort();
-    assert!(options.len() > 60, "{help}");
+    assert!(options.len() > 20, "{help}");
     options
 }
 
@@ -49,10 +50,10 @@ fn check_completions(complete: impl Fn(&TempDir, &str) -> Option<String>) {
     let directory = TempDir::private();
     fs::create_dir(directory.join("some-directory")).unwrap();
     fs::write(directory.join("some-tool.so"), "").unwrap();
-    let all = long_options().join(" ");
+    let all = long_options(&["top", "--help-all"]).join(" ");
     for (line, expected) in [
-        ("--", &*all),
-        ("d", "detach doctor"),
+        ("top --", &*all),
+        ("do", "doctor"),
         ("help rec", "record"),
         ("--perfetto-backend s", "system"),
         ("attach --kernel-t", "--kernel-trace"),
@@ -64,6 +65,8 @@ fn check_completions(complete: impl Fn(&TempDir, &str) -> Option<String>) {
         let Some(output) = complete(&directory, &format!("rocinject {line}")) else { return };
         let words = output.lines().filter_map(|offer| offer.split_whitespace().next());
         let mut offers: Vec<_> = words.map(|word| word.trim_end_matches('/')).collect();
+        // Offering the word as it was typed changes nothing.
+        offers.retain(|offer| line.split(' ').next_back() != Some(offer));
         offers.sort();
         offers.dedup();
         assert_eq!(offers.join(" "), expected, "after {line:?}");
@@ -90,7 +93,7 @@ fn groff_sets_every_option_of_the_man_page_without_a_warning() {
     let page = groff.args(["-man", "-ww", "-Tascii", "-P-cbou", "page"]).run().succeeds();
     assert_eq!(page.stderr, "");
     let words: Vec<_> = page.stdout.split_whitespace().collect();
-    for option in long_options() {
+    for option in long_options(&["--help-all"]) {
         assert!(words.contains(&&*option), "{option} is missing\n{page}");
     }
 }
@@ -98,7 +101,9 @@ fn groff_sets_every_option_of_the_man_page_without_a_warning() {
 #[test]
 fn bash_completes() {
     const SCRIPT: &str = r#"source ./script; read -ra COMP_WORDS <<<"$1"; COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
-        read -r _ _ function _ < <(complete -p rocinject)
+        # Readline adds the directories, and it is not running here.
+        compopt() { [[ $2 != plusdirs ]] || compgen -d -- "${COMP_WORDS[-1]}"; }
+        function=$(complete -p rocinject | sed 's/.*-F //; s/ .*//')
         "$function" rocinject "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; printf '%s\n' "${COMPREPLY[@]}""#;
     check_completions(|directory, line| {
         Some(reader("bash", "bash", directory, "script")?.args(["-c", SCRIPT, "bash", line]).run().succeeds().stdout)
