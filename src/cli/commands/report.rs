@@ -21,7 +21,13 @@ pub fn report(options: &ReportOptions, console: &Console) -> Result<Exit> {
     let report = &loaded.report;
     console
         .prompt(&(display::tables(report, &options.view, console.width()) + &display::clock_line(report) + &last_line));
-    display::print_objects(loaded.results(), report, Some(&options.file), console);
+    for result in &loaded.results {
+        let failure = result.failure.iter().map(|failure| format!("the recording failed: {failure}"));
+        for note in result.warnings.iter().map(|note| Escaped(note.as_bytes()).to_string()).chain(failure) {
+            console.err(format_args!("warning: PID {}: {note}", result.pid.unwrap_or(0)));
+        }
+    }
+    display::print_objects(loaded.results, report, Some(&options.file), console);
     Ok(match &loaded.shortfall {
         Some(error) => results::fatal(console, error),
         None => Exit::Success.or_verdict(options.view.fails(report)),

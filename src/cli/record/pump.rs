@@ -2,9 +2,11 @@
 //!
 //! ```text
 //! the rings and samplers of this machine --+            +-- totals
-//! the nodes of a job ----------------------+--- Item ---+-- the trace file
-//! a saved trace ---------------------------+            +-- the link to the head
+//!                                          +--- Item ---+-- the trace file
+//! the nodes of a job ----------------------+            +-- the link to the head
 //! ```
+//!
+//! A saved trace has nothing to wait for, so its reader feeds the same sinks directly.
 
 use rocinject_core::frontend::Frontend;
 use rocinject_profile::model::Sink;

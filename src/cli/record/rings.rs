@@ -10,6 +10,7 @@ use super::load::{Recorder, refuse};
 use super::pump::{Flow, Source};
 use super::ring_source::{Mode, RingSource, WindowRequest};
 use super::samples::Samplers;
+use super::saved;
 use crate::options::record::RecordOptions;
 use crate::os::time::Utc;
 use crate::ui::console::Console;
@@ -115,11 +116,18 @@ impl<'a> Rings<'a> {
 
     /// Passes on the last items of each process, and lets its recorder go.
     pub fn finish(self, sink: &mut dyn Sink) -> Vec<Row<Ended>> {
-        let mut end = |_, source: RingSource| {
+        let mut end = |pid, source: RingSource| {
             let (id, warnings) = (source.process().id, source.notes());
             let mut last = Vec::new();
             let error = source.finish(&mut last);
-            last.iter().for_each(|item| sink.accept(item));
+            for item in &mut last {
+                // So that a saved trace gives the same JSON as this recording.
+                if let Item::End(end) = item {
+                    end.notes = [self.console.warnings(pid), warnings.clone()].concat();
+                    end.failure = error.as_ref().map(saved::failure);
+                }
+                sink.accept(item);
+            }
             let has_exited = last.iter().any(|item| matches!(item, Item::End(end) if end.exit.is_some()));
             Ok(Ended { id, has_exited, warnings, error })
         };

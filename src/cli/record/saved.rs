@@ -1,15 +1,16 @@
 //! Reading a saved trace into a report.
 
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Read};
 
 use rocinject_core::buffer::text::Escaped;
 use rocinject_core::error;
-use rocinject_core::error::{Error, Reason, Result};
+use rocinject_core::error::{Cause, Error, Reason, Result};
 use rocinject_core::sys::file;
 use rocinject_core::sys::stdio::STDIN;
 use rocinject_profile::analysis::{Report, Settings, Totals, analyze};
 use rocinject_profile::format::trace::reader::{self, Gap};
-use rocinject_profile::model::Sink;
+use rocinject_profile::model::{self, Item, ProcessId, Sink};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fd::OwnedFd;
 use rustix::fs::{CWD, OFlags};
@@ -18,7 +19,7 @@ use rustix::termios::isatty;
 
 use super::display;
 use crate::ui::console::Console;
-use crate::ui::process_result::{ProcessResult, Status};
+use crate::ui::process_result::{Failure, ProcessResult, Status};
 
 pub struct SavedTrace {
     name: String,
@@ -28,20 +29,48 @@ pub struct SavedTrace {
 
 pub struct Loaded {
     pub report: Report,
+    /// What became of each process.
+    pub results: Vec<ProcessResult>,
     /// Why the report is of less than the whole recording.
     pub shortfall: Option<Error>,
 }
 
-impl Loaded {
-    /// What became of each process.
-    pub fn results(&self) -> Vec<ProcessResult> {
-        let mut results = display::results(&self.report, Status::Recorded);
-        for (result, _) in results.iter_mut().zip(self.report.summaries()).filter(|(_, summary)| summary.exit.is_some())
-        {
-            result.status = Status::Exited;
+/// Keeps what the recording said of each process besides its figures.
+#[derive(Default)]
+struct Outcomes(BTreeMap<ProcessId, (Vec<String>, Option<model::Failure>)>);
+
+impl Sink for Outcomes {
+    fn accept(&mut self, item: &Item) {
+        if let Item::End(end) = item {
+            self.0.insert(end.process, (end.notes.clone(), end.failure.clone()));
+        }
+    }
+}
+
+impl Outcomes {
+    fn into_results(mut self, report: &Report) -> Vec<ProcessResult> {
+        let mut results = display::results(report, Status::Recorded);
+        for (result, summary) in results.iter_mut().zip(report.summaries()) {
+            let (notes, failure) = self.0.remove(&summary.process.id).unwrap_or_default();
+            result.warnings = notes;
+            if let Some(model::Failure { cause, message, remedy }) = failure {
+                let cause = Cause::ALL.iter().copied().find(|known| known.code() == cause).unwrap_or(Cause::BadTrace);
+                result.failure =
+                    Some(Failure { cause, message: message.as_bytes().into(), remedy: remedy.as_bytes().into() });
+                result.status = Status::Failed;
+            } else if summary.exit.is_some() && !summary.process.is_from_start {
+                // A program that is recorded from its start is expected to end.
+                result.status = Status::Exited;
+            }
         }
         results
     }
+}
+
+/// An error as a trace holds it.
+pub fn failure(error: &Error) -> model::Failure {
+    let message = String::from_utf8_lossy(error.detail().0).into();
+    model::Failure { cause: error.cause().code().into(), message, remedy: error.remedy().into() }
 }
 
 impl SavedTrace {
@@ -62,7 +91,7 @@ impl SavedTrace {
 
     /// `also` gets every item too.
     pub fn load_into(mut self, settings: &Settings, also: &mut dyn Sink, console: &Console) -> Result<Loaded> {
-        let mut sinks = (Totals::new(settings), also);
+        let mut sinks = (Totals::new(settings), (Outcomes::default(), also));
         let result = reader::read(&mut self, &mut sinks);
         let name = &self.name;
         let about = result.map_err(|error| match self.failure {
@@ -74,9 +103,15 @@ impl SavedTrace {
                 "{name} has the first trace format, which has no windows; each runs from a process's first event to its last"
             ));
         }
-        let mut summaries = sinks.0.take_summaries();
+        let (mut totals, (outcomes, _)) = sinks;
+        let mut summaries = totals.take_summaries();
         summaries.iter_mut().for_each(|summary| summary.shift(about.time_shift));
-        Ok(Loaded { report: analyze(summaries), shortfall: about.gap.map(|gap| shortfall(name, gap)) })
+        let report = analyze(summaries);
+        Ok(Loaded {
+            results: outcomes.into_results(&report),
+            report,
+            shortfall: about.gap.map(|gap| shortfall(name, gap)),
+        })
     }
 }
 

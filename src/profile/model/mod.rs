@@ -10,7 +10,7 @@ mod stack;
 use serde::{Deserialize, Serialize};
 
 pub use self::name::{Name, Names, is_plain};
-pub use self::process::{ClockOffset, End, Exit, Loss, LossKind, Process, Source, Warning, Window};
+pub use self::process::{ClockOffset, End, Exit, Failure, Loss, LossKind, Process, Source, Warning, Window};
 pub use self::span::{Detail, Grid, Kind, Kinds, ProcessId, Shape, Span, UNKNOWN_GPU};
 pub use self::stack::{Frame, Sample, Stack, Stacks};
 

@@ -106,6 +106,15 @@ pub struct ClockOffset {
     pub error: u64,
 }
 
+/// Why the recording of a process counts as failed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    /// Its code, as in `--json`.
+    pub cause: String,
+    pub message: String,
+    pub remedy: String,
+}
+
 /// The end of a process's window. `top` ends one each second, and the next begins there.
 #[derive(Debug, Default, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct End {
@@ -120,6 +129,9 @@ pub struct End {
     /// not go back that far, as in a kept ring that has wrapped.
     pub rccl_counts: Vec<(Name, u64)>,
     pub warnings: Vec<Warning>,
+    /// What the user was told about this recording, as sentences. No figure depends on these two.
+    pub notes: Vec<String>,
+    pub failure: Option<Failure>,
     /// `None` on this machine. The times of items are already corrected by it.
     pub clock: Option<ClockOffset>,
 }

@@ -25,7 +25,7 @@ fn each_rank_gets_a_file_and_nothing_is_mixed_in_or_left_behind() {
 fn hta_loads_the_files_and_agrees_on_compute_and_idle_time() {
     let directory = traces(&[("t.json", JOB)]);
     let ours = shell("rocinject report t.json --json --kineto hta", &directory).run().succeeds().json();
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/report/hta.py");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/report/breakdown.py");
     let outcome =
         command("/var/cache/rocinject/hta/bin/python").args([script, &directory.path("hta"), "--all"]).run().succeeds();
     let theirs: Value = serde_json::from_str(outcome.stdout.lines().last().unwrap()).unwrap();

@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::FORMAT;
-use crate::model::{ClockOffset, End, Exit, Frame, Kind, LossKind, Process, ProcessId, Source, Warning, Window};
+use crate::model::{
+    ClockOffset, End, Exit, Failure, Frame, Kind, LossKind, Process, ProcessId, Source, Warning, Window,
+};
 
 pub const PROCESS_EVENT: &str = "process_name";
 pub const LOSS_EVENT: &str = "rocinject_loss";
@@ -137,13 +139,16 @@ pub struct EndFacts {
     #[serde(default)]
     pub rccl_counts: BTreeMap<String, u64>,
     pub warnings: Vec<Warning>,
+    #[serde(default)]
+    pub notes: Vec<String>,
+    pub failure: Option<Failure>,
     pub clock: Option<ClockOffset>,
 }
 
 impl EndFacts {
     pub fn new(end: &End, events: u64, losses: BTreeMap<LossKind, u64>) -> Self {
         // The unfinished spans are events of their own.
-        let End { process: _, unfinished: _, window, exit, rccl_counts, warnings, clock } = end;
+        let End { process: _, unfinished: _, window, exit, rccl_counts, warnings, notes, failure, clock } = end;
         Self {
             start_unix_ns: UnixTime(window.start),
             end_unix_ns: UnixTime(window.end),
@@ -152,22 +157,19 @@ impl EndFacts {
             exit: *exit,
             rccl_counts: rccl_counts.iter().map(|(name, count)| (name.as_str().into(), *count)).collect(),
             warnings: warnings.clone(),
+            notes: notes.clone(),
+            failure: failure.clone(),
             clock: *clock,
         }
     }
 }
 
 impl From<EndFacts> for End {
-    fn from(EndFacts { start_unix_ns, end_unix_ns, exit, rccl_counts, warnings, clock, .. }: EndFacts) -> Self {
-        let rccl_counts = rccl_counts.iter().map(|(name, &count)| (name.as_str().into(), count)).collect();
-        Self {
-            window: Window { start: start_unix_ns.0, end: end_unix_ns.0 },
-            exit,
-            rccl_counts,
-            warnings,
-            clock,
-            ..Self::default()
-        }
+    fn from(facts: EndFacts) -> Self {
+        let EndFacts { start_unix_ns, end_unix_ns, exit, rccl_counts, warnings, notes, failure, clock, .. } = facts;
+        let window = Window { start: start_unix_ns.0, end: end_unix_ns.0 };
+        let rccl_counts = rccl_counts.into_iter().map(|(name, count)| (name.as_str().into(), count)).collect();
+        Self { window, exit, rccl_counts, warnings, notes, failure, clock, ..Self::default() }
     }
 }
 

@@ -7,8 +7,8 @@ use super::reader::{self, About, Gap, MAX_DEPTH, MAX_EVENT, Problem};
 use crate::analysis::{Report, Settings, Totals, analyze};
 use crate::format::gzip::Gzip;
 use crate::model::{
-    ClockOffset, Detail, End, Exit, Frame, Grid, Item, Kind, Loss, LossKind, Process, ProcessId, Sample, Shape, Sink,
-    Source, Span, Stack, Warning, Window,
+    ClockOffset, Detail, End, Exit, Failure, Frame, Grid, Item, Kind, Loss, LossKind, Process, ProcessId, Sample,
+    Shape, Sink, Source, Span, Stack, Warning, Window,
 };
 
 const ORIGIN: u64 = 1_790_000_000_123_456_789;
@@ -79,6 +79,8 @@ fn recording(steps: u64) -> Vec<Item> {
             exit: Some(Exit::Signal(9)),
             rccl_counts: vec![("ncclAllReduce".into(), 70)],
             warnings: vec![Warning::WindowCutShort],
+            notes: vec!["its ROCm offers no hsa trace".into()],
+            failure: Some(Failure { cause: "target_crashed".into(), message: "it died".into(), remedy: "See".into() }),
             clock: Some(ClockOffset { ahead: -12, error: 4 }),
         })));
     }

@@ -35,14 +35,22 @@ fn report_gives_the_tables_and_the_json_that_the_recording_gave() {
             let reported = report(&job, &[&[name], options].concat()).succeeds();
             let wrote = format!("\nWrote {name}, which ui.perfetto.dev opens\n");
             assert_eq!(reported.stdout, recorded.stdout.replace(&wrote, ""), "{way:?}");
-            assert!(
-                reported.stdout.contains(SCALE) && recorded.stderr.contains(&reported.stderr),
-                "{recorded}{reported}"
-            );
+            assert!(reported.stdout.contains(SCALE), "{recorded}{reported}");
             text(&job.directory.path(name));
             assert_eq!(fs::metadata(job.directory.path(name)).unwrap().permissions().mode() & 0o777, 0o600);
         }
     }
+}
+
+#[test]
+fn report_says_of_a_crash_what_the_recording_said() {
+    let mut job = Job::start(Way::Late);
+    let mut recorder = job.recorder(&["--json", "-o", "t.json"]);
+    job.ask("work 3");
+    job.send("crash");
+    let recorded = recorder.wait().exits(1);
+    let reported = report(&job, &["t.json", "--json"]).succeeds().stderr_has("the recording failed");
+    assert_eq!((&reported.json(), reported.json()[0]["outcome"].as_str()), (&recorded.json(), Some("failed")));
 }
 
 #[test]
