@@ -8,3 +8,4 @@
 pub mod analysis;
 pub mod format;
 pub mod model;
+mod order;

@@ -7,6 +7,7 @@ use super::stall::{Activity, Stall};
 use super::straggler::{self, Doubt, SlowKernel, Straggler};
 use super::summary::Summary;
 use crate::model::{Map, ProcessId, Warning};
+use crate::order::Order;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Verdict {
@@ -80,7 +81,7 @@ impl Summary {
 
 /// Takes one summary of each process.
 pub fn analyze(mut summaries: Vec<Summary>) -> Report {
-    summaries.sort_by_cached_key(|Summary { process, .. }| {
+    summaries.order_by_key(|Summary { process, .. }| {
         (process.rank.is_none(), process.rank, process.host.clone(), process.pid, process.id)
     });
     let all: Vec<_> = summaries.iter().collect();

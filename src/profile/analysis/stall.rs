@@ -7,6 +7,7 @@ use super::summary::Summary;
 use super::unfinished::{Unfinished, Wait};
 use super::{SECOND, sum};
 use crate::model::{Kind, Name};
+use crate::order::Order;
 
 /// For how long nothing must have moved in a process that waits for something, or whose window shows no GPU work.
 const QUIET: u64 = SECOND;
@@ -94,7 +95,7 @@ fn activity(summary: &Summary) -> Activity {
     let communication = wait.candidates.iter().filter(|work| work.is_communication);
     let mut collectives: Vec<_> =
         communication.map(|work| work.collective.as_ref().unwrap_or(&work.name).clone()).collect();
-    collectives.sort();
+    collectives.order();
     collectives.dedup();
     Activity::InBatch { collectives }
 }
@@ -126,7 +127,7 @@ impl Stall {
             Group { activity, members, quiet_for }
         };
         let mut groups: Vec<_> = by_activity.into_iter().map(group).collect();
-        groups.sort_by_key(|group| Reverse(group.members.len()));
+        groups.order_by_key(|group| Reverse(group.members.len()));
         let is_from_before = members.iter().all(|(_, summary)| !has_shown_work(summary) && old(summary).is_empty());
         let odd = odd_one(&groups).or_else(|| odd_by_counts(&groups, summaries));
         Some(Self { groups, odd, quiet_for, is_from_before })

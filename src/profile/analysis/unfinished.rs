@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Detail, Kind, Map, Name, Source, Span, UNKNOWN_GPU};
+use crate::order::Order;
 
 /// How many of RCCL's latest calls are remembered. More collectives than this are rarely queued.
 const RECENT_CALLS: usize = 1024;
@@ -82,7 +83,7 @@ impl RcclCalls {
     }
 
     fn keep_latest(&mut self) {
-        self.0.sort_by_key(|call| (call.start, call.thread));
+        self.0.order_by_key(|call| (call.start, call.thread));
         self.0.drain(..self.0.len().saturating_sub(RECENT_CALLS));
     }
 

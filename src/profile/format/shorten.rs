@@ -4,6 +4,7 @@
 
 use super::text::{escape, head, width};
 use crate::model::Map;
+use crate::order::Order;
 
 const GAP: &str = "..";
 /// A column that is narrower than this overflows instead.
@@ -29,7 +30,7 @@ pub fn shorten(names: &[&str], columns: Option<usize>) -> Vec<String> {
     let Some(columns) = columns.map(|columns| columns.max(NARROWEST)) else { return whole.collect() };
     let simple: Vec<_> = whole.map(|name| if width(&name) > columns { simplify(name) } else { name }).collect();
     let mut sorted: Vec<_> = simple.iter().map(String::as_str).collect();
-    sorted.sort_unstable();
+    sorted.order();
     sorted.dedup();
     let excerpt_of = |name: &String| {
         let position = sorted.partition_point(|other| *other < name.as_str());
@@ -55,7 +56,7 @@ fn excerpt(name: &str, mut differences: Vec<usize>, columns: usize) -> String {
     if width(name) <= columns {
         return name.into();
     }
-    differences.sort_unstable();
+    differences.order();
     differences.dedup();
     let mut starts = vec![0];
     // Fewer pieces are longer, and may cover what more pieces would.

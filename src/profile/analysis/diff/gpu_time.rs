@@ -7,6 +7,7 @@ use super::steps::{Side, Steps};
 use super::{Breakdown, Change, Direction, NOISE, Subject};
 use crate::analysis::{GpuTime, IdleKind, sum};
 use crate::model::Name;
+use crate::order::Order;
 
 /// The idle time of a step in one range, call or function.
 #[derive(Default)]
@@ -77,7 +78,7 @@ fn idle_rows(side: &Side) -> BTreeMap<(IdleKind, Name), Idle> {
     let mut all: BTreeMap<_, Idle> = BTreeMap::new();
     for process in &side.processes {
         let mut rows: Vec<_> = process.summary.idle.iter().filter(|row| row.total > 0).collect();
-        rows.sort_by_key(|row| Reverse(row.longest));
+        rows.order_by_key(|row| Reverse(row.longest));
         let in_steps = of_process(process).idle * gpu_steps(process);
         let total = sum(rows.iter().map(|row| row.total)) as f64;
         let mut excess = if process.has_idle_ends { (total - in_steps).max(0.0) } else { 0.0 };

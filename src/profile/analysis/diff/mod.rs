@@ -14,6 +14,7 @@ use serde::Serialize;
 use self::steps::Side;
 use super::{IdleKind, Report};
 use crate::model::{Name, Source};
+use crate::order::Order;
 
 /// Two runs of one job differ by about this much, so a smaller change is none.
 const NOISE: f64 = 0.02;
@@ -149,7 +150,7 @@ pub fn diff(old: &Report, new: &Report) -> Diff {
         kernel_growth = Some(changes.iter().fold(0.0, |sum, change| sum + change.effect) / old.kernel_time().max(1.0));
         changes.extend(gpu_time::changes(&old, &new));
     }
-    changes.sort_by(|left, right| {
+    changes.order_by(|left, right| {
         let by_name = || (left.subject, &left.name, left.idle_kind).cmp(&(right.subject, &right.name, right.idle_kind));
         right.effect.abs().total_cmp(&left.effect.abs()).then_with(by_name)
     });

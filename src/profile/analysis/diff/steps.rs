@@ -3,6 +3,7 @@
 use super::Basis;
 use crate::analysis::{Report, Row, SECOND, Summary, sum};
 use crate::model::{LossKind, Map, Name, Warning};
+use crate::order::Order;
 
 /// A range with one of these in its name is taken before any other.
 const STEP_WORDS: [&str; 2] = ["step", "iter"];
@@ -119,7 +120,7 @@ fn step_kernel(old: &[&Summary], new: &[&Summary]) -> Option<(Basis, Name)> {
         Some(Counts { row, old: before.count as f64 / old.len() as f64, new: row.count as f64 / new.len() as f64 })
     };
     let mut shared: Vec<_> = new_rows.values().filter_map(counts).collect();
-    shared.sort_by(|left, right| (left.new / left.old).total_cmp(&(right.new / right.old)));
+    shared.order_by(|left, right| (left.new / left.old).total_cmp(&(right.new / right.old)));
     let ratio = shared.get(shared.len() / 2).map(|middle| middle.new / middle.old)?;
     // Either window can hold one step more of one kernel than of another.
     let fewest = shared.iter().map(|counts| counts.old.min(counts.new)).fold(f64::MAX, f64::min);

@@ -1,6 +1,7 @@
 //! Telling a difference from chance.
 
 use crate::analysis::rows::Row;
+use crate::order::Order;
 
 /// An average or a sum, and how far chance may have moved it.
 #[derive(Default, Clone, Copy)]
@@ -41,7 +42,7 @@ impl Estimate {
 /// The value at `fraction` of the way from the least to the greatest, or the one before. 0 if there is none.
 pub fn quantile(values: impl Iterator<Item = f64>, fraction: f64) -> f64 {
     let mut values: Vec<_> = values.collect();
-    values.sort_unstable_by(f64::total_cmp);
+    values.order_by(f64::total_cmp);
     values.get((values.len().saturating_sub(1) as f64 * fraction) as usize).copied().unwrap_or(0.0)
 }
 

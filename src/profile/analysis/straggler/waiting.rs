@@ -6,6 +6,7 @@ use crate::analysis::rows::Row;
 use crate::analysis::summary::Summary;
 use crate::analysis::{scale, sum};
 use crate::model::{Map, Name};
+use crate::order::Order;
 
 /// Ranks are in step if their counts of collectives, or their rates, differ by no more than this factor.
 const IN_STEP: f64 = 1.25;
@@ -61,7 +62,7 @@ impl Waiting {
         let time = |rank| shared(rank).map(|(row, count)| Estimate::mean_of(row).times(count)).reduce(Estimate::plus);
         let times: Vec<_> = ranks.iter().map(|rank| time(rank).unwrap_or_default()).collect();
         let mut order: Vec<_> = (0..ranks.len()).collect();
-        order.sort_by(|&left, &right| times[left].value.total_cmp(&times[right].value));
+        order.order_by(|&left, &right| times[left].value.total_cmp(&times[right].value));
         let (median, common) = (order[order.len() / 2], sum(kernels.values().map(|&(_, count)| count)));
         let period = scale(ranks[median].kernel_window.length(), common, times[median].count) as f64;
         let exposed = |(rank, &count): (&&Summary, &u64)| {

@@ -8,6 +8,7 @@ use super::who::{self, Columns};
 use crate::analysis::{GpuTime, Report, Summary};
 use crate::format::text::{align, percent, signal, time};
 use crate::model::{Exit, Kind, Source};
+use crate::order::Order;
 
 /// The positions of the processes that get a row, and a line for the rest.
 fn shown(report: &Report, layout: &Layout) -> (Vec<usize>, Option<String>) {
@@ -17,7 +18,7 @@ fn shown(report: &Report, layout: &Layout) -> (Vec<usize>, Option<String>) {
     if count <= most {
         return (positions, None);
     }
-    positions.sort_by_cached_key(|&position| {
+    positions.order_by_key(|&position| {
         let process = &report.processes[position];
         Reverse((process.holds_others_up, process.summary.compute_time()))
     });
@@ -105,7 +106,7 @@ pub fn collectives(report: &Report, layout: &Layout) -> Vec<String> {
         *most = count.max(*most);
     }
     let mut kinds: Vec<_> = kinds.into_iter().collect();
-    kinds.sort_by_key(|&(_, most)| Reverse(most));
+    kinds.order_by_key(|&(_, most)| Reverse(most));
     let mut rows = Vec::new();
     for (name, _) in kinds {
         let mut groups = BTreeMap::<u64, Vec<usize>>::new();

@@ -5,6 +5,7 @@ use super::who::{self, Columns};
 use crate::analysis::{Activity, Group, Report, Summary, Verdict, Wait};
 use crate::format::text::time;
 use crate::model::{LossKind, Name};
+use crate::order::Order;
 
 /// How many of a batch's kernels are named.
 const NAMED: usize = 3;
@@ -94,7 +95,7 @@ pub fn unfinished(report: &Report, layout: &Layout) -> Vec<String> {
     let columns = Columns::of(report);
     let most = if report.processes.len() > MANY_PROCESSES { layout.rows } else { usize::MAX };
     let mut order: Vec<_> = report.processes.iter().enumerate().collect();
-    order.sort_by_key(|(_, process)| !(process.holds_others_up || process.summary.signal().is_some()));
+    order.order_by_key(|(_, process)| !(process.holds_others_up || process.summary.signal().is_some()));
     let (mut lines, mut left_out) = (Vec::new(), 0);
     for (position, process) in order {
         left_out += process.summary.unfinished.len();

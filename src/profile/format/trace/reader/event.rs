@@ -47,8 +47,8 @@ pub struct Arguments<'a> {
 
 impl<'a> Event<'a> {
     #[inline(always)]
-    pub fn read(scanner: &mut Scanner<'a>) -> Scanned<Self> {
-        let mut event = Self {
+    pub fn blank() -> Self {
+        Self {
             json: &[],
             phase: 0,
             pid: None,
@@ -60,29 +60,45 @@ impl<'a> Event<'a> {
             name: Quoted::EMPTY,
             arguments: Arguments::default(),
             has_bad_value: false,
-        };
+        }
+    }
+
+    /// Fills in a blank event. It is large, and moving it would take a tenth of the reader's time.
+    #[inline(always)]
+    pub fn read(&mut self, scanner: &mut Scanner<'a>) -> Scanned<()> {
         scanner.expect(b'{')?;
         let start = scanner.position - 1;
         // Guessing each key saves most of the time, for a file that is as we wrote it.
-        event.member_if_next(b"\"ph\":", scanner)?;
-        event.member_if_next(b",\"pid\":", scanner)?;
-        event.member_if_next(b",\"tid\":", scanner)?;
-        event.member_if_next(b",\"ts\":", scanner)?;
+        self.member_if_next(b"\"ph\":", scanner)?;
+        self.member_if_next(b",\"pid\":", scanner)?;
+        self.member_if_next(b",\"tid\":", scanner)?;
+        self.member_if_next(b",\"ts\":", scanner)?;
         if scanner.accept_exactly(ARROW) {
-            event.name = Quoted::LAUNCH;
-            event.category = Quoted::LAUNCH;
-            event.member(b"id", scanner)?;
+            self.name = Quoted::LAUNCH;
+            self.category = Quoted::LAUNCH;
+            self.member(b"id", scanner)?;
         } else {
-            event.member_if_next(b",\"dur\":", scanner)?;
-            event.member_if_next(b",\"cat\":", scanner)?;
-            event.member_if_next(b",\"name\":", scanner)?;
-            event.member_if_next(b",\"args\":", scanner)?;
+            self.member_if_next(b",\"dur\":", scanner)?;
+            self.member_if_next(b",\"cat\":", scanner)?;
+            self.member_if_next(b",\"name\":", scanner)?;
+            self.member_if_next(b",\"args\":", scanner)?;
         }
         while let Some(key) = scanner.next_key(start)? {
-            event.any_member(&key, scanner)?;
+            self.any_member(&key, scanner)?;
         }
-        event.json = scanner.since(start);
-        Ok(event)
+        self.json = scanner.since(start);
+        Ok(())
+    }
+
+    /// The same for an event that was put aside, without a second copy of the code that guesses.
+    pub fn read_again(&mut self, json: &'a [u8]) -> Scanned<()> {
+        let mut scanner = Scanner::new(json);
+        scanner.expect(b'{')?;
+        while let Some(key) = scanner.next_key(0)? {
+            self.any_member(&key, &mut scanner)?;
+        }
+        self.json = json;
+        Ok(())
     }
 
     #[inline(always)]

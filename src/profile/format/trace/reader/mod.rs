@@ -135,8 +135,9 @@ fn events(input: &mut Input, replay: &mut Replay) -> Result<(), Halt> {
     let mut has_next = !input.parse(|scanner| scanner.accept(b']'))?;
     while has_next {
         let mut scanner = Scanner::new(input.unread());
-        match Event::read(&mut scanner) {
-            Ok(event) => {
+        let mut event = Event::blank();
+        match event.read(&mut scanner) {
+            Ok(()) => {
                 let start = scanner.position - event.json.len();
                 replay.event(&event).map_err(|problem| input.error(problem, start))?;
                 // Nearly always the comma is in the buffer too.

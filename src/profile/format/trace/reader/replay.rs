@@ -9,7 +9,7 @@ use super::event::Event;
 use super::format1::{self, Links};
 use super::metadata::{check_format, convert, parse};
 use super::process::ProcessState;
-use super::scan::{Quoted, Scanner};
+use super::scan::Quoted;
 use super::{About, Gap, MAX_HELD, MAX_PROCESSES, MAX_UNFINISHED, Problem};
 use crate::model::{
     Detail, Frame, Grid, Item, Kind, Loss, LossKind, Map, Name, Names, Process, ProcessId, Sample, Shape, Sink, Source,
@@ -126,7 +126,9 @@ impl<'s> Replay<'s> {
     fn release(&mut self, awaited: Awaited) -> Result<()> {
         for json in self.held.remove(&awaited).unwrap_or_default() {
             self.held_size -= json.len();
-            self.event(&Event::read(&mut Scanner::new(&json)).map_err(|_| Problem::Syntax)?)?;
+            let mut event = Event::blank();
+            event.read_again(&json).map_err(|_| Problem::Syntax)?;
+            self.event(&event)?;
         }
         Ok(())
     }
