@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::training::Training;
 use super::{shell, traces};
+use crate::record::trace::{ERRORS, perfetto};
 use crate::support::Launch;
 
 const SHORT: Training = Training { steps: 8, ..Training::USUAL };
@@ -72,4 +73,24 @@ fn a_verdict_can_be_the_exit_status() {
     let outcome = shell("rocinject report uneven.json --json --fail-on straggler,stalled", &directory).run().exits(4);
     let verdicts: Vec<_> = outcome.json().iter().map(|process| process["verdict"].clone()).collect();
     assert_eq!(verdicts, ["ok", "ok", "ok", "straggler"]);
+}
+
+#[test]
+#[ignore = "needs Perfetto's engine, which .ci/install provides"]
+fn perfetto_shows_the_samples_as_a_flame_chart() {
+    let directory = traces(&[("t.json", Training { steps: 3, load: 50_000_000, ..Training::USUAL })]);
+    let queries = [
+        ERRORS,
+        "select distinct t.name from slice s join thread_track k on s.track_id = k.id join thread t using (utid) \
+         where s.category = 'python'",
+        "select p.name || ' > ' || s.name || ' ' || count(*) from slice s join slice p on s.parent_id = p.id \
+         where s.category = 'python' group by s.name",
+    ];
+    let Some(answers) = perfetto(&directory.path("t.json"), &queries) else { return };
+    let expected = [
+        "Python stacks of thread 4121",
+        "main (train.py:140) > forward (model.py:88) 3",
+        "main (train.py:140) > load_batch (data.py:31) 3",
+    ];
+    assert_eq!(answers, expected);
 }

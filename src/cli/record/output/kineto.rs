@@ -3,10 +3,11 @@
 use std::cell::Cell;
 use std::io::{self, ErrorKind, Write};
 
+use linux_raw_sys::general::SIGXFSZ;
 use rocinject_core::buffer::text::Escaped;
 use rocinject_core::error;
 use rocinject_core::error::{Error, Reason, Result};
-use rocinject_core::sys::file;
+use rocinject_core::sys::{file, signal};
 use rocinject_profile::format::kineto::KinetoFile;
 use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, mkdirat, unlinkat};
@@ -33,6 +34,8 @@ impl KinetoDirectory {
     /// Makes it and its parents if need be.
     pub fn open(path: &[u8]) -> Result<Self> {
         raise_file_limit();
+        // So that a write past `ulimit -f` fails instead of ending us.
+        let _ = signal::set_ignored(SIGXFSZ, true);
         // If one of these fails for a reason that matters, the last fails too.
         for (end, _) in path.iter().enumerate().filter(|&(_, &byte)| byte == b'/') {
             let _ = mkdirat(CWD, &path[..end], Mode::from(0o777));
