@@ -17,10 +17,11 @@ mod measure;
 mod merge;
 mod recorder;
 mod report;
+mod saved;
 
 use std::process::ExitCode;
 
-const ROWS: [(&str, fn()); 14] = [
+const ROWS: [(&str, fn()); 17] = [
     ("attach", latency::small_target),
     ("large", latency::large_targets),
     ("ranks", calls::ranks),
@@ -33,6 +34,9 @@ const ROWS: [(&str, fn()); 14] = [
     ("rate", recorder::rate),
     ("finish", recorder::finish),
     ("ranges", recorder::ranges),
+    ("gzip", saved::gzip),
+    ("report", saved::read),
+    ("hta", saved::beside_hta),
     ("merge", merge::nodes),
     ("hip", recorder::real_call),
 ];
