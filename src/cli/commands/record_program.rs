@@ -44,7 +44,8 @@ pub fn record_program(options: &RecordOptions, &Context { ours, console, .. }: &
         start_at: Time::ZERO,
         duration: Time::MAX,
     };
-    let rings = Rings::open(Vec::new(), Mode::Live(window), options.demangles, console);
+    let mut rings = Rings::open(Vec::new(), Mode::Live(window), options.demangles, console);
+    rings.sample_stacks(options);
     let mut source = ProgramRings { program, rings, options, console, is_stopped: false };
     let trace = output.map(|output| TraceFile::new(output, origin.0, console));
     let mut sinks = (Totals::new(&options.view.settings), trace);
