@@ -2,18 +2,24 @@
 
 use std::env;
 use std::ops::{Deref, DerefMut};
+use std::path::Path;
 use std::process::Command;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
 
-use crate::record::Way;
+use crate::record::{Way, only, recording, stop};
 use crate::support::{DEADLINE, Launch, Line, Process, TempDir, binary, command, rocinject};
 
 const ROCM: &str = "ROCINJECT_TEST_ROCM";
 
-pub static WORKLOAD: LazyLock<String> =
-    LazyLock::new(|| compile("workload", &["-L", &path("lib"), "-lrocprofiler-sdk-roctx", "-pthread"]));
+pub static WORKLOAD: LazyLock<String> = LazyLock::new(|| {
+    let has_sdk = Path::new(&path("lib/librocprofiler-sdk-roctx.so")).exists();
+    compile(
+        "workload",
+        &["-L", &path("lib"), if has_sdk { "-lrocprofiler-sdk-roctx" } else { "-lroctx64" }, "-pthread"],
+    )
+});
 
 /// A path in the install.
 pub fn path(relative: &str) -> String {
@@ -50,8 +56,13 @@ pub struct Job {
 }
 
 impl Job {
+    /// Starts it with `ROCP_TOOL_ATTACH`, for the stock tool.
     pub fn start() -> Self {
         Self::start_as(|program| Way::Attach.command(program))
+    }
+
+    pub fn unprepared() -> Self {
+        Self::start_as(|program| command(program))
     }
 
     /// `launch` makes the command for a program.
@@ -89,6 +100,15 @@ impl Job {
         rocinject.args(["--attach-children=false", "-p", &self.pid]).current_dir(&self.directory);
         rocinject.envs(env::var("ROCINJECT_NO_AGENT").map(|value| ("ROCINJECT_NO_AGENT", value)));
         rocinject
+    }
+
+    /// Records with these options while the job carries out `commands`, and returns the report.
+    #[track_caller]
+    pub fn record(&mut self, options: &[&str], commands: &[&str]) -> Value {
+        let trace = if options.contains(&"-o") { &[][..] } else { &["-o", "/dev/null"] };
+        let recorder = recording(self.rocinject(&["record", "--json"]).args(options).args(trace));
+        commands.iter().for_each(|command| self.ask(command));
+        only(&stop(recorder).succeeds())
     }
 
     /// Attaches with these options, does `work`, and returns what the detach reports.

@@ -2,7 +2,9 @@
 
 mod captures;
 mod harms;
+mod hook;
 pub mod job;
 mod limits;
-mod recorder;
+mod queues;
+mod sdk;
 mod trace;
