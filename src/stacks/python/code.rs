@@ -16,6 +16,8 @@ const MAX_TEXT: u64 = 1024;
 const MAX_LINE_TABLE: u64 = 16 << 20;
 /// How many places are remembered.
 const MAX_KNOWN: usize = 4096;
+/// How many of the innermost frames have their names compared again, wherever their code came from.
+const CHECKED_FRAMES: usize = 4;
 
 /// The bytes from which a frame was named. While they are unchanged, its code object has not been replaced.
 #[derive(Default)]
@@ -29,12 +31,24 @@ impl Evidence {
         self.ranges.push(Range { start: at.0, len: bytes.len() });
         self.bytes.extend_from_slice(bytes);
     }
+
+    fn extend(&mut self, other: &Self) {
+        self.ranges.extend_from_slice(&other.ranges);
+        self.bytes.extend_from_slice(&other.bytes);
+    }
+}
+
+struct Known {
+    frame: Frame,
+    /// The code object's first line, its sizes, and the addresses of its names and tables.
+    header: Evidence,
+    texts: Evidence,
 }
 
 /// Names the frames of one process, and remembers them.
 #[derive(Default)]
 pub struct FrameNames {
-    known: Map<Place, (Frame, Evidence)>,
+    known: Map<Place, Known>,
 }
 
 impl FrameNames {
@@ -50,7 +64,7 @@ impl FrameNames {
             self.known.clear();
         }
         for link in chain.0.iter().rev() {
-            let (frame, _) = match self.known.entry(link.place) {
+            let Known { frame, .. } = match self.known.entry(link.place) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => new.insert(read_frame(runtime, memory, link.place)?),
             };
@@ -64,20 +78,21 @@ impl FrameNames {
 
     /// A program that compiles code as it runs gets new code objects at the addresses of old ones.
     fn is_current(&self, memory: &dyn Memory, chain: &Chain) -> bool {
-        let mut known: Vec<_> = chain.0.iter().filter_map(|link| self.known.get_key_value(&link.place)).collect();
-        known.sort_unstable_by_key(|(place, _)| place.code);
-        known.dedup_by(|(_, (_, one)), (_, (_, other))| one.bytes == other.bytes);
         let mut all = Evidence::default();
-        for (_, (_, evidence)) in known {
-            all.ranges.extend_from_slice(&evidence.ranges);
-            all.bytes.extend_from_slice(&evidence.bytes);
+        for (depth, link) in chain.0.iter().rev().enumerate() {
+            let Some(known) = self.known.get(&link.place) else { continue };
+            all.extend(&known.header);
+            // Even the names of such code can be at the old addresses. Reading every name would triple the cost.
+            if depth < CHECKED_FRAMES || known.frame.file.as_str().starts_with('<') {
+                all.extend(&known.texts);
+            }
         }
         let mut now = vec![0; all.bytes.len()];
         memory.gather(&all.ranges, &mut now).is_ok() && now == all.bytes
     }
 }
 
-fn read_frame(runtime: &Runtime, memory: &dyn Source, place: Place) -> Option<(Frame, Evidence)> {
+fn read_frame(runtime: &Runtime, memory: &dyn Source, place: Place) -> Option<Known> {
     let layout = &runtime.layout;
     let code = Address(place.code);
     // The line table is the last of the fields that we need.
@@ -85,16 +100,16 @@ fn read_frame(runtime: &Runtime, memory: &dyn Source, place: Place) -> Option<(F
     let pointer = |offset| word(&header, offset).map(Address);
     pointer(layout.object_type).filter(|&kind| kind == runtime.code_type)?;
 
-    let mut evidence = Evidence::default();
+    let (mut fields, mut texts) = (Evidence::default(), Evidence::default());
     // The reference count, which changes, comes before these fields.
-    evidence.add(code + layout.code_first_line as u64, header.get(layout.code_first_line..)?);
-    let function = read_text(layout, memory, pointer(layout.code_name)?, &mut evidence)?;
-    let file = read_text(layout, memory, pointer(layout.code_file)?, &mut evidence)?;
+    fields.add(code + layout.code_first_line as u64, header.get(layout.code_first_line..)?);
+    let function = read_text(layout, memory, pointer(layout.code_name)?, &mut texts)?;
+    let file = read_text(layout, memory, pointer(layout.code_file)?, &mut texts)?;
 
     let first_line = i32::from_le_bytes(field(&header, layout.code_first_line)?);
     let table = read_line_table(layout, memory, pointer(layout.code_lines)?)?;
     let line = lines::line_at(layout.minor, &table, first_line, bytecode_offset(layout, memory, place)?);
-    Some((Frame { function, file, line: line.unwrap_or(0) }, evidence))
+    Some(Known { frame: Frame { function, file, line: line.unwrap_or(0) }, header: fields, texts })
 }
 
 /// In bytes. It is negative before the first instruction.
