@@ -18,10 +18,11 @@ mod merge;
 mod recorder;
 mod report;
 mod saved;
+mod stacks;
 
 use std::process::ExitCode;
 
-const ROWS: [(&str, fn()); 17] = [
+const ROWS: [(&str, fn()); 19] = [
     ("attach", latency::small_target),
     ("large", latency::large_targets),
     ("ranks", calls::ranks),
@@ -39,6 +40,8 @@ const ROWS: [(&str, fn()); 17] = [
     ("hta", saved::beside_hta),
     ("merge", merge::nodes),
     ("hip", recorder::real_call),
+    ("dump", stacks::dump),
+    ("sampling", stacks::sampling),
 ];
 
 fn main() -> ExitCode {

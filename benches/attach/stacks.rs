@@ -1,0 +1,101 @@
+//! `dump` against py-spy, and what sampling stacks costs the job and us.
+
+use std::fs;
+use std::time::Duration;
+
+use crate::measure::{self, interleaved};
+use crate::report::{Goal, judge, median};
+use crate::support::{Launch, Process, Rocm, command, has, rocinject, state, wait_until};
+
+const PY_SPY: &str = "/var/cache/rocinject/python/bin/py-spy";
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/stacks");
+/// Before 3.11 each frame is an object of its own, which costs most to read.
+const VERSIONS: [&str; 2] = ["3.10", "3.13"];
+
+fn python(version: &str) -> String {
+    format!("/var/cache/rocinject/cpython/{version}/bin/python")
+}
+
+pub fn dump() {
+    if !has(&[PY_SPY, &python("3.12")]) {
+        return;
+    }
+    let start = || command(python("3.12")).arg(format!("{FIXTURES}/compiled.py")).start();
+    let mut targets: Vec<Process> = (0..64).map(|_| start()).collect();
+    for target in &mut targets {
+        target.expect("in first");
+        wait_until("it waits for input", || state(target.pid()) == 'S');
+    }
+    let pids: Vec<_> = targets.iter().map(|target| target.pid().to_string()).collect();
+    println!("Python 3.12, blocked in a read");
+    let samples = interleaved(15, &[false, true], |&is_ours| {
+        let mut dump = if is_ours { rocinject(&["dump", "-v"]) } else { command(PY_SPY) };
+        let run = measure::run(dump.args(if is_ours { &[][..] } else { &["dump", "--native"] }).args(["-p", &pids[0]]));
+        assert!(run.output.contains("first (<string>:1)") && run.output.contains("read ("), "{}", run.output);
+        run.milliseconds
+    });
+    let theirs = median("py-spy dump --native", &samples[0], "ms");
+    judge("faster than py-spy", theirs / median("rocinject dump", &samples[1], "ms"), "x", Goal::AtLeast(10.0));
+
+    let all = |_| {
+        let run = measure::run(&mut rocinject(&["dump", "-v", "-p", &pids.join(",")]));
+        assert_eq!(run.output.matches("first (<string>:1)").count(), pids.len());
+        run.milliseconds
+    };
+    let took = median("rocinject dump of 64", &(0..5).map(all).collect::<Vec<_>>(), "ms");
+    judge("64 processes", took, "ms", Goal::Under(1000.0));
+}
+
+pub fn sampling() {
+    for version in VERSIONS.into_iter().filter(|version| has(&[&python(version)])) {
+        println!("Python {version}, computing 50 to 60 frames deep between launches");
+        let mut job = command(python(version));
+        job.arg(format!("{FIXTURES}/busy.py")).env("LD_LIBRARY_PATH", Rocm::current().path("lib"));
+        let mut job = job.start();
+        job.expect("ready");
+        let samples = interleaved(9, &["--stacks=no", "--stacks=yes"], |stacks| window(&mut job, stacks));
+        let column = |with: usize, figure: usize| -> Vec<_> { samples[with].iter().map(|pair| pair[figure]).collect() };
+        let without = median("a step, with --stacks=no", &column(0, 0), "us");
+        let slowdown = median("a step, while sampled", &column(1, 0), "us") / without - 1.0;
+        judge("cost to the job", 100.0 * slowdown, "%", Goal::Under(1.0));
+        let without = median("our CPU, with --stacks=no", &column(0, 1), "%");
+        judge(
+            "cost to us, of a core",
+            median("our CPU, sampling", &column(1, 1), "%") - without,
+            "%",
+            Goal::Under(2.0),
+        );
+
+        let peak = |duration| {
+            measure::peak_memory(&mut rocinject(&[
+                "record",
+                "-p",
+                &job.pid().to_string(),
+                "-d",
+                duration,
+                "-o",
+                "/dev/null",
+            ]))
+        };
+        judge("growth from a 2 s to an 8 s window", peak("8s") - peak("2s"), "MiB", Goal::Under(1.0));
+    }
+}
+
+/// The job's mean step in microseconds, and our share of a core in percent, within one recording.
+fn window(job: &mut Process, stacks: &str) -> [f64; 2] {
+    const LENGTH: Duration = Duration::from_millis(700);
+    let mut recorder = rocinject(&["record", "-p", &job.pid().to_string(), stacks, "-o", "/dev/null"]).start();
+    recorder.expect_stderr("recording 1 process");
+    let run_time = || -> f64 {
+        let figures = fs::read_to_string(format!("/proc/{}/schedstat", recorder.pid())).unwrap();
+        figures.split(' ').next().unwrap().parse().unwrap()
+    };
+    let before = run_time();
+    job.send(&LENGTH.as_secs_f64().to_string());
+    let step = job.expect("step").value();
+    let share = 100.0 * (run_time() - before) / LENGTH.as_nanos() as f64;
+    recorder.signal(libc::SIGINT);
+    let has_samples = recorder.wait().succeeds().stdout.contains("(busy.py:");
+    assert_eq!(has_samples, stacks == "--stacks=yes");
+    [step, share]
+}
