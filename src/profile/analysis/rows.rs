@@ -259,14 +259,27 @@ pub struct IdleRow {
     /// Its largest part in one gap.
     pub longest: u64,
     /// The Python functions that the time in a range or a call was spent in.
-    pub functions: Vec<IdleFunction>,
+    pub functions: Vec<IdlePart>,
+    /// The calls that the time in a range was spent in.
+    pub calls: Vec<IdlePart>,
 }
 
 /// It is a type of its own so that a node's message cannot nest without end.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct IdleFunction {
+pub struct IdlePart {
     pub name: Name,
     pub total: u64,
+}
+
+impl IdlePart {
+    /// Leaves one for each name, the most time first.
+    fn combine(parts: &mut Vec<Self>) {
+        parts.sort_by(|left, right| left.name.cmp(&right.name));
+        let add_up =
+            |same: &[Self]| Self { name: same[0].name.clone(), total: sum(same.iter().map(|part| part.total)) };
+        *parts = parts.chunk_by(|left, right| left.name == right.name).map(add_up).collect();
+        parts.sort_by_key(|part| Reverse(part.total));
+    }
 }
 
 impl IdleRow {
@@ -285,18 +298,14 @@ impl IdleRow {
                 sum.longest = sum.longest.max(row.longest);
                 sum.name = common_name(&row.key, &sum.name, &row.name, &mut common);
                 sum.functions.extend_from_slice(&row.functions);
+                sum.calls.extend_from_slice(&row.calls);
             };
             combined.entry((row.kind, &row.key)).and_modify(add).or_insert_with(|| row.clone());
         }
         let mut rows: Vec<_> = combined.into_values().collect();
         for row in &mut rows {
-            row.functions.sort_by(|left, right| left.name.cmp(&right.name));
-            let add_up = |same: &[IdleFunction]| IdleFunction {
-                name: same[0].name.clone(),
-                total: sum(same.iter().map(|function| function.total)),
-            };
-            row.functions = row.functions.chunk_by(|left, right| left.name == right.name).map(add_up).collect();
-            row.functions.sort_by_key(|function| Reverse(function.total));
+            IdlePart::combine(&mut row.functions);
+            IdlePart::combine(&mut row.calls);
         }
         rows.sort_by(|left, right| {
             (Reverse(left.total), left.kind, &left.key).cmp(&(Reverse(right.total), right.kind, &right.key))

@@ -287,7 +287,11 @@ impl ProcessTotals {
         let mut totals = std::mem::take(&mut self.window);
         let lost = |kind: LossKind| totals.losses[kind as usize];
         let is_incomplete = warnings.contains(&Warning::GraphsUntimed) || warnings.contains(&Warning::TraceCutShort);
-        let missing = lost(LossKind::Overwritten).saturating_add(lost(LossKind::Unreported));
+        // What is still open when a recording ends counts as unreported too, but it is known when that can have run.
+        let open_work = open.iter().filter(|span| span.kind.is_on_gpu()).count() as u64;
+        let unreported = lost(LossKind::Unreported);
+        let missing =
+            lost(LossKind::Overwritten).saturating_add(unreported.checked_sub(open_work).unwrap_or(unreported));
         let ending = Ending {
             window,
             recorded: end.window,

@@ -159,10 +159,14 @@ impl Comparison {
         Some((Cause::Kernel { name: worst.name.clone(), lost }, lost))
     }
 
+    /// A kernel that takes it clearly less time than the others.
+    pub fn faster_kernel(&self) -> Option<&Name> {
+        self.fastest.as_ref().filter(|(saved, _)| *saved > LOSS * self.compute).map(|(_, name)| name)
+    }
+
     /// A kernel that would make a straggler of this rank or of another, depending on whether it is a collective.
     pub fn may_be_collective(&self) -> Option<&Name> {
-        let faster = self.fastest.as_ref().filter(|(saved, _)| *saved > LOSS * self.compute).map(|(_, name)| name);
-        faster.or_else(|| self.cause().and(self.slow.first()).map(|kernel| &kernel.name))
+        self.faster_kernel().or_else(|| self.cause().and(self.slow.first()).map(|kernel| &kernel.name))
     }
 
     /// Whether it differs enough to matter, be that by chance or not.
