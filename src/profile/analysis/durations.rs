@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{scale, sum};
+use crate::order::Order;
 
 const MAX_BUCKETS: usize = 256;
 /// How many leading bits of a value a bucket keeps: every nanosecond up to 134 ms.
@@ -83,7 +84,7 @@ impl Durations {
     pub fn merge(&mut self, other: &Self) {
         self.bits = self.bits.min(other.bits).min(PACKED_BITS);
         self.buckets.extend(&other.buckets);
-        self.buckets.sort_by_key(|bucket| bucket.low);
+        self.buckets.order_by_key(|bucket| bucket.low);
         self.regroup();
     }
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::durations::Durations;
 use super::{increase, numbers, sum};
 use crate::model::{Detail, Grid, Map, Name, Span};
+use crate::order::Order;
 
 pub const OTHER_NAMES: &str = "(other names)";
 
@@ -140,7 +141,7 @@ pub fn common_name(key: &Name, left: &Name, right: &Name, scratch: &mut String) 
 }
 
 fn sorted(mut rows: Vec<Row>) -> Vec<Row> {
-    rows.sort_by(|left, right| {
+    rows.order_by(|left, right| {
         (Reverse(left.total), &left.key, left.grid).cmp(&(Reverse(right.total), &right.key, right.grid))
     });
     rows
@@ -212,7 +213,7 @@ impl<K: Hash + Eq + Clone, X> Table<K, X> {
 
     fn fold_lighter_half(&mut self) {
         let first = self.entries.partition_point(|(_, entry)| entry.is_permanent);
-        self.entries[first..].sort_by_key(|(_, entry)| Reverse((entry.row.total, entry.row.count)));
+        self.entries[first..].order_by_key(|(_, entry)| Reverse((entry.row.total, entry.row.count)));
         let other = self.other.get_or_insert_with(|| Row::new(OTHER_NAMES.into()));
         for (key, entry) in self.entries.drain(first.midpoint(self.entries.len())..) {
             self.positions.remove(&key);
@@ -274,11 +275,11 @@ pub struct IdlePart {
 impl IdlePart {
     /// Leaves one for each name, the most time first.
     fn combine(parts: &mut Vec<Self>) {
-        parts.sort_by(|left, right| left.name.cmp(&right.name));
+        parts.order_by(|left, right| left.name.cmp(&right.name));
         let add_up =
             |same: &[Self]| Self { name: same[0].name.clone(), total: sum(same.iter().map(|part| part.total)) };
         *parts = parts.chunk_by(|left, right| left.name == right.name).map(add_up).collect();
-        parts.sort_by_key(|part| Reverse(part.total));
+        parts.order_by_key(|part| Reverse(part.total));
     }
 }
 
@@ -307,7 +308,7 @@ impl IdleRow {
             IdlePart::combine(&mut row.functions);
             IdlePart::combine(&mut row.calls);
         }
-        rows.sort_by(|left, right| {
+        rows.order_by(|left, right| {
             (Reverse(left.total), left.kind, &left.key).cmp(&(Reverse(right.total), right.kind, &right.key))
         });
         rows

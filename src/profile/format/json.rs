@@ -234,11 +234,11 @@ fn idle<'a>(summary: &'a Summary) -> Vec<Idle<'a>> {
     summary.idle.iter().map(row).collect()
 }
 
-pub fn parts(parts: &[IdlePart]) -> Vec<Part<'_>> {
+fn parts(parts: &[IdlePart]) -> Vec<Part<'_>> {
     parts.iter().map(|part| Part { name: &part.name, total_ns: part.total }).collect()
 }
 
-fn open(span: &Unfinished) -> Open<'_> {
+pub fn open(span: &Unfinished) -> Open<'_> {
     let Unfinished { kind, thread, gpu, age, is_batched, .. } = *span;
     Open {
         kind,

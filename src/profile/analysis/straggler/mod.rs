@@ -15,6 +15,7 @@ use self::waiting::Waiting;
 use super::summary::Summary;
 use super::{scale, sum};
 use crate::model::{Name, Source, Warning};
+use crate::order::Order;
 
 /// A difference between ranks that is less than this share of their time is taken for natural variation.
 const NOTABLE: f64 = 0.07;
@@ -98,7 +99,7 @@ pub fn find(summaries: &[&Summary]) -> Finding {
         Ok(None) => {}
         Err(_) => slow.clear(),
     }
-    slow.sort_by_key(|kernel| Reverse(kernel.lost));
+    slow.order_by_key(|kernel| Reverse(kernel.lost));
     Finding { result, compared, slow }
 }
 

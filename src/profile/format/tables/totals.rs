@@ -5,6 +5,7 @@ use super::who;
 use crate::analysis::{Report, Row, SlowKernel, Summary};
 use crate::format::text::{bytes, percent, time};
 use crate::model::Source;
+use crate::order::Order;
 
 /// On a narrower terminal the mean and the longest time make room for names.
 const WIDE: usize = 110;
@@ -84,7 +85,7 @@ pub fn ranges(report: &Report, layout: &Layout) -> Vec<String> {
     let is_attributed = report.summaries().all(|it| it.ranges.is_empty() || it.has_gpu_time_by_range());
     // A range that only launches is short on the host, however much it gives the GPU to do.
     let mut rows: Vec<_> = report.ranges.iter().collect();
-    rows.sort_by_key(|row| std::cmp::Reverse(row.total.max(row.gpu_time)));
+    rows.order_by_key(|row| std::cmp::Reverse(row.total.max(row.gpu_time)));
     let line = |row: &&Row| {
         let mut line = figures.line(row, windows);
         line.figures.push(if is_attributed { time(row.gpu_time) } else { "-".into() });

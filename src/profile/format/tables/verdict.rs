@@ -8,6 +8,7 @@ use crate::analysis::{
 };
 use crate::format::text::{percent, signal, time};
 use crate::model::{Kind, LossKind, Warning};
+use crate::order::Order;
 
 /// From this percentage of idle time on, the verdict says where it went.
 const IDLE: u64 = 20;
@@ -38,7 +39,7 @@ pub fn sentences(report: &Report, layout: &Layout) -> Vec<String> {
 fn deaths(report: &Report, layout: &Layout) -> Vec<String> {
     let mut killed: Vec<_> = report.processes.iter().filter_map(|it| Some((it, it.summary.signal()?))).collect();
     // A launcher kills the others after the first has died.
-    killed.sort_by_key(|(process, _)| process.summary.window.end);
+    killed.order_by_key(|(process, _)| process.summary.window.end);
     let mut sentences = Vec::new();
     for &(process, number) in killed.iter().take(DEATHS) {
         let doing = match (Wait::all(&process.summary.unfinished).first(), &process.summary.last_kernel) {
