@@ -4,7 +4,7 @@
 //! |---|---|
 //! | can be read | It is run on each call that we would make. One that kills is a refusal |
 //! | is a container's | Everything goes ahead, but for `memfd_create`, unless we have survived it under that filter |
-//! | is unknown | The recorder loads with only the calls of `dlopen` and `pthread_create`. The SDK is refused |
+//! | is unknown | The recorder loads with only calls that the C library makes for any program. The SDK is refused |
 
 use linux_raw_sys::general::*;
 use linux_raw_sys::prctl::PR_SET_NAME;
@@ -25,20 +25,20 @@ macro_rules! calls {
 
 const THREAD: u32 = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM | CLONE_SETTLS;
 
-/// The calls of the stub, of `dlopen`, and of a thread's life.
+/// The calls of the stub, of `dlopen`, and of the recorder's thread.
 const FOR_ANY: &[SystemCall] = calls! {
     __NR_mmap __NR_mprotect __NR_munmap __NR_madvise(0, 0, MADV_WIPEONFORK) __NR_getpid __NR_gettid __NR_tgkill
     __NR_rt_sigprocmask __NR_rt_sigreturn __NR_openat __NR_read __NR_write __NR_close __NR_newfstatat __NR_futex
-    __NR_clone(THREAD) __NR_exit __NR_prctl(PR_SET_NAME) __NR_clock_gettime __NR_clock_nanosleep
+    __NR_clone(THREAD) __NR_exit __NR_clock_gettime __NR_clock_nanosleep __NR_readlink __NR_prlimit64
 };
 /// What the agent, the SDK and the stock tool add. Not every capture makes each, so `--force` leaves these out.
 const FOR_SDK: &[SystemCall] = calls! {
-    __NR_rt_sigaction __NR_prlimit64 __NR_getppid __NR_getpgid __NR_getsid __NR_uname __NR_sysinfo
+    __NR_rt_sigaction __NR_prctl(PR_SET_NAME) __NR_getppid __NR_getpgid __NR_getsid __NR_uname __NR_sysinfo
     __NR_sched_getaffinity __NR_getcwd __NR_chdir __NR_unshare(CLONE_FS) __NR_mkdir __NR_rmdir __NR_unlink __NR_rename
-    __NR_symlink __NR_readlink __NR_getdents64 __NR_statfs __NR_fcntl __NR_dup2 __NR_lseek __NR_pread64 __NR_pwrite64
+    __NR_symlink __NR_getdents64 __NR_statfs __NR_fcntl __NR_dup2 __NR_lseek __NR_pread64 __NR_pwrite64
     __NR_writev __NR_fallocate __NR_ftruncate __NR_fsync __NR_fdatasync
 };
-const FOR_MEMFD: &[SystemCall] = calls! { __NR_memfd_create(0, MFD_CLOEXEC) __NR_ftruncate };
+const FOR_MEMFD: &[SystemCall] = calls! { __NR_memfd_create(0, MFD_CLOEXEC) __NR_fallocate };
 const FOR_NAMED_FILE: &[SystemCall] = calls! { __NR_unlink };
 
 /// What is to run in the target.
