@@ -4,6 +4,7 @@ use rocinject_core::buffer::text::{decimal, pieces};
 use rocinject_core::error::Cause;
 use rocinject_core::error::{Error, Result};
 use rocinject_core::process::Process;
+use rocinject_core::rocm::attach::Wake;
 use rocinject_core::rocm::target::attachment::{Purpose, attached_by_another};
 use rocinject_core::rocm::target::{self, ForeignAttach, Inspection, detect};
 use rocinject_core::sys::file;
@@ -65,7 +66,11 @@ fn inspect(pid: Pid, users: &[u8], console: &Console) -> Result<ProcessResult> {
     let recorder = load::state(&target).0;
     let obstacle = target
         .and_then(|target| {
-            target.ready_for(Purpose::Attach)?;
+            // One look may catch every thread at work. An attach waits for one to rest, so only being stuck counts.
+            target.ready_for(Purpose::Attach).map(drop).or_else(|error| match error.cause() {
+                Cause::NoSafeThread => Wake::check_callable(&target),
+                _ => Err(error),
+            })?;
             // An attach would ask the process itself, which a list does not.
             if target.foreign == ForeignAttach::Likely { Err(attached_by_another()) } else { Ok(()) }
         })

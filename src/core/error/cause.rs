@@ -80,8 +80,9 @@ causes! {
     // ROCm in the process.
     NotRocm "not_rocm" "Give the PID of a process that uses the GPU; see `rocinject list`"
     RocmTooOld "rocm_too_old" "Run the job on ROCm 7.1 or later"
-    AttachNotEnabled "attach_not_enabled" "Restart it with ROCP_TOOL_ATTACH=1 in its environment (Docker: -e; \
-        Kubernetes: env; Slurm: export it before srun), or use `rocinject record`, which needs no restart"
+    AttachNotEnabled "attach_not_enabled" "Use `rocinject record`, which needs no restart. Restart it with \
+        ROCP_TOOL_ATTACH=1 only for the stock tool (Docker: -e; Kubernetes: env; Slurm: export it before srun), and \
+        not on ROCm 7.2, where that can crash it"
     AttachSuppressed "attach_suppressed" "ROCm offers no attach to a process that starts with a profiling tool. Use \
         `rocinject record`, or restart it under `rocinject launch --stock-tool`"
     SdkInUse "sdk_in_use" "Use that profiler, or `rocinject record` with its default traces. For HSA calls, restart it \
@@ -125,17 +126,16 @@ causes! {
         may delete in too"
 
     // The recorder.
-    NoHip "no_hip" "Try again once it has loaded HIP. For a program that uses HSA alone, add --hsa-trace, or restart \
-        it with ROCP_TOOL_ATTACH=1"
-    HipUnsupported "hip_unsupported" "Use a newer rocinject, or restart it with ROCP_TOOL_ATTACH=1 so that \
-        rocprofiler-sdk can record it"
+    NoHip "no_hip" "Try again once it has loaded HIP. For a program that uses HSA alone, add --hsa-trace"
+    HipUnsupported "hip_unsupported" "Use a newer rocinject. On ROCm 7.13 or later, you can instead restart it with \
+        ROCP_TOOL_ATTACH=1 so that rocprofiler-sdk can record it"
     LoadFailed "load_failed" "Give it a /tmp or a /dev/shm from which it may run code, or restart it under \
         `rocinject launch --keep`"
     NoRoom "no_room" "Raise that limit, or record fewer processes at once"
     SdkUnsafe "sdk_unsafe" "Run the job on another version of ROCm, or add --force to accept the risk"
     SdkUnsupported "sdk_unsupported" "Run the job on ROCm 7.0 or later, or use the stock tool"
-    RecorderLoaded "recorder_loaded" "Use `rocinject record`. For the stock tool, restart it with \
-        ROCP_TOOL_ATTACH=1, and record no HSA calls in it"
+    RecorderLoaded "recorder_loaded" "Use `rocinject record`. For the stock tool, restart it, and record no HSA calls \
+        in it"
     AlreadyRecording "already_recording" "Read it with `rocinject record --last`, or end it with `rocinject detach`"
     NotRecording "not_recording" "Start a ring first with `rocinject record --keep`"
     RecorderSilent "recorder_silent" "See whether the process is stopped or frozen"

@@ -15,8 +15,10 @@ use core::ffi::{CStr, c_char, c_int, c_void};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
+use rocinject_runtime::libc;
 use rocinject_runtime::library::{Library, RTLD_GLOBAL};
-use rocinject_runtime::{libc, module};
+use rocinject_runtime::module::{self, Module};
+use rocinject_runtime::sys::file;
 
 const NO_TOOLS: c_int = 1;
 const REGISTER: &str = "librocprofiler-register";
@@ -101,6 +103,7 @@ unsafe extern "C" fn rocprofiler_register_library_api_table(
     unsafe {
         if CStr::from_ptr(name) == c"hsa"
             && !has_own_tool()
+            && !would_endanger_runtime()
             && !HAS_HELPER.swap(true, Relaxed)
             && let Some(helper) = sibling(c"librocprofiler-sdk-attach.so.1")
             && let Some(start) = helper.function::<StartHelper>(c"rocprofiler_attach_set_api_table")
@@ -119,6 +122,23 @@ fn starts_sdk() -> bool {
 /// Whether the program was started under a profiler, which must then get what it would without us.
 fn has_own_tool() -> bool {
     starts_sdk() || (libc::variable(c"ROCP_TOOL_LIBRARIES").is_some() && libc::variable(ATTACHED).is_none())
+}
+
+/// The helper library intercepts every queue, and ROCm 7.2's runtime can crash on that when kernels come fast.
+fn would_endanger_runtime() -> bool {
+    // ROCm 7.0 to 7.2 all have version 1.18, and its last number is ROCm's own version, or 0 in a distribution.
+    let is_7_2 = |name: &[u8]| {
+        let patch = name.strip_prefix(b"libhsa-runtime64.so.1.18.");
+        patch.is_some_and(|patch| !patch.starts_with(b"700") && !patch.starts_with(b"701"))
+    };
+    let is_affected = |module: &Module| {
+        let mut buffer = [0; 4096];
+        let path = file::read_link(module.path(), &mut buffer).unwrap_or(module.path().to_bytes());
+        is_7_2(module::file_name(path))
+    };
+    libc::variable(c"ROCINJECT_FORCE").is_none_or(|value| value == b'0')
+        && module::find_map(|module| (module.is_named("libhsa-runtime64") && is_affected(module)).then_some(()))
+            .is_some()
 }
 
 /// Whether the program has started the SDK itself, as its own profiler may.

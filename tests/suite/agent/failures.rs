@@ -48,6 +48,7 @@ fn judge(host: &mut Host, outcome: &Outcome) -> Outcome {
 }
 
 #[test]
+#[ignore = "slow: a capture for each system call"]
 fn in_rocinject() {
     let mut statuses = BTreeSet::new();
     for index in (0..).take_while(|&index| index > 0 || is_possible()) {
@@ -66,6 +67,7 @@ fn in_rocinject() {
 }
 
 #[test]
+#[ignore = "slow: a capture for each system call"]
 fn in_the_target() {
     let mut statuses = BTreeSet::new();
     for index in (0..).take_while(|&index| index > 0 || is_possible()) {

@@ -1,6 +1,7 @@
 //! A program that runs without `launch --stock-tool` runs the same with it.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use crate::support::{Host, Launch, Rocm, TempDir, fixture, rocinject};
@@ -29,6 +30,19 @@ fn its_rocm_may_lack_the_sdk() {
     }
     let program = fixture("cc", "agent/leaver.c", &["-pthread", "-ldl"]);
     launch(&program, &cache).arg(rocm.register()).run().succeeds().stdout_has("helper=0\n");
+}
+
+#[test]
+fn the_queues_of_rocm_7_2_are_intercepted_only_by_force() {
+    let (program, cache) = (fixture("cc", "agent/leaver.c", &["-pthread", "-ldl"]), TempDir::private());
+    for (version, force, helper) in [("70204", "0", 0), ("70204", "1", 1), ("70100", "0", 1)] {
+        let (directory, name) = (TempDir::private(), format!("libhsa-runtime64.so.1.18.{version}"));
+        fs::copy(Rocm::current().path("lib/libhsa-runtime64.so"), directory.join(&name)).unwrap();
+        symlink(name, directory.join("libhsa-runtime64.so.1")).unwrap();
+        let mut launched = launch(&program, &cache);
+        launched.args([Rocm::current().register(), directory.path("libhsa-runtime64.so.1")]);
+        launched.env("ROCINJECT_FORCE", force).run().succeeds().stdout_has(&format!("helper={helper}\n"));
+    }
 }
 
 #[test]

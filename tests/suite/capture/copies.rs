@@ -78,7 +78,7 @@ fn a_signal_stops_a_long_copy_and_the_originals_are_listed() {
         let (host, ours) = (attached(), TempDir::shared());
         let mut copy = copying(&host, &ours);
         copy.signal(signal);
-        let report = only(&copy.wait().exits(1).stderr_has("copying 65536 MiB").stderr_has("x_large: interrupted"));
+        let report = only(&copy.wait().exits(1).stderr_has("copying 4095 MiB").stderr_has("x_large: interrupted"));
         assert_eq!(report["cause"], "collect_failed");
         assert_eq!(listed(&report), ["x_large", "x_results.db"].map(|name| host.directory.path(name)));
         assert_eq!(ours.files(), [""; 0]);

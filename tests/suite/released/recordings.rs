@@ -118,13 +118,8 @@ fn play(binary: &Path) -> Vec<Outcome> {
 #[ignore = "builds the releases"]
 fn a_script_gets_the_same_statuses_and_fields() {
     each_with_recorder(|old| {
-        let mut unseen = first_column(
-            &old.page("recorder.md")[old.page("recorder.md").find("### JSON").unwrap()..]
-                .split("\n## ")
-                .next()
-                .map(String::from)
-                .unwrap(),
-        );
+        let section = old.section("recorder.md", "`record`");
+        let mut unseen = first_column(section.split_once("### JSON").unwrap().1);
         for (theirs, ours) in play(&old.binary()).iter().zip(&play(&binary())) {
             assert_eq!(ours.status, theirs.status, "{theirs}\n{ours}");
             for (old, new) in super::reports::paired(theirs, ours) {

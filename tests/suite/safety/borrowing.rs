@@ -46,6 +46,12 @@ fn a_process_that_never_waits_is_refused() {
 }
 
 #[test]
+fn list_does_not_refuse_a_process_that_it_catches_at_work() {
+    let host = old_host(&["--spin"]);
+    assert_eq!(super::listed(host.pid()), "attachable");
+}
+
+#[test]
 fn a_thread_that_waits_for_a_lock_or_in_mid_write_is_not_even_stopped() {
     let canaries = ["lock", "write"].map(|wait| Canary::start(wait, ""));
     let switches = |canary: &Canary| status_field(canary.tid, "voluntary_ctxt_switches");

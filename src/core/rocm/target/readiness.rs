@@ -85,7 +85,7 @@ pub fn check_sdk_unused(process: &Process, libraries: &LinkMap) -> Result<()> {
 
 /// Adds to an error from borrowing a thread why one had to be borrowed.
 pub fn for_lack_of_helper(error: Error) -> Error {
-    Error::new(error.cause(), format_args!("it needs a helper thread (ROCm 7.1 or 7.2), and {}", error.detail()))
+    Error::new(error.cause(), format_args!("it has no helper thread yet, and {}", error.detail()))
         .with_remedy(error.remedy())
 }
 
