@@ -106,7 +106,11 @@ fn a_timed_window_has_its_length_and_starts_when_told() {
     let options = ["record", "--json", "-o", "/dev/null", "-d", "0.3s", "--start-at", &start.to_string()];
     let report = only(&job.rocinject(&options).run().succeeds());
     let [from, to] = ["started_at", "ended_at"].map(|field| report[field].as_f64().unwrap());
-    assert!(from >= start as f64 && (to - from - 0.3).abs() < 1e-3 && report["events"].as_u64() > Some(0), "{report}");
+    // A kernel that is under way at the end stretches the window, by half a second at most.
+    assert!(
+        from >= start as f64 && (0.299..0.9).contains(&(to - from)) && report["events"].as_u64() > Some(0),
+        "{report}"
+    );
 }
 
 #[test]

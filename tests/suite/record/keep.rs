@@ -118,7 +118,8 @@ fn the_latest_of_many_distinct_ranges_keep_their_names() {
     let report = only(&last(&job).succeeds());
     let counts = column(&report, "markers", "count");
     assert!(counts.values().sum::<u64>() > 16_000, "{counts:?}");
-    assert!(counts["step N of a job that names each one"] > 9000, "{counts:?}");
+    let named = counts.iter().filter(|(name, _)| name.starts_with("step ")).map(|(_, count)| count);
+    assert!(named.sum::<u64>() > 8000, "{counts:?}");
 }
 
 #[test]

@@ -46,7 +46,7 @@ fn every_column_in_text_and_json() {
             "pid": ranked.pid(), "inner_pid": ranked.pid(), "host": hostname(), "uid": 0, "user": "root", "rank": 3,
             "job": 42, "step": "7", "title": title, "rocm": lib, "outcome": "attachable", "attached_at": null,
             "ends_at": null, "files": null, "record_way": "attach", "recording_since": null, "record_cause": null,
-            "cause": null, "message": null, "remedy": null,
+            "record_source": "sdk", "cause": null, "message": null, "remedy": null,
         });
         assert_eq!(about(&outcome, ranked.pid()), expected);
         assert_eq!(about(&outcome, inner)["inner_pid"], 1);
