@@ -59,7 +59,7 @@ fn the_path_of_an_install() {
         stays_text(&host, &format!("doctor -p {}", suppressed.pid()), 1);
         let bare = Host::start(&mut rocm.host());
         fs::remove_dir_all(rocm.path("lib/rocprofiler-sdk")).unwrap();
-        stays_text(&host, &format!("doctor -p {}", bare.pid()), 1);
+        stays_text(&host, &format!("doctor --kernel-trace -p {}", bare.pid()), 1);
     });
 }
 
@@ -69,7 +69,7 @@ fn the_targets_rocm_variables() {
         let named = format!("ROCPROF_{HOSTILE}_TRACE");
         for (name, value) in [("ROCPROF_STATS_SUMMARY_UNITS", HOSTILE), (&named, "")] {
             let host = Host::start(Rocm::current().host().env(name, value));
-            stays_text(&host, "doctor --all", 1);
+            stays_text(&host, "doctor --kernel-trace --all", 1);
         }
         let host = Host::start(Rocm::current().host().env("ROCPROF_ATT_LIBRARY_PATH", HOSTILE));
         cli("--all -d 0 --kernel-trace").current_dir(&host.directory).run().succeeds();
