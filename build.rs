@@ -18,7 +18,7 @@ fn main() -> io::Result<()> {
     let search = format!("-L{}", out.display());
     // A newer `std` may name more of libc in code that never runs; that must not stop a build.
     let tolerant = "-Wl,--warn-unresolved-symbols";
-    for flag in ["-nostartfiles", "-nostdlib", "-static", "-no-pie", &search, tolerant] {
+    for flag in ["-nostartfiles", "-nostdlib", "-static", "-no-pie", "-Wl,--icf=all", &search, tolerant] {
         println!("cargo::rustc-link-arg-bins={flag}");
     }
     for script in ["asm/no-unwind.ld", "asm/apart.ld"] {
@@ -28,5 +28,11 @@ fn main() -> io::Result<()> {
     // The recorder is on the path of every call that it records.
     compile::embeddable("recorder", "src/guest/recorder".as_ref(), "3", &[], true)?;
     compile::embeddable("recorder_sdk", "src/guest/recorder".as_ref(), "3", &["sdk"], true)?;
-    compile::embeddable("preload", "src/guest/preload".as_ref(), "z", &[], false)
+    compile::embeddable("preload", "src/guest/preload".as_ref(), "z", &[], false)?;
+    // The command carries them compressed, which saves a sixteenth of its size.
+    for name in ["recorder", "recorder_sdk", "preload"] {
+        let library = fs::read(out.join(format!("{name}.so")))?;
+        fs::write(out.join(format!("{name}.deflate")), miniz_oxide::deflate::compress_to_vec(&library, 9))?;
+    }
+    Ok(())
 }

@@ -1,7 +1,7 @@
 //! Sorting with one copy of the code.
 //!
-//! The standard library makes a copy for each element type and comparison, and at this crate's level of optimization each
-//! takes about 10 KiB of the binary. Only the timeline sorts often enough to need its own.
+//! The standard library makes a copy for each element type and comparison, and each takes about 5 KiB of the
+//! binary. Only the timeline sorts often enough to need its own.
 
 use std::cmp::Ordering;
 

@@ -6,6 +6,7 @@ use rocinject_profile::analysis::Summary;
 use rocinject_profile::model::{
     ClockOffset, End, Item, Loss, Map, Name, Names, Process, ProcessId, Sample, Sink, Span, Stack, Warning, Window,
 };
+use rocinject_profile::order::Order;
 
 use super::message::{NodeMessage, WireItem};
 use super::wire::{self, damaged};
@@ -218,7 +219,7 @@ impl Decoder {
     pub fn cut_short(&mut self, sink: &mut dyn Sink) {
         let open = self.processes.values_mut().filter_map(|known| Some((known.id, known.open.take()?)));
         let mut open: Vec<_> = open.collect();
-        open.sort_by_key(|&(process, _)| process);
+        open.order_by_key(|&(process, _)| process);
         for (process, window) in open {
             let (warnings, clock) = (vec![Warning::TraceCutShort], Some(self.clock));
             sink.accept(&Item::End(Box::new(End { process, window, warnings, clock, ..End::default() })));

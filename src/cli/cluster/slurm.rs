@@ -4,6 +4,7 @@ use rocinject_core::buffer::text::{Escaped, decimal, pieces, split_once, words};
 use rocinject_core::error::Result;
 use rocinject_core::process::environment::Environment;
 use rocinject_core::{bail, error};
+use rocinject_profile::order::Order;
 
 use super::child;
 
@@ -66,7 +67,7 @@ impl Job {
             None => vec![named],
         };
         listed.retain(|part| part.state == "RUNNING" && !part.node_list.is_empty());
-        listed.sort_by_key(|part| part.heterogeneous);
+        listed.order_by_key(|part| part.heterogeneous);
 
         let (mut parts, mut dead) = (Vec::<Part>::new(), Vec::new());
         for Listed { id, heterogeneous, node_list, .. } in listed {

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use rocinject_core::buffer::text::Escaped;
 use rocinject_core::process::environment::Environment;
 use rocinject_core::rocm::settings::is_true;
+use rocinject_profile::order::Order;
 
 use super::table::{self, Effect, Opt};
 use super::variables::{members_of, width_of};
@@ -14,7 +15,7 @@ pub fn options(variables: &Environment, wanted: &dyn Fn(&[u8]) -> bool) -> (Vec<
     let mut speller = Speller { variables, wanted, taken: Vec::new() };
     let mut table: Vec<_> = table::all().collect();
     // A group stands for all its members.
-    table.sort_by_cached_key(|option| Reverse(width_of(option)));
+    table.order_by_key(|option| Reverse(width_of(option)));
     let spelt = table.into_iter().filter_map(|option| speller.spell(option)).collect();
     let is_taken = |name: &[u8]| speller.taken.iter().any(|own| name.strip_prefix(b"ROCPROF_") == Some(own.as_bytes()));
     let others = variables.iter().filter(|(name, _)| wanted(name) && !is_taken(name));

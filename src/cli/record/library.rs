@@ -2,6 +2,10 @@
 //!
 //! Every child of the program loads it by its path. A memfd would not do: Python closes inherited descriptors.
 
+use std::io::Read;
+use std::sync::OnceLock;
+
+use flate2::bufread::DeflateDecoder;
 use rocinject_abi::ring::digest;
 use rocinject_core::buffer::text::{Escaped, contains, split_last};
 use rocinject_core::error::{Attempt, Reason, Result};
@@ -20,18 +24,19 @@ use rustix::process::{Resource, geteuid, getpid, getrlimit};
 pub struct Library {
     /// How its file's name starts.
     stem: &'static str,
-    pub contents: &'static [u8],
+    deflated: &'static [u8],
+    contents: OnceLock<Vec<u8>>,
 }
 
 /// The recorder, with HIP's hook for its only source.
 pub static HOOK_RECORDER: Library =
-    Library { stem: "librocinject-hook", contents: include_bytes!(concat!(env!("OUT_DIR"), "/recorder.so")) };
+    Library::new("librocinject-hook", include_bytes!(concat!(env!("OUT_DIR"), "/recorder.deflate")));
 /// The same, and also a tool of rocprofiler-sdk.
 pub static SDK_RECORDER: Library =
-    Library { stem: "librocinject-recorder", contents: include_bytes!(concat!(env!("OUT_DIR"), "/recorder_sdk.so")) };
+    Library::new("librocinject-recorder", include_bytes!(concat!(env!("OUT_DIR"), "/recorder_sdk.deflate")));
 /// Decides when rocprofiler-sdk starts.
 pub static PRELOAD: Library =
-    Library { stem: "librocinject-gate", contents: include_bytes!(concat!(env!("OUT_DIR"), "/preload.so")) };
+    Library::new("librocinject-gate", include_bytes!(concat!(env!("OUT_DIR"), "/preload.deflate")));
 
 /// The two paths of a library in a directory that the user chose.
 pub struct Installed {
@@ -45,6 +50,18 @@ pub struct Installed {
 const DIRECTORY_MODE: Mode = Mode::from_bits_retain(0o755);
 
 impl Library {
+    const fn new(stem: &'static str, deflated: &'static [u8]) -> Self {
+        Self { stem, deflated, contents: OnceLock::new() }
+    }
+
+    pub fn contents(&self) -> &[u8] {
+        self.contents.get_or_init(|| {
+            let mut contents = Vec::new();
+            DeflateDecoder::new(self.deflated).read_to_end(&mut contents).expect("the build script has deflated it");
+            contents
+        })
+    }
+
     /// Puts it in the first of the usual directories that will do, and returns its path.
     pub fn install(&self, ours: &Environment) -> Result<Vec<u8>> {
         let uid = geteuid().as_raw();
@@ -103,24 +120,24 @@ impl Library {
         if fstatvfs(&opened).is_ok_and(|system| system.f_flag.contains(StatVfsMountFlags::NOEXEC)) {
             bail!(NoLibraryPlace, "{shown} is mounted noexec");
         }
-        let name = format!("{}-{:016x}.so", self.stem, digest(self.contents.len() as u64, self.contents));
+        let name = format!("{}-{:016x}.so", self.stem, digest(self.contents().len() as u64, self.contents()));
         self.write(&opened, name.as_bytes()).map_err(failed)?;
         Ok(join(directory, name.as_bytes()))
     }
 
     /// The file appears whole or not at all, since every rank of a job may do this at once.
     fn write(&self, directory: &OwnedFd, name: &[u8]) -> io::Result<()> {
-        if file::read_at(directory.as_fd(), name).is_ok_and(|found| *found == *self.contents) {
+        if file::read_at(directory.as_fd(), name).is_ok_and(|found| *found == *self.contents()) {
             return Ok(());
         }
         // Past this limit, the kernel would end us with a signal.
-        if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < self.contents.len() as u64) {
+        if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < self.contents().len() as u64) {
             return Err(io::Errno::FBIG);
         }
         let temporary = format!(".new-{}-{}", getpid(), clock::wall().0);
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
         let file = file::create(directory.as_fd(), temporary.as_bytes(), flags, Mode::RUSR)?;
-        file::write_all(file.as_fd(), self.contents)
+        file::write_all(file.as_fd(), self.contents())
             .and_then(|()| fchmod(&file, Mode::from(0o555)))
             .and_then(|()| fsync(&file))
             .and_then(|()| renameat(directory, temporary.as_bytes(), directory, name))

@@ -110,13 +110,13 @@ impl LoadPlan {
         };
         match hook {
             Ok(_) if !needs_sdk => {
-                let wake = Wake::loading(target, HOOK_RECORDER.contents, is_forced)?;
+                let wake = Wake::loading(target, HOOK_RECORDER.contents(), is_forced)?;
                 Ok(plan(LoadMethod::Late, Source::Hip, Steps::Wake(wake.into())))
             }
             _ if unusable.is_some() => Err(unusable.expect("it has just been looked at")),
             Err(error) if error.cause().is_transient() || !(needs_sdk || target.has_opted_in()) => Err(error),
             _ => {
-                let (method, load) = Plan::load(target, SDK_RECORDER.contents, is_forced, frontend)?;
+                let (method, load) = Plan::load(target, SDK_RECORDER.contents(), is_forced, frontend)?;
                 let times_kernels = hook.is_err() && method == LoadMethod::Attach;
                 if times_kernels && !is_forced {
                     target.check_sdk_may_trace_kernels()?;

@@ -1,10 +1,8 @@
 //! Fetching each name from the target once, and making it readable.
 
-use std::fmt;
-
-use cpp_demangle::{DemangleOptions, Symbol};
 use rocinject_abi::ring::{Domain, Event, LONGEST_NAME, flag};
 use rocinject_core::ring::{NameBuffer, Store};
+use rocinject_profile::demangle::{self, Detail};
 use rocinject_profile::model::{Map, Name};
 
 /// How many bytes of names each cache holds before it starts afresh. A marker is cheap to fetch again, and with a
@@ -98,19 +96,7 @@ impl Cache {
 }
 
 fn demangle(symbol: &[u8]) -> Option<String> {
-    /// A short symbol can stand for a text of any length.
-    struct Bounded(String);
-    impl fmt::Write for Bounded {
-        fn write_str(&mut self, text: &str) -> fmt::Result {
-            self.0.push_str(text);
-            if self.0.len() <= LONGEST_NAME { Ok(()) } else { Err(fmt::Error) }
-        }
-    }
-    // Without the prefix, a kernel called `f` would be taken for the type `float`.
-    let symbol = Symbol::new(Some(symbol).filter(|symbol| symbol.starts_with(b"_Z"))?).ok()?;
-    let mut text = Bounded(String::new());
-    symbol.structured_demangle(&mut text, &DemangleOptions::default()).ok()?;
-    Some(text.0)
+    demangle::demangle(symbol, Detail::Signature, LONGEST_NAME).filter(|text| text.len() <= LONGEST_NAME)
 }
 
 /// HIP 7.2 demangles a graph's kernels itself, and closes nested templates with `>>` where we write `> >`.

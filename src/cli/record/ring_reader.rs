@@ -6,6 +6,7 @@ use rocinject_core::error::Result;
 use rocinject_core::memory::Source;
 use rocinject_core::ring::{Cursor, Layout, Store, Totals};
 use rocinject_profile::model::{Detail, Grid, Item, Kind, Loss, LossKind, Map, Name, ProcessId, Shape, Sink, Span};
+use rocinject_profile::order::Order;
 
 use super::names::NameReader;
 
@@ -174,7 +175,7 @@ impl RingReader {
             Some(Ok(open)) => open.into_iter().map(|(_, span)| span).collect(),
             _ => self.remembered.values().cloned().collect(),
         };
-        spans.sort_by_key(|span| (span.start, span.kind.is_on_gpu(), span.thread));
+        spans.order_by_key(|span| (span.start, span.kind.is_on_gpu(), span.thread));
         spans
     }
 

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use rocinject_core::buffer::text::Escaped;
 use rocinject_core::error;
 use rocinject_core::error::Error;
+use rocinject_profile::order::Order;
 use rustix::process::Pid;
 
 use super::description::Description;
@@ -26,7 +27,7 @@ pub fn find(selectors: &Selectors, here: &[&(Pid, Description)], titled: &[Vec<P
         || here.iter().map(|(_, process)| process).filter(|process| process.rank.is_some() || process.is_opaque);
     // One that we may not read could be any rank, and is reported itself.
     let Some(mut ranks) = ranked().map(|process| process.rank).collect::<Option<Vec<_>>>() else { return missing };
-    ranks.sort_unstable();
+    ranks.order();
     let world =
         ranked().map(|process| process.world).collect::<Option<Vec<_>>>().and_then(|sizes| sizes.into_iter().max());
     let Some(first_nowhere) = (if has_other_nodes { world } else { Some(0) }) else { return missing };

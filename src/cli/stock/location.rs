@@ -16,6 +16,7 @@ use rocinject_core::rocm::target::Context;
 use rocinject_core::rocm::target::Inspection;
 use rocinject_core::rocm::tool::Version;
 use rocinject_core::sys::file::{self, Metadata};
+use rocinject_profile::order::Order;
 use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::{AtFlags, CWD, FileType, OFlags, unlinkat};
 use rustix::io::{self, Errno};
@@ -186,7 +187,7 @@ impl Location {
                 result => result?,
             }
         }
-        found.sort_unstable_by(|first, second| first.path.cmp(&second.path));
+        found.order_by(|first, second| first.path.cmp(&second.path));
         Ok(found)
     }
 

@@ -169,7 +169,7 @@ mod tests {
         for columns in [16, 17, 25, 40, 80, 200] {
             let mut short = shorten(&names, Some(columns));
             assert!(short.iter().all(|name| width(name) <= columns && !name.contains('\x1b')), "{short:?}");
-            short.sort();
+            short.order();
             short.dedup();
             assert_eq!(short.len(), names.len(), "{columns}");
         }

@@ -1,15 +1,14 @@
 //! Naming the function at an address, from a table of ELF symbols.
 
-use std::fmt;
 use std::ops::Range;
 
-use cpp_demangle::DemangleOptions;
 use elf::abi::{DT_GNU_HASH, DT_HASH, DT_NULL, DT_STRTAB, DT_SYMTAB, SHN_UNDEF, SHT_SYMTAB, STT_FUNC};
 use elf::endian::LittleEndian;
 use elf::file::{Class, FileHeader};
 use elf::section::SectionHeaderTable;
 use rocinject_core::buffer::pages::Bytes;
 use rocinject_core::memory::{Address, Source};
+use rocinject_profile::demangle::{self, Detail};
 
 use crate::memory::{field, read_array, read_vec, word};
 
@@ -129,23 +128,8 @@ fn count_by_gnu_hash(memory: &dyn Source, table: Address) -> Option<u64> {
 
 /// A C++ function's name without its parameters. Any other symbol stays as it is.
 pub fn demangle(symbol: &[u8]) -> String {
-    /// A short symbol can stand for a text of any length.
-    struct Bounded(String);
-    impl fmt::Write for Bounded {
-        fn write_str(&mut self, text: &str) -> fmt::Result {
-            self.0.push_str(text);
-            if self.0.len() <= MAX_NAME { Ok(()) } else { Err(fmt::Error) }
-        }
-    }
-    let mut name = Bounded(String::new());
-    // Without the prefix, a function called `f` would be taken for the type `float`.
-    let parsed = Some(symbol)
-        .filter(|symbol| symbol.starts_with(b"_Z"))
-        .and_then(|symbol| cpp_demangle::Symbol::new(symbol).ok());
-    let options = DemangleOptions::new().no_params().no_return_type();
-    let is_whole = parsed.is_some_and(|parsed| parsed.structured_demangle(&mut name, &options).is_ok());
-    let mut name =
-        if is_whole || name.0.len() > MAX_NAME { name.0 } else { String::from_utf8_lossy(symbol).into_owned() };
+    let name = demangle::demangle(symbol, Detail::NameOnly, MAX_NAME);
+    let mut name = name.unwrap_or_else(|| String::from_utf8_lossy(symbol).into_owned());
     if name.len() > MAX_NAME {
         name.truncate(name.floor_char_boundary(MAX_NAME));
         name.push_str("...");

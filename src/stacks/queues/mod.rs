@@ -11,6 +11,7 @@ use rocinject_core::memory::Address;
 use rocinject_core::process::Process;
 use rocinject_core::symbols::LinkMap;
 use rocinject_core::sys::clock::Time;
+use rocinject_profile::order::Order;
 use serde::{Deserialize, Serialize};
 
 use self::aql::Descriptor;
@@ -76,7 +77,7 @@ impl Watch {
             };
             queues.push(Watched { descriptor: descriptor.address, front: backlog.front, queue });
         }
-        queues.sort_by_key(|watched| watched.queue.id);
+        queues.order_by_key(|watched| watched.queue.id);
         Some(Self { space, queues })
     }
 

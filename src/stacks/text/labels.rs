@@ -1,5 +1,7 @@
 //! What a set of processes is called: `ranks 0-4,6-7`, or `PID 812 on n2`.
 
+use rocinject_profile::order::Order;
+
 use std::collections::BTreeMap;
 
 use super::Entry;
@@ -38,7 +40,7 @@ pub fn on_host(host: &str) -> String {
 }
 
 fn numbered(noun: &str, mut numbers: Vec<u64>) -> String {
-    numbers.sort_unstable();
+    numbers.order();
     let run = |run: &[u64]| match run {
         [first, .., last] => format!("{first}-{last}"),
         _ => run[0].to_string(),

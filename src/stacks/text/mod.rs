@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use rocinject_core::buffer::text::Escaped;
+use rocinject_profile::order::Order;
 
 use self::labels::Labels;
 use self::summary::{Line, Summary};
@@ -53,7 +54,7 @@ pub fn grouped(entries: &[Entry], width: Option<usize>) -> String {
         }
     }
     // Between groups of one size, those that wait for a GPU or a collective are more likely waiting for the others.
-    groups.sort_by_key(|group| {
+    groups.order_by_key(|group| {
         let first = &entries[group.members[0]];
         (first.rank.is_none(), group.members.len(), group.summaries[0].is_in_gpu_call, first.rank)
     });

@@ -1,6 +1,7 @@
 //! One process in a few lines: which of its threads matter, and which of their frames.
 
 use rocinject_profile::model::Frame;
+use rocinject_profile::order::Order;
 
 use super::{Entry, gpu};
 use crate::model::{NativeFrame, State, Thread};
@@ -95,7 +96,7 @@ impl Summary {
 
 /// One line for the threads that are in the same place.
 fn counted(mut lines: Vec<Line>) -> Vec<Line> {
-    lines.sort();
+    lines.order();
     let count = |same: &[Line]| {
         let threads = if same.len() == 1 { "another thread".into() } else { format!("{} other threads", same.len()) };
         Line { prefix: format!("{threads}: {}", same[0].prefix), frames: same[0].frames.clone() }
