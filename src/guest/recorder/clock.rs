@@ -57,27 +57,35 @@ fn paired(inner: impl Fn() -> u64, outer: impl Fn() -> u64) -> (u64, u64) {
     (0..3).map(sample).min().unwrap_or_default().1
 }
 
-pub struct Calibration {
+#[derive(Clone, Copy)]
+struct Sample {
     ticks: u64,
     time: u64,
+}
+
+impl Sample {
+    fn now() -> Self {
+        let (time, ticks) = paired(|| Clock::Boot.now_fast(), os::ticks);
+        Self { ticks, time }
+    }
+}
+
+/// The counter is used only while this exists.
+pub struct Calibration {
+    last: Sample,
 }
 
 impl Calibration {
     /// `None` if the counter may differ among CPUs, or change its speed.
     pub fn start() -> Option<Self> {
         const SOURCE: &core::ffi::CStr = c"/sys/devices/system/clocksource/clocksource0/current_clocksource";
-        (os::read_file(SOURCE, &mut [0; 16])? == b"tsc\n").then(Self::sample)
-    }
-
-    fn sample() -> Self {
-        let (time, ticks) = paired(|| Clock::Boot.now_fast(), os::ticks);
-        Self { ticks, time }
+        (os::read_file(SOURCE, &mut [0; 16])? == b"tsc\n").then(|| Self { last: Sample::now() })
     }
 
     /// The new line starts where the old one is, and aims at the true clock, so that time never steps back.
     pub fn correct(&mut self) {
-        let new = Self::sample();
-        let (elapsed, ticks) = (new.time.saturating_sub(self.time), new.ticks.saturating_sub(self.ticks));
+        let new = Sample::now();
+        let (elapsed, ticks) = (new.time.saturating_sub(self.last.time), new.ticks.saturating_sub(self.last.ticks));
         if elapsed < PERIOD {
             return;
         }
@@ -92,7 +100,7 @@ impl Calibration {
             RATE.store(rate, Release);
             REVISION.fetch_add(1, Release);
         }
-        *self = new;
+        self.last = new;
     }
 }
 

@@ -71,7 +71,7 @@ extern "C" fn __gmon_start__() {
 /// Holds the job's first calls back until the window that `launch` asked for is ready.
 fn first_call() {
     let waits = start().is_ok() && AUTOSTART.get().is_some();
-    wait_while(|| waits && sources::is_armed());
+    wait_while(|| waits && sources::is_armed() && IS_RUNNING.load(Acquire));
     sources::disarm();
 }
 
@@ -167,7 +167,8 @@ fn watch_exit() {
 
 /// Ends every window, and gives the readers a moment to take what is left.
 pub extern "C" fn finish(_: usize) {
-    if OWNER.load(Acquire) == process::id() {
+    // With no owner this is a forked child, whose destructors must not start a recording.
+    if [0, process::id()].contains(&OWNER.load(Acquire)) {
         // The SDK calls this too, and one wait is enough.
         let is_first = IS_EXITING.swap(1, AcqRel) == 0;
         futex::wake_all(&IS_EXITING);

@@ -58,5 +58,7 @@ pub fn load(cells: &Cells) -> Slot {
 
 #[inline(always)]
 pub fn put(cells: &Cells, slot: Slot) {
-    cells.iter().zip(slot).for_each(|(cell, word)| cell.store(word, Release));
+    for (index, cell) in cells.iter().enumerate() {
+        cell.store(slot[index], Release);
+    }
 }

@@ -41,6 +41,7 @@ pub fn push_alone(recording: Recording, event: &Event) {
 }
 
 /// Returns the first position of a new run.
+#[inline(never)]
 fn refill(recording: Recording, lane: &Lane) -> u64 {
     let taken = lane.taken.load(Relaxed);
     let length = (taken / EVENTS_FOR_EACH_SPARE).clamp(1, LONGEST_RUN);

@@ -49,7 +49,7 @@ pub fn intern(recording: Recording, part: Text, name: &[u8]) -> u64 {
 pub fn numbered<'a>(recording: Recording, number: u16, learn: impl FnOnce() -> (&'a [u8], u8)) -> (u64, u8) {
     const NAME_MASK: u64 = (1 << Event::NAME_BITS) - 1;
     let table = &recording.tables().numbered_names;
-    let cell = &table[usize::from(number).wrapping_mul(4099) % 4093];
+    let cell = &table[usize::from(number ^ number >> 12 << 8) % table.len()];
     let mut entry = cell.load(Acquire);
     if entry >> 48 != u64::from(number) || !is_fresh(recording, Text::Symbols, entry & NAME_MASK) {
         let (name, byte) = learn();

@@ -39,6 +39,7 @@ pub struct OpenSlot(u16);
 
 impl OpenSlot {
     /// The lowest that is free, so that a reader has few to copy.
+    #[inline(never)]
     pub fn claim(recording: Recording) -> Self {
         let take_lowest = |bits: u64| (bits != u64::MAX).then(|| bits | (bits + 1));
         let found = recording.tables().claims.iter().enumerate().find_map(|(word, bits)| {
@@ -188,6 +189,7 @@ impl Thread {
     }
 
     #[cold]
+    #[inline(never)]
     fn forget_slots(&self, recording: Recording) {
         // After a fork it has another id.
         self.id.set(process::thread_id());

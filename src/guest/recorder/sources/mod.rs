@@ -30,6 +30,7 @@ const FROM_HIP: u64 = Domain::Kernel.bit() | Domain::Copy.bit() | Domain::Hip.bi
 const FROM_HOOKS: u64 = FROM_HIP | Domain::Marker.bit() | Domain::Rccl.bit();
 /// Patching holds up the job's `dlopen` while it reads the relocations of every library.
 const PATCH_EVERY: u64 = 100 * MILLISECOND;
+const MOST_DOUBLINGS: u32 = 7;
 /// Time for a graph launch that began before the hook was set to get past its question.
 const SETTLE: u64 = 20 * MILLISECOND;
 
@@ -39,6 +40,8 @@ pub struct Sources {
     hooked: u64,
     from_sdk: u64,
     next_patch: u64,
+    /// How often in a row an import could not be patched yet. One that is never called stays so.
+    patch_retries: u32,
     /// The loader's count of changes when the slots were last taken, and when the imports were last patched.
     slots_seen: u64,
     imports_seen: u64,
@@ -87,7 +90,8 @@ impl Sources {
         if self.imports_seen != changes && now >= self.next_patch {
             let is_complete = imports::patch_all(self.hooked & Domain::Rccl.bit() != 0, wants_ranges);
             self.imports_seen = if is_complete { changes } else { 0 };
-            self.next_patch = now + PATCH_EVERY;
+            self.next_patch = now + (PATCH_EVERY << self.patch_retries);
+            self.patch_retries = if is_complete { 0 } else { (self.patch_retries + 1).min(MOST_DOUBLINGS) };
         }
         true
     }

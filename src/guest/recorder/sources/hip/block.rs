@@ -42,6 +42,12 @@ impl Block {
         self.write(ARGUMENTS, [0u8; ARGUMENT_BYTES]);
     }
 
+    /// Uses the place of the arguments, which is free in a call with no entry function. See [`kept`].
+    #[inline(always)]
+    pub fn keep(self, words: [u64; 3]) {
+        self.write(ARGUMENTS, words);
+    }
+
     pub fn word(self, offset: usize) -> u64 {
         self.read(ARGUMENTS + offset.min(ARGUMENT_BYTES - 8))
     }
@@ -80,6 +86,14 @@ impl Block {
         // SAFETY: each offset lies in the block, which is the hook's to write.
         unsafe { ((self.address + offset) as *mut T).write(value) };
     }
+}
+
+/// # Safety
+/// `block` must be the block of a call that is under way, on which [`Block::keep`] has been called.
+#[inline(always)]
+pub unsafe fn kept(block: usize) -> [u64; 3] {
+    // SAFETY: passed on to the caller.
+    unsafe { ((block + ARGUMENTS) as *const [u64; 3]).read() }
 }
 
 /// Calls an entry or exit function of another tool, unless it is 0.

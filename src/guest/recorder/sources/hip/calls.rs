@@ -13,6 +13,7 @@ use super::context::{CALLS, COPY, Context, KERNEL};
 use super::flush;
 use super::operations::Operation;
 use crate::launches::Launch;
+use crate::recording::Recording;
 use crate::sources::hook::{ALL, HOOKS, NO};
 use crate::threads::{HipCall, Thread};
 use crate::{clock, os, text};
@@ -33,6 +34,40 @@ pub fn begin(context: &Context, number: u32, block: Block) -> c_int {
     if thread.is_some_and(|thread| thread.is_ours.get()) {
         return NO;
     }
+    if let Some(thread) = thread.filter(|_| context.site.previous == 0 && recording.wants(Domain::Hip))
+        && let (name, index) = describe(context, number)
+        && matches!(Operation::at(index), Operation::Plain)
+    {
+        return begin_plain(recording, thread, name, block);
+    }
+    begin_any(context, thread, number, block)
+}
+
+/// Most calls start no work and have no other tool, so the block is all ours and nothing else need be kept.
+#[inline(always)]
+fn begin_plain(recording: Recording, thread: &Thread, name: u64, block: Block) -> c_int {
+    block.set_id(0);
+    block.set_enter(0);
+    block.set_exit(exit_plain as Phase as usize);
+    let start = clock::now();
+    block.keep([core::ptr::from_ref(thread).expose_provenance() as u64, name, start]);
+    thread.begin_call(recording, &Event::new(Domain::Hip, thread.id(), name, start));
+    0
+}
+
+unsafe extern "C" fn exit_plain(_: u32, address: usize) {
+    let end = clock::now();
+    // SAFETY: HIP calls this with the block that `begin_plain` filled in, on the same thread.
+    let (thread, name, start) = unsafe {
+        let [thread, name, start] = block::kept(address);
+        (&*(thread as *const Thread), name, start)
+    };
+    thread.end_call(&Event::new(Domain::Hip, thread.id(), name, start), end);
+}
+
+#[inline(never)]
+fn begin_any(context: &Context, thread: Option<&Thread>, number: u32, block: Block) -> c_int {
+    let recording = context.recording;
     // SAFETY: HIP has given just these arguments.
     let their_answer = unsafe { context.site.pass_on(CALLS, number, block.address) };
     let Some(thread) = thread else { return their_answer };
