@@ -11,6 +11,7 @@ mod support;
 mod attachers;
 mod calls;
 mod footprint;
+mod hook;
 mod latency;
 mod listing;
 mod measure;
@@ -22,7 +23,7 @@ mod stacks;
 
 use std::process::ExitCode;
 
-const ROWS: [(&str, fn()); 19] = [
+const ROWS: [(&str, fn()); 18] = [
     ("attach", latency::small_target),
     ("large", latency::large_targets),
     ("ranks", calls::ranks),
@@ -31,7 +32,6 @@ const ROWS: [(&str, fn()); 19] = [
     ("memory", footprint::memory),
     ("held", calls::held_thread),
     ("list", listing::in_namespace),
-    ("event", recorder::event),
     ("rate", recorder::rate),
     ("finish", recorder::finish),
     ("ranges", recorder::ranges),
@@ -39,7 +39,7 @@ const ROWS: [(&str, fn()); 19] = [
     ("report", saved::read),
     ("hta", saved::beside_hta),
     ("merge", merge::nodes),
-    ("hip", recorder::real_call),
+    ("hip", hook::call),
     ("dump", stacks::dump),
     ("sampling", stacks::sampling),
 ];

@@ -46,7 +46,7 @@ struct event {
 static struct kernel *kernels[64];
 static size_t kernel_count;
 static _Atomic int live_events;
-static int graph_size = 1;
+static int graph_size = 1, graph_losses;
 static __thread int capture_mode;
 static void announce_kernels(void);
 static struct runtime_table table = {.announce_kernels = announce_kernels};
@@ -138,8 +138,9 @@ EXPORT int standin_live_events(void) {
     return live_events;
 }
 
-EXPORT void standin_set_graph_size(int kernels) {
+EXPORT void standin_set_graph_size(int kernels, int unreported) {
     graph_size = kernels;
+    graph_losses = unreported;
 }
 
 static uint64_t next_start(struct stream *stream) {
@@ -218,7 +219,8 @@ static int launch(bool is_graph, struct kernel *kernel, dim3 blocks, dim3 group,
     record.name = kernel->symbol;
     for (int left = is_graph ? graph_size : 1; left > 0; left--) {
         struct work *work = dispatch(kernel, blocks, group, stream);
-        work->is_hooked = is_hooked;
+        hook_packet();
+        work->is_hooked = is_hooked && !(is_graph && left <= graph_losses);
         work->record = record;
     }
     stream->owes_flush = true;

@@ -30,8 +30,8 @@ void standin_capture(bool is_on);
 // Lets a kernel that takes FOR_EVER end.
 void standin_unblock(void);
 int standin_live_events(void);
-// How many times a graph runs its one kernel.
-void standin_set_graph_size(int kernels);
+// How many times a graph runs its one kernel, and how many of those the hook never hears of.
+void standin_set_graph_size(int kernels, int unreported);
 // What the hook's slot holds.
 hook_fn *standin_hook(void);
 

@@ -74,16 +74,21 @@ bool hook_command(struct work_record *record, enum work_operation operation, enu
     return true;
 }
 
+void hook_packet(void) {
+    if (hip_version >= 70253211)
+        is_wanted(OP_KERNEL);
+}
+
 void hook_report(struct work_record record) {
-    // Whatever the command was, HIP asks again about kernels.
-    if (!is_wanted(OP_KERNEL))
+    // Whatever the command was, older versions ask again about kernels.
+    if (hip_version < 70253211 && !is_wanted(OP_KERNEL))
         return;
     // A name may be a temporary.
     char name[256];
     if (record.operation == OP_KERNEL && strlen(record.name) < sizeof name)
         record.name = strcpy(name, record.name);
     tell(record.operation, &record);
-    explicit_bzero(name, sizeof name);
+    *(volatile char *)name = 0;
     // Markers come unasked, under the id of the launch.
     if (record.kind == KIND_GRAPH) {
         record.kind = KIND_MARKER;

@@ -21,4 +21,6 @@ void hook_leave(struct hooked_call *call);
 
 // Asks whether a new command is to be timed. If so, fills in what is known of its record.
 bool hook_command(struct work_record *record, enum work_operation operation, enum work_kind kind);
+// From 7.2.1 HIP asks again for each packet of a command.
+void hook_packet(void);
 void hook_report(struct work_record record);

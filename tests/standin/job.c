@@ -187,7 +187,7 @@ static void ranges(UNUSED char *unused) {
 }
 
 static void graph(char *size) {
-    standin_set_graph_size(size ? atoi(size) : 1);
+    standin_set_graph_size(size ? atoi(size) : 1, 0);
     standin_capture(true);
     launch(&scale);
     standin_capture(false);
@@ -277,6 +277,8 @@ static const struct {
     {"collective", collective},
     {"on", only_on},
     {"hang-graph", hang_in_graph},
+    {"lossy-graph", lossy_graph},
+    {"slow-capture", slow_capture},
     {"event-waits", wait_on_events},
     {"copy-waits", wait_on_copies},
     {"queue", only_launch},

@@ -17,6 +17,8 @@ void use_roctx64(char *unused);
 void wait_on_events(char *count);
 void wait_on_copies(char *count);
 void only_launch(char *count);
+void lossy_graph(char *size);
+void slow_capture(char *unused);
 void broadcast(char *count);
 void use_tracer(char *action);
 void print_slot(char *unused);

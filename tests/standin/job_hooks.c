@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 static uint64_t (*roctx64[5])(const char *);
 static hook_fn *tracer;
@@ -83,6 +84,19 @@ void wait_on_copies(char *count) {
 void only_launch(char *count) {
     for (long left = atol(count); left > 0; left--)
         launch(&scale);
+}
+
+void lossy_graph(char *size) {
+    standin_set_graph_size(atoi(size), 1);
+    hipGraphLaunch(&scale, &standin_stream);
+    hipStreamSynchronize();
+}
+
+void slow_capture(UNUSED char *unused) {
+    standin_capture(true);
+    usleep(100000);
+    launch(&scale);
+    standin_capture(false);
 }
 
 void broadcast(char *count) {

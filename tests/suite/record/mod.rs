@@ -4,6 +4,7 @@ mod arguments;
 mod contents;
 mod endings;
 mod finding;
+mod hook;
 mod keep;
 mod launch;
 mod program;
