@@ -2,15 +2,31 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{increase, scale, sum};
+use super::{scale, sum};
+use crate::order::Order;
 
 const MAX_BUCKETS: usize = 256;
+/// How many leading bits of a value a bucket keeps: every nanosecond up to 134 ms.
+const PACKED_BITS: u32 = 27;
 
+/// A job has thousands of histograms, so their values are packed in a way that keeps their order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 struct Bucket {
-    low: u64,
-    high: u64,
-    count: u64,
+    low: u32,
+    high: u32,
+    count: u32,
+}
+
+#[inline]
+fn pack(value: u64) -> u32 {
+    let dropped = (u64::BITS - value.leading_zeros()).saturating_sub(PACKED_BITS);
+    (dropped << (PACKED_BITS - 1)) + (value >> dropped) as u32
+}
+
+#[inline]
+fn unpack(packed: u32) -> u64 {
+    let dropped = (packed >> (PACKED_BITS - 1)).saturating_sub(1);
+    u64::from(packed - (dropped << (PACKED_BITS - 1))) << dropped
 }
 
 impl Bucket {
@@ -18,7 +34,7 @@ impl Bucket {
     fn absorb(&mut self, other: Self) {
         self.low = self.low.min(other.low);
         self.high = self.high.max(other.high);
-        increase(&mut self.count, other.count);
+        self.count = self.count.saturating_add(other.count);
     }
 }
 
@@ -33,7 +49,7 @@ pub struct Durations {
 
 impl Default for Durations {
     fn default() -> Self {
-        Self { buckets: Vec::new(), bits: u64::BITS }
+        Self { buckets: Vec::new(), bits: PACKED_BITS }
     }
 }
 
@@ -46,11 +62,12 @@ fn leading(value: u64, bits: u32) -> u64 {
 impl Durations {
     #[inline]
     pub fn add(&mut self, value: u64) {
-        let new = Bucket { low: value, high: value, count: 1 };
+        let new = Bucket { low: pack(value), high: pack(value), count: 1 };
         let floor = leading(value, self.bits);
-        let index = self.buckets.partition_point(|bucket| bucket.low < floor);
+        let packed_floor = pack(floor);
+        let index = self.buckets.partition_point(|bucket| bucket.low < packed_floor);
         match self.buckets.get_mut(index) {
-            Some(bucket) if leading(bucket.low, self.bits) == floor => bucket.absorb(new),
+            Some(bucket) if leading(unpack(bucket.low), self.bits) == floor => bucket.absorb(new),
             _ => {
                 if self.buckets.is_empty() {
                     // Most rows of a job that numbers its ranges never get a second value.
@@ -65,9 +82,9 @@ impl Durations {
     }
 
     pub fn merge(&mut self, other: &Self) {
-        self.bits = self.bits.min(other.bits).min(u64::BITS);
+        self.bits = self.bits.min(other.bits).min(PACKED_BITS);
         self.buckets.extend(&other.buckets);
-        self.buckets.sort_by_key(|bucket| bucket.low);
+        self.buckets.order_by_key(|bucket| bucket.low);
         self.regroup();
     }
 
@@ -76,7 +93,7 @@ impl Durations {
         loop {
             let bits = self.bits;
             self.buckets.dedup_by(|next, bucket| {
-                let is_same = leading(next.low, bits) == leading(bucket.low, bits);
+                let is_same = leading(unpack(next.low), bits) == leading(unpack(bucket.low), bits);
                 if is_same {
                     bucket.absorb(*next);
                 }
@@ -91,13 +108,14 @@ impl Durations {
 
     /// The least value that `percent` of all do not exceed. Within a bucket, values are taken to be evenly spread.
     pub fn percentile(&self, percent: u64) -> u64 {
-        let count = sum(self.buckets.iter().map(|bucket| bucket.count));
+        let count = sum(self.buckets.iter().map(|bucket| bucket.count.into()));
         let mut below = (count - scale(count, 100 - percent, 100)).saturating_sub(1);
         for bucket in &self.buckets {
-            if below < bucket.count {
-                return bucket.low + scale(bucket.high.saturating_sub(bucket.low), below, bucket.count - 1);
+            let (low, high, count) = (unpack(bucket.low), unpack(bucket.high), u64::from(bucket.count));
+            if below < count {
+                return low + scale(high.saturating_sub(low), below, count - 1);
             }
-            below -= bucket.count;
+            below -= count;
         }
         0
     }
@@ -117,7 +135,7 @@ mod tests {
     fn few_distinct_values_are_exact() {
         let hundred = of((1..=100).map(|value| value * 1_000_003));
         assert_eq!([50, 99].map(|percent| hundred.percentile(percent)), [50_000_150, 99_000_297]);
-        assert_eq!([of([]), of([7]), of([0, u64::MAX])].map(|few| few.percentile(99)), [0, 7, u64::MAX]);
+        assert_eq!([of([]), of([7]), of([0, u64::MAX])].map(|few| few.percentile(99)), [0, 7, u64::MAX << 37]);
     }
 
     #[test]

@@ -21,7 +21,7 @@ mod unfinished;
 
 pub(crate) use self::communication::Classifier;
 pub use self::report::{ProcessReport, Report, Status, Verdict, analyze};
-pub use self::rows::{IdleFunction, IdleKind, IdleRow, Row};
+pub use self::rows::{IdleKind, IdlePart, IdleRow, Row};
 pub use self::stall::{Activity, Group, Stall};
 pub use self::straggler::{Cause, Doubt, SlowKernel, Straggler};
 pub use self::summary::{GpuTime, Summary};

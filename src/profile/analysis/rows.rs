@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::durations::Durations;
 use super::{increase, numbers, sum};
 use crate::model::{Detail, Grid, Map, Name, Span};
+use crate::order::Order;
 
 pub const OTHER_NAMES: &str = "(other names)";
 
@@ -140,7 +141,7 @@ pub fn common_name(key: &Name, left: &Name, right: &Name, scratch: &mut String) 
 }
 
 fn sorted(mut rows: Vec<Row>) -> Vec<Row> {
-    rows.sort_by(|left, right| {
+    rows.order_by(|left, right| {
         (Reverse(left.total), &left.key, left.grid).cmp(&(Reverse(right.total), &right.key, right.grid))
     });
     rows
@@ -212,7 +213,7 @@ impl<K: Hash + Eq + Clone, X> Table<K, X> {
 
     fn fold_lighter_half(&mut self) {
         let first = self.entries.partition_point(|(_, entry)| entry.is_permanent);
-        self.entries[first..].sort_by_key(|(_, entry)| Reverse((entry.row.total, entry.row.count)));
+        self.entries[first..].order_by_key(|(_, entry)| Reverse((entry.row.total, entry.row.count)));
         let other = self.other.get_or_insert_with(|| Row::new(OTHER_NAMES.into()));
         for (key, entry) in self.entries.drain(first.midpoint(self.entries.len())..) {
             self.positions.remove(&key);
@@ -259,14 +260,27 @@ pub struct IdleRow {
     /// Its largest part in one gap.
     pub longest: u64,
     /// The Python functions that the time in a range or a call was spent in.
-    pub functions: Vec<IdleFunction>,
+    pub functions: Vec<IdlePart>,
+    /// The calls that the time in a range was spent in.
+    pub calls: Vec<IdlePart>,
 }
 
 /// It is a type of its own so that a node's message cannot nest without end.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct IdleFunction {
+pub struct IdlePart {
     pub name: Name,
     pub total: u64,
+}
+
+impl IdlePart {
+    /// Leaves one for each name, the most time first.
+    fn combine(parts: &mut Vec<Self>) {
+        parts.order_by(|left, right| left.name.cmp(&right.name));
+        let add_up =
+            |same: &[Self]| Self { name: same[0].name.clone(), total: sum(same.iter().map(|part| part.total)) };
+        *parts = parts.chunk_by(|left, right| left.name == right.name).map(add_up).collect();
+        parts.order_by_key(|part| Reverse(part.total));
+    }
 }
 
 impl IdleRow {
@@ -285,20 +299,16 @@ impl IdleRow {
                 sum.longest = sum.longest.max(row.longest);
                 sum.name = common_name(&row.key, &sum.name, &row.name, &mut common);
                 sum.functions.extend_from_slice(&row.functions);
+                sum.calls.extend_from_slice(&row.calls);
             };
             combined.entry((row.kind, &row.key)).and_modify(add).or_insert_with(|| row.clone());
         }
         let mut rows: Vec<_> = combined.into_values().collect();
         for row in &mut rows {
-            row.functions.sort_by(|left, right| left.name.cmp(&right.name));
-            let add_up = |same: &[IdleFunction]| IdleFunction {
-                name: same[0].name.clone(),
-                total: sum(same.iter().map(|function| function.total)),
-            };
-            row.functions = row.functions.chunk_by(|left, right| left.name == right.name).map(add_up).collect();
-            row.functions.sort_by_key(|function| Reverse(function.total));
+            IdlePart::combine(&mut row.functions);
+            IdlePart::combine(&mut row.calls);
         }
-        rows.sort_by(|left, right| {
+        rows.order_by(|left, right| {
             (Reverse(left.total), left.kind, &left.key).cmp(&(Reverse(right.total), right.kind, &right.key))
         });
         rows

@@ -11,6 +11,7 @@ use super::{MILLISECOND, increase, numbers};
 use crate::model::{
     Detail, End, Grid, Item, Kind, LossKind, Name, Names, Process, ProcessId, Sink, Source, Span, Warning, Window,
 };
+use crate::order::Order;
 
 /// The bytes that a process's table of kernels, copies or calls may take. Processes share most of these names.
 const TABLE_MEMORY: usize = 16 << 20;
@@ -274,7 +275,7 @@ impl ProcessTotals {
     fn finish(&mut self, end: &End, shared: &mut Shared) -> Summary {
         let window = self.stretched(end.window);
         let mut open: Vec<_> = end.unfinished.iter().map(|span| Span { end: window.end, ..span.clone() }).collect();
-        open.sort_by(|left, right| {
+        open.order_by(|left, right| {
             (left.start, left.kind, &left.name, left.thread).cmp(&(right.start, right.kind, &right.name, right.thread))
         });
         open.iter().for_each(|span| self.add_open(span, shared));
@@ -282,12 +283,16 @@ impl ProcessTotals {
         let unfinished = unfinished::describe(&open, self.process.source, window.end, &mut self.rccl, is_communication);
 
         let mut warnings = end.warnings.clone();
-        warnings.sort();
+        warnings.order();
         warnings.dedup();
         let mut totals = std::mem::take(&mut self.window);
         let lost = |kind: LossKind| totals.losses[kind as usize];
         let is_incomplete = warnings.contains(&Warning::GraphsUntimed) || warnings.contains(&Warning::TraceCutShort);
-        let missing = lost(LossKind::Overwritten).saturating_add(lost(LossKind::Unreported));
+        // What is still open when a recording ends counts as unreported too, but it is known when that can have run.
+        let open_work = open.iter().filter(|span| span.kind.is_on_gpu()).count() as u64;
+        let unreported = lost(LossKind::Unreported);
+        let missing =
+            lost(LossKind::Overwritten).saturating_add(unreported.checked_sub(open_work).unwrap_or(unreported));
         let ending = Ending {
             window,
             recorded: end.window,
@@ -321,7 +326,7 @@ impl ProcessTotals {
                 .extend(calls.iter().filter(|row| row.is_communication).map(|row| (row.name.clone(), row.count)));
         }
         collective_calls.retain(|(name, count)| *count > 0 && is_collective_call(name.as_str()));
-        collective_calls.sort();
+        collective_calls.order();
         let has_every_span = window.start <= self.process.started_at && missing == 0 && lost(LossKind::Expired) == 0;
 
         // HIP may report nothing for a stream that is making progress, but then the launches go on.

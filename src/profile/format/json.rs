@@ -2,7 +2,9 @@
 
 use serde::Serialize;
 
-use crate::analysis::{GpuTime, IdleKind, IdleRow, ProcessReport, Report, Row, Status, Summary, Unfinished, Verdict};
+use crate::analysis::{
+    GpuTime, IdleKind, IdlePart, IdleRow, ProcessReport, Report, Row, Status, Summary, Unfinished, Verdict,
+};
 use crate::model::{Exit, Kind, LossKind, Name, Source, Warning};
 
 /// `docs/analysis.md` describes each.
@@ -95,11 +97,12 @@ struct Idle<'a> {
     count: u64,
     mean_ns: u64,
     max_ns: u64,
-    functions: Vec<Function<'a>>,
+    functions: Vec<Part<'a>>,
+    calls: Vec<Part<'a>>,
 }
 
 #[derive(Serialize)]
-struct Function<'a> {
+struct Part<'a> {
     name: &'a Name,
     total_ns: u64,
 }
@@ -225,9 +228,14 @@ fn idle<'a>(summary: &'a Summary) -> Vec<Idle<'a>> {
         count: row.count,
         mean_ns: row.mean(),
         max_ns: row.longest,
-        functions: row.functions.iter().map(|it| Function { name: &it.name, total_ns: it.total }).collect(),
+        functions: parts(&row.functions),
+        calls: parts(&row.calls),
     };
     summary.idle.iter().map(row).collect()
+}
+
+fn parts(parts: &[IdlePart]) -> Vec<Part<'_>> {
+    parts.iter().map(|part| Part { name: &part.name, total_ns: part.total }).collect()
 }
 
 pub fn open(span: &Unfinished) -> Open<'_> {

@@ -6,6 +6,7 @@ use crate::analysis::rows::Row;
 use crate::analysis::sum;
 use crate::analysis::summary::Summary;
 use crate::model::{Map, Name};
+use crate::order::Order;
 
 /// A kernel stands out if its mean is this share above the ranks' median, and this many median deviations.
 const SLOWER: f64 = 0.2;
@@ -79,7 +80,7 @@ pub fn compare(ranks: &[&Summary]) -> Vec<Comparison> {
         means.entry(&row.name).or_default().push(Estimate::mean_of(row));
     }
     let usual_of = |mut means: Vec<Estimate>| {
-        means.sort_by(|left, right| left.value.total_cmp(&right.value));
+        means.order_by(|left, right| left.value.total_cmp(&right.value));
         let (ranks, deviation) = (means.len(), deviation(means.iter().map(|mean| mean.value)));
         Usual { ranks, lower: means[(ranks - 1) / 2], upper: means[ranks / 2], deviation }
     };
@@ -111,7 +112,7 @@ impl Comparison {
         for (row, usual) in compute_rows(rank).filter_map(|row| Some((row, usual.get(&row.name)?))) {
             comparison.add(row, usual);
         }
-        comparison.slow.sort_by_key(|kernel| std::cmp::Reverse(kernel.lost));
+        comparison.slow.order_by_key(|kernel| std::cmp::Reverse(kernel.lost));
         comparison
     }
 
@@ -159,10 +160,14 @@ impl Comparison {
         Some((Cause::Kernel { name: worst.name.clone(), lost }, lost))
     }
 
+    /// A kernel that takes it clearly less time than the others.
+    pub fn faster_kernel(&self) -> Option<&Name> {
+        self.fastest.as_ref().filter(|(saved, _)| *saved > LOSS * self.compute).map(|(_, name)| name)
+    }
+
     /// A kernel that would make a straggler of this rank or of another, depending on whether it is a collective.
     pub fn may_be_collective(&self) -> Option<&Name> {
-        let faster = self.fastest.as_ref().filter(|(saved, _)| *saved > LOSS * self.compute).map(|(_, name)| name);
-        faster.or_else(|| self.cause().and(self.slow.first()).map(|kernel| &kernel.name))
+        self.faster_kernel().or_else(|| self.cause().and(self.slow.first()).map(|kernel| &kernel.name))
     }
 
     /// Whether it differs enough to matter, be that by chance or not.

@@ -15,6 +15,7 @@ use self::waiting::Waiting;
 use super::summary::Summary;
 use super::{scale, sum};
 use crate::model::{Name, Source, Warning};
+use crate::order::Order;
 
 /// A difference between ranks that is less than this share of their time is taken for natural variation.
 const NOTABLE: f64 = 0.07;
@@ -98,7 +99,7 @@ pub fn find(summaries: &[&Summary]) -> Finding {
         Ok(None) => {}
         Err(_) => slow.clear(),
     }
-    slow.sort_by_key(|kernel| Reverse(kernel.lost));
+    slow.order_by_key(|kernel| Reverse(kernel.lost));
     Finding { result, compared, slow }
 }
 
@@ -164,6 +165,8 @@ fn late_from_computing(ranks: &[&Summary], waiting: &Waiting) -> Option<Straggle
 /// The rank that loses most time in its kernels, of those for which that cannot be time spent waiting.
 fn slowest(ranks: &[&Summary], comparisons: &[Comparison], waiting: Option<&Waiting>) -> Option<Straggler> {
     let standing_out = comparisons.iter().filter(|comparison| comparison.cause().is_some()).count();
+    // It may be a collective in which that rank is awaited.
+    let is_any_faster = comparisons.iter().any(|comparison| comparison.faster_kernel().is_some());
     let candidate = |(process, comparison): (usize, &Comparison)| {
         let (cause, lost) = comparison.cause()?;
         let worst_kernel = comparison.slow.first().map(|kernel| &kernel.name);
@@ -183,6 +186,7 @@ fn slowest(ranks: &[&Summary], comparisons: &[Comparison], waiting: Option<&Wait
         // Waiting is for one rank by all the others, varies from step to step, and is made up for elsewhere.
         // Known collectives would have confirmed so large a loss.
         let is_large = waiting.is_none()
+            && !is_any_faster
             && standing_out == 1
             && lost as f64 >= NOTABLE * ranks[process].kernel_window.length() as f64;
         let is_alone = comparison.has_majority

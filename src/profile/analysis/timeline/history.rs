@@ -1,6 +1,6 @@
 //! What a running sum was at earlier times.
 
-const MAX_POINTS: usize = 2048;
+const MAX_POINTS: usize = 1024;
 
 /// Keeps evenly spaced points, and every other one of them when there are too many.
 #[derive(Default)]

@@ -1,11 +1,12 @@
 //! Sums of idle time, by where the launching thread was.
 
-use crate::analysis::rows::{IdleFunction, IdleKind, IdleRow, OTHER_NAMES};
+use crate::analysis::rows::{IdleKind, IdlePart, IdleRow, OTHER_NAMES};
 use crate::analysis::{increase, scale, sum};
 use crate::model::{Frame, Map, Name, Window};
 
 /// Later places, and later functions of one place, share a row.
 const MAX_NAMES: usize = 4096;
+const MAX_CALLS: usize = 64;
 const MAX_PERIODS: usize = 128;
 
 /// The innermost frame outside the standard library and PyTorch, whose frames only say how the program waits.
@@ -78,12 +79,24 @@ pub struct Time {
     tally: Tally,
     /// What the samples in it stand for.
     functions: Map<Name, Tally>,
+    /// Of a range: the time in each call.
+    calls: Map<Name, u64>,
 }
 
 impl Time {
     #[inline]
     pub fn add(&mut self, gap: Window, time: u64) {
         self.tally.add(gap, 1, time);
+    }
+
+    /// Says how some of the time that is added was spent.
+    #[inline]
+    pub fn note_call(&mut self, call: &Name, time: u64) {
+        if let Some(total) = self.calls.get_mut(call) {
+            increase(total, time);
+        } else if self.calls.len() < MAX_CALLS {
+            self.calls.insert(call.clone(), time);
+        }
     }
 
     /// A sample stands for `period` of time. If it hits a shorter gap, it also stands for those that none hit.
@@ -109,7 +122,7 @@ impl Time {
             let count = tally.count.min(self.tally.count).max(1);
             let longest = tally.longest.min(self.tally.longest).clamp(total / count, total);
             let (kind, key) = (IdleKind::Python, name.clone());
-            IdleRow { kind, name: name.clone(), key, count, total, longest, functions: Vec::new() }
+            IdleRow { kind, name: name.clone(), key, count, total, longest, functions: Vec::new(), calls: Vec::new() }
         };
         self.functions.iter().map(row).collect()
     }
@@ -140,11 +153,20 @@ impl Places {
                 _ => "(not known)".into(),
             });
             let Tally { count, total, longest, .. } = time.tally;
-            let mut row = IdleRow { kind, key: name.clone(), name, count, total, longest, functions: Vec::new() };
+            let mut row = IdleRow {
+                kind,
+                key: name.clone(),
+                name,
+                count,
+                total,
+                longest,
+                functions: Vec::new(),
+                calls: Vec::new(),
+            };
+            row.calls = time.calls.iter().map(|(name, &total)| IdlePart { name: name.clone(), total }).collect();
             let functions = time.function_rows();
             if matches!(kind, IdleKind::Range | IdleKind::Call) {
-                row.functions =
-                    functions.into_iter().map(|it| IdleFunction { name: it.name, total: it.total }).collect();
+                row.functions = functions.into_iter().map(|it| IdlePart { name: it.name, total: it.total }).collect();
             } else if !functions.is_empty() {
                 // Each function's share was rounded down.
                 let named = sum(functions.iter().map(|function| function.total));
@@ -183,8 +205,11 @@ impl Period {
     fn give(&mut self, part: u64, range: &mut Time) {
         let length = self.window.length();
         range.tally.merge(&self.whole.split(part, length));
-        for time in self.places.0.values_mut() {
-            time.tally.split(part, length);
+        for (place, time) in &mut self.places.0 {
+            let taken = time.tally.split(part, length);
+            if let Some(call) = &place.name {
+                range.note_call(call, taken.total);
+            }
             for (name, tally) in &mut time.functions {
                 range.function(name).merge(&tally.split(part, length));
             }
@@ -237,8 +262,12 @@ impl Unclaimed {
         while let Some(period) = self.periods.pop_if(|period| period.window.start >= start || period.whole.count == 0) {
             let range = idle.at(range.clone());
             range.tally.merge(&period.whole);
-            let functions = period.places.0.values().flat_map(|time| &time.functions);
-            functions.for_each(|(name, tally)| range.function(name).merge(tally));
+            for (place, time) in &period.places.0 {
+                if let Some(call) = &place.name {
+                    range.note_call(call, time.tally.total);
+                }
+                time.functions.iter().for_each(|(name, tally)| range.function(name).merge(tally));
+            }
         }
         if let Some(period) = self.periods.last_mut().filter(|period| period.window.end > start) {
             period.give(period.window.end - start, idle.at(range));

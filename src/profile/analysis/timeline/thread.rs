@@ -173,11 +173,14 @@ impl Thread {
             let period = self.unclaimed.period(gap.length());
             let mut calls = calls;
             split(gap, ranges, |piece, range| {
-                if let Some(name) = range {
-                    let place = Place { kind: IdleKind::Range, name: Some(name.clone()) };
-                    return add_piece(idle.at(place), gap, piece, &self.samples);
-                }
                 skip_until(&mut calls, piece.start);
+                if let Some(name) = range {
+                    let time = idle.at(Place { kind: IdleKind::Range, name: Some(name.clone()) });
+                    split(piece, calls, |part, call| {
+                        call.into_iter().for_each(|call| time.note_call(call, part.length()))
+                    });
+                    return add_piece(time, gap, piece, &self.samples);
+                }
                 split(piece, calls, |piece, call| {
                     let place = match call {
                         _ if piece.start < self.ranges_known_from => Place::nameless(IdleKind::Unknown),

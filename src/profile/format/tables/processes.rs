@@ -28,7 +28,11 @@ fn shown(report: &Report, layout: &Layout) -> (Vec<usize>, Option<String>) {
 }
 
 fn busy(summary: &Summary) -> String {
-    let share = |time: &GpuTime| format!("GPU {} {}", time.gpu, percent(time.busy(), time.known()));
+    let share = |time: &GpuTime| {
+        let (share, window) =
+            (format!("GPU {} {}", time.gpu, percent(time.busy(), time.known())), summary.window.length());
+        if time.known() < window / 2 { format!("{share} of {} known", percent(time.known(), window)) } else { share }
+    };
     let mut text = match summary.process.source {
         _ if !summary.process.kinds.contains(Kind::Kernel) => "-".into(),
         _ if summary.gpus.iter().all(|time| time.known() == 0) => "no kernel ended".into(),

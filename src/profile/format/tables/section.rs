@@ -5,6 +5,8 @@ use crate::format::text::{align, column_widths, width};
 
 /// With more processes than this, a table that has rows for each is cut like the others.
 pub const MANY_PROCESSES: usize = 32;
+/// A sentence stays readable even where lines have no limit. The tables have the whole name.
+const WIDEST_QUOTE: usize = 200;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Layout {
@@ -60,5 +62,5 @@ pub fn first_rows<T>(heading: &[&str], rows: &[T], layout: &Layout, line: impl F
 
 /// A name within a sentence.
 pub fn quote(name: &str, layout: &Layout) -> String {
-    shorten(&[name], layout.width.map(|width| width * 2 / 3)).concat()
+    shorten(&[name], Some(layout.width.map_or(WIDEST_QUOTE, |width| width * 2 / 3))).concat()
 }

@@ -5,11 +5,12 @@ use super::who;
 use crate::analysis::{Report, Row, SlowKernel, Summary};
 use crate::format::text::{bytes, percent, time};
 use crate::model::Source;
+use crate::order::Order;
 
 /// On a narrower terminal the mean and the longest time make room for names.
 const WIDE: usize = 110;
-/// How many of its Python functions an idle row lists.
-const FUNCTIONS: usize = 3;
+/// How many of its Python functions, and of its calls, an idle row lists.
+const PARTS: usize = 2;
 
 fn sum(values: impl Iterator<Item = u64>) -> u64 {
     values.fold(0, u64::saturating_add)
@@ -84,7 +85,7 @@ pub fn ranges(report: &Report, layout: &Layout) -> Vec<String> {
     let is_attributed = report.summaries().all(|it| it.ranges.is_empty() || it.has_gpu_time_by_range());
     // A range that only launches is short on the host, however much it gives the GPU to do.
     let mut rows: Vec<_> = report.ranges.iter().collect();
-    rows.sort_by_key(|row| std::cmp::Reverse(row.total.max(row.gpu_time)));
+    rows.order_by_key(|row| std::cmp::Reverse(row.total.max(row.gpu_time)));
     let line = |row: &&Row| {
         let mut line = figures.line(row, windows);
         line.figures.push(if is_attributed { time(row.gpu_time) } else { "-".into() });
@@ -99,9 +100,10 @@ pub fn idle(report: &Report, layout: &Layout) -> Vec<String> {
     for row in report.idle.iter().take(layout.rows) {
         let figures = vec![percent(row.total, windows), time(row.total), row.count.to_string(), time(row.longest)];
         lines.push(Line::new(figures, row.name.as_str()));
-        for function in row.functions.iter().take(FUNCTIONS).filter(|function| function.total >= row.total / 10) {
-            let figures = vec![percent(function.total, windows), time(function.total), String::new(), String::new()];
-            lines.push(Line { before: "  ".into(), ..Line::new(figures, function.name.as_str()) });
+        let parts = row.functions.iter().take(PARTS).chain(row.calls.iter().take(PARTS));
+        for part in parts.filter(|part| part.total > row.total / 10) {
+            let figures = vec![percent(part.total, windows), time(part.total), String::new(), String::new()];
+            lines.push(Line { before: "  ".into(), ..Line::new(figures, part.name.as_str()) });
         }
     }
     let heading = ["WINDOW", "TOTAL", "COUNT", "LONGEST", "GPU IDLE WHILE THE HOST WAS IN"];

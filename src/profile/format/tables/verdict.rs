@@ -8,6 +8,7 @@ use crate::analysis::{
 };
 use crate::format::text::{percent, signal, time};
 use crate::model::{Kind, LossKind, Warning};
+use crate::order::Order;
 
 /// From this percentage of idle time on, the verdict says where it went.
 const IDLE: u64 = 20;
@@ -38,7 +39,7 @@ pub fn sentences(report: &Report, layout: &Layout) -> Vec<String> {
 fn deaths(report: &Report, layout: &Layout) -> Vec<String> {
     let mut killed: Vec<_> = report.processes.iter().filter_map(|it| Some((it, it.summary.signal()?))).collect();
     // A launcher kills the others after the first has died.
-    killed.sort_by_key(|(process, _)| process.summary.window.end);
+    killed.order_by_key(|(process, _)| process.summary.window.end);
     let mut sentences = Vec::new();
     for &(process, number) in killed.iter().take(DEATHS) {
         let doing = match (Wait::all(&process.summary.unfinished).first(), &process.summary.last_kernel) {
@@ -149,10 +150,21 @@ fn subject(report: &Report) -> &'static str {
     if report.summaries().flat_map(|summary| &summary.gpus).count() > 1 { "The GPUs were" } else { "The GPU was" }
 }
 
+/// Whether so much may have run unseen that the idle table was left out.
+fn has_missing_work(report: &Report) -> bool {
+    let has_lost = |summary: &Summary| {
+        summary.dropped() > summary.lost(LossKind::Expired) || summary.warnings.contains(&Warning::GraphsUntimed)
+    };
+    report.summaries().any(|summary| has_lost(summary) && summary.idle.is_empty())
+}
+
 fn busy(report: &Report) -> String {
     let (known, _) = idle_time(report);
     let busy = report.summaries().flat_map(|summary| &summary.gpus).map(GpuTime::busy).fold(0, u64::saturating_add);
     let windows = report.summaries().map(Summary::gpu_window).fold(0, u64::saturating_add);
+    if has_missing_work(report) {
+        return format!("{} busy for at least {} of the window.", subject(report), percent(busy, windows));
+    }
     let share = percent(busy, known);
     if known < windows / 4 * 3 {
         let unknown = percent(windows - known, windows);
@@ -163,7 +175,7 @@ fn busy(report: &Report) -> String {
 
 fn idle(report: &Report, layout: &Layout) -> Option<String> {
     let (known, idle) = idle_time(report);
-    if idle == 0 || idle < known / 100 * IDLE {
+    if idle == 0 || has_missing_work(report) || idle < known / 100 * IDLE {
         return None;
     }
     let place = main_idle_place(&report.idle, layout).map_or(".".into(), |place| format!(", {place}"));
@@ -197,11 +209,11 @@ pub fn caveats(report: &Report, layout: &Layout) -> Vec<String> {
     note("The window was cut short when another tool took HIP's callback", &has(Warning::WindowCutShort));
     note("Events are too far out of order to tell idle time or GPU time by range", &|it| it.is_out_of_order);
     let lost = |kind| report.summaries().map(|summary| summary.lost(kind)).fold(0, u64::saturating_add);
-    let unreported = format!("HIP never reported {} kernels and copies", lost(LossKind::Unreported));
+    let unreported = format!("HIP never reported {} of the kernels and copies", lost(LossKind::Unreported));
     note(&unreported, &|summary| summary.lost(LossKind::Unreported) > 0);
     // A screen has no room for the table that counts them.
     if layout.height.is_some() {
-        let dropped = format!("{} events were dropped", lost(LossKind::Overwritten));
+        let dropped = format!("Events dropped: {}", lost(LossKind::Overwritten));
         note(&dropped, &|summary| summary.lost(LossKind::Overwritten) > 0);
     }
     sentences

@@ -3,12 +3,14 @@
 use super::section::{Layout, Line, MANY_PROCESSES, first_rows, quote, table};
 use super::who::{self, Columns};
 use crate::analysis::{Activity, Group, Report, Summary, Verdict, Wait};
+use crate::format::shorten::shorten;
 use crate::format::text::time;
 use crate::model::{LossKind, Name};
 use crate::order::Order;
 
 /// How many of a batch's kernels are named.
 const NAMED: usize = 3;
+const WIDEST_NAME: usize = 60;
 
 /// Our words, and then the names that they lead up to.
 pub struct Phrase {
@@ -73,7 +75,7 @@ fn some_of<'a>(names: impl Iterator<Item = &'a Name>) -> String {
         }
         distinct.push(name);
     }
-    distinct.join("; ")
+    shorten(&distinct, Some(WIDEST_NAME)).join("; ")
 }
 
 /// The ranks of a stalled job, grouped by what they are doing.

@@ -82,11 +82,17 @@ fn any_items_give_a_report_whose_gpu_times_fit_the_window() {
 /// Changes some numbers, and empties some lists.
 fn damage(value: &mut Value, random: &mut Random) {
     match value {
-        Value::Array(items) if random.chance(0.02) => items.clear(),
+        Value::Array(items) if items.iter().all(Value::is_object) && random.chance(0.02) => items.clear(),
         Value::Array(items) => items.iter_mut().for_each(|item| damage(item, random)),
         Value::Object(fields) => {
-            let is_small = |key: &str| ["process", "losses", "gpu", "thread", "queue", "bits", "exit"].contains(&key);
-            fields.iter_mut().filter(|(key, _)| !is_small(key)).for_each(|(_, field)| damage(field, random));
+            for (key, field) in fields {
+                match key.as_str() {
+                    "process" | "gpu" | "thread" | "queue" | "exit" => {}
+                    "bits" | "low" | "high" | "count" if random.chance(0.2) => *field = (number(random) as u32).into(),
+                    "bits" | "low" | "high" | "count" => {}
+                    _ => damage(field, random),
+                }
+            }
         }
         Value::Number(_) if random.chance(0.2) => *value = number(random).into(),
         Value::Bool(flag) => *flag ^= random.chance(0.2),

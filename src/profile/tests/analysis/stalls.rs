@@ -129,6 +129,18 @@ fn the_oldest_of_a_batch_is_not_called_the_stuck_one() {
 }
 
 #[test]
+fn a_batch_of_long_names_still_gives_short_lines() {
+    let mut rank = idle(0, 2 * SECOND);
+    rank.process.source = Source::Hip;
+    for number in 0..5 {
+        rank.open(Kind::Kernel, &format!("mul_mat_{number}<{}>()", "ggml_type, ".repeat(300)), number);
+    }
+    let shown = text(&report(&[rank]));
+    assert!(shown.lines().all(|line| line.len() < 300) && shown.contains("; mul_mat_2<"), "{shown}");
+    assert_has(&shown, "GPU 0 100.0% of 0.0% known\n");
+}
+
+#[test]
 fn a_stream_that_hip_has_not_reported_is_not_stalled_while_launches_go_on() {
     let mut rank = Rank::new(0, 3 * SECOND);
     rank.process.source = Source::Hip;

@@ -116,6 +116,15 @@ fn the_partner_that_waits_for_a_slow_host_is_not_blamed_for_coming_late_with_it(
         job(8, &[("", 300), ("b", 500), ("swap", 50), (RCCL, 50)], &[("b", 500), ("swap", 50), (RCCL, 350)]);
     ranks[0] = rank(0, 50, &[("b", 500), ("swap", 350), (RCCL, 50)]);
     assert_eq!(outcome(&report(&ranks)), "maybe swap");
+
+    // The first collective runs beside the compute, so that its waits add up to more than the last one saves.
+    let mut ranks =
+        job(8, &[("", 300), ("b", 500), ("swap", 50), ("sum", 50)], &[("b", 500), ("swap", 50), ("sum", 350)]);
+    ranks[0] = rank(0, 50, &[("b", 500), ("", 350), ("sum", 50)]);
+    for start in (0..50).map(|step| step * 900) {
+        ranks[0].kernel("swap", start, start + 1400 + start % 7 * 50);
+    }
+    assert_eq!(outcome(&report(&ranks)), "maybe sum");
 }
 
 #[test]

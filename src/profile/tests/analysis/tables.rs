@@ -130,7 +130,7 @@ fn what_the_tables_leave_out_is_said_under_the_verdict() {
     ranks[0].lose(LossKind::Overwritten, 5);
     let report = report(&ranks);
     assert_has(&text(&report), "Graphs were left untimed, so their kernels are in no table (ranks: 1).\n");
-    assert_has(&text(&report), "HIP never reported 7 kernels and copies (ranks: 0).\n");
+    assert_has(&text(&report), "HIP never reported 7 of the kernels and copies (ranks: 0).\n");
     assert_eq!(each(&report, "warnings"), json!([[], ["graphs_untimed", "window_cut_short"]]));
     assert_eq!(each(&report, "dropped"), json!([12, 0]));
 }

@@ -59,6 +59,11 @@ fn what_is_missing_from_a_recording_is_unknown_and_not_idle() {
     assert_eq!(changed(|_| {}), (600, false));
     assert_eq!(changed(|rank| rank.lose(LossKind::Overwritten, 2)), (480, true));
     assert_eq!(changed(|rank| rank.lose(LossKind::Unreported, 50)), (0, true));
+    let left_open = |rank: &mut Rank| {
+        rank.open(Kind::Kernel, "gemm", 990);
+        rank.lose(LossKind::Unreported, 1);
+    };
+    assert_eq!(changed(left_open), (590, false));
     assert_eq!(changed(|rank| rank.lose(LossKind::Expired, 50)), (600, false));
     assert_eq!(changed(|rank| rank.end.window.start = unix(200)), (480, false));
     assert_eq!(changed(|rank| rank.end.warnings.push(Warning::GraphsUntimed)), (0, true));
@@ -86,7 +91,9 @@ fn a_gap_goes_to_the_innermost_range_or_else_the_call_of_the_thread_that_ends_it
         ["(next work already launched)", 20_000, 2, 10_000],
     ]);
     assert_eq!(idle_rows(&rank), expected);
+    assert_eq!(rank.json()["idle"][1]["calls"], json!([{"name": "hipMalloc", "total_ns": 100_000}]));
     let shown = text(&report(&[rank]));
+    assert_has(&shown, "  step N\n  5.0%   100 us                    hipMalloc\n");
     assert!(shown.starts_with("The GPU was idle 81.0% of the time.\n"), "{shown}");
     assert_has(&shown, " 40.0%   800 us      2   400 us  load\n");
 }
