@@ -1,7 +1,7 @@
 //! A dump leaves the process as it was.
 
 use super::{assert_undisturbed, dump, functions, thread, waits};
-use crate::support::{Launch, Snapshot, binary, command, fixture, state, status_field, threads, wait_until};
+use crate::support::{Launch, Rocm, Snapshot, binary, command, fixture, state, status_field, threads, wait_until};
 
 #[test]
 fn no_call_is_interrupted_and_no_signal_is_lost() {
@@ -76,7 +76,10 @@ fn a_traced_process_gives_what_needs_no_stop() {
 
 #[test]
 fn we_may_be_killed_before_any_request() {
-    let (mut target, killer) = (waits(&["sized_pause", "spin", "epoll"]), fixture("cc", "safety/killer.c", &[]));
+    let (mut target, killer) = (
+        waits(&["sized_pause", "spin", "epoll"]),
+        fixture("cc", "safety/killer.c", &[&format!("{}/common.c", Rocm::SOURCES)]),
+    );
     let pid = target.pid();
     let is_killed = |requests: &u32| {
         let mut killer = command(&killer);
