@@ -1,5 +1,7 @@
 //! Where the command was typed: starting the nodes together, and gathering their results.
 
+use std::collections::BTreeMap;
+
 use rocinject_core::error;
 use rocinject_core::error::{Error, Result};
 use rocinject_core::frontend::Frontend;
@@ -17,6 +19,7 @@ use crate::os::time::Utc;
 use crate::record::pump::{Flow, Source};
 use crate::ui::console::Console;
 use crate::ui::exit::Exit;
+use crate::ui::notice::enumerate;
 use crate::ui::process_result::ProcessResult;
 
 /// From the order to the start: time for it to arrive, and for the stock tool's checks.
@@ -64,8 +67,14 @@ impl Gathered {
             console.err(format_args!("error: {error}"));
             return (vec![ProcessResult::failed(None, None, &error)], Exit::Failure);
         }
+        let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+        for (host, error) in &self.lost {
+            by_reason.entry(error.to_string()).or_default().push(format!("node {host}"));
+        }
+        for (reason, nodes) in by_reason {
+            console.err(format_args!("error: {}: {reason}", enumerate(&nodes)));
+        }
         for (host, error) in self.lost {
-            console.lose(&host, &error);
             self.results.push(ProcessResult { host, ..ProcessResult::failed(None, None, &error) });
         }
         (self.results, self.exit)

@@ -114,12 +114,6 @@ impl Console {
         }
     }
 
-    /// Says that a whole node has failed.
-    pub fn lose(&self, node: &str, error: &Error) {
-        let problem = Problem { opening: "error:".into(), pid: None, reason: error.to_string() };
-        self.unless_repeated(Some(node), &problem, format_args!("error: node {node}: {error}"));
-    }
-
     /// Shows what a node has said.
     pub fn relay(&self, node: &str, notice: Notice) {
         match notice {

@@ -1,7 +1,7 @@
 //! Messages for people as values, so that a node can send them, and what many processes share is shown once.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Write};
+use std::fmt;
 
 use rocinject_core::buffer::text::Escaped;
 use serde::{Deserialize, Serialize};
@@ -81,14 +81,17 @@ impl Repeats {
         let repeated = self.groups.iter_mut().filter(|(_, group)| !group.others.is_empty());
         let line = |((opening, _), group): (&(String, String), &mut Group)| {
             let others = std::mem::take(&mut group.others);
-            let named = &others[..others.len().min(MAX_NAMED)];
-            let mut line = format!("{} {}", Escaped(opening.as_bytes()), named.join(", "));
-            if others.len() > named.len() {
-                let _ = write!(line, " and {} more", others.len() - named.len());
-            }
-            format!("{line}: as for {}", group.first)
+            format!("{} {}: as for {}", Escaped(opening.as_bytes()), enumerate(&others), group.first)
         };
         repeated.map(line).collect()
+    }
+}
+
+/// With commas between them. Of very many, the last are only counted.
+pub fn enumerate(subjects: &[String]) -> String {
+    match subjects.split_at_checked(MAX_NAMED) {
+        Some((named, rest @ [_, ..])) => format!("{} and {} more", named.join(", "), rest.len()),
+        _ => subjects.join(", "),
     }
 }
 

@@ -73,8 +73,11 @@ fn the_window_goes_on_when_the_connection_to_a_node_breaks() {
         let recorder = recording(&mut job.rocinject("record -o /dev/null --json"));
         // The node is a PID namespace, so this reaches nothing else. A socket that closes with data unread is reset.
         job.on("n2", "kill -STOP -1");
-        let sockets = format!("nsenter --target {} --net ss --no-header --tcp", job.cluster.node("n2"));
-        let has_unread = |line: &str| line.split_whitespace().nth(1) != Some("0");
+        let sockets = format!("nsenter --target {} --net ss --no-header --tcp --processes", job.cluster.node("n2"));
+        // More than one ping, which could be on its way to n1.
+        let is_backlog = |bytes: &str| bytes.parse().is_ok_and(|bytes: u32| bytes > 40);
+        let has_unread =
+            |line: &str| line.contains("slurmstepd") && line.split_whitespace().nth(1).is_some_and(is_backlog);
         wait_until("a ping waits for n2", || sh(&sockets, &[]).lines().any(has_unread));
         sh("kill -KILL \"$1\"", &[&job.cluster.node("n2")]);
         recorder.expect_stderr("Connection reset");
