@@ -7,11 +7,12 @@ use rocinject_core::buffer::text::{Escaped, words};
 use rocinject_core::error;
 use rocinject_core::error::{Attempt, Result};
 use rocinject_core::process::environment::Environment;
-use rocinject_core::sys::file;
+use rocinject_core::sys::file::{self, Metadata};
 use rustix::event::{PollFd, PollFlags};
-use rustix::fd::{AsRawFd, OwnedFd};
-use rustix::fs::{CWD, getxattr};
+use rustix::fd::{AsFd, AsRawFd, OwnedFd};
+use rustix::fs::{CWD, OFlags, getxattr};
 use rustix::io::{self, Errno};
+use rustix::pipe::fcntl_setpipe_size;
 use rustix::process::{Signal, kill_process};
 use rustix::rand::{GetRandomFlags, getrandom};
 
@@ -33,6 +34,8 @@ const OPTIONS: &str = "--overlap --whole --mem=0 --gres=none --mpi=none --immedi
 const SURVIVE_LOST_NODE: &str = "SLURM_PTY_PORT";
 /// Slurm cuts lines at 1024 bytes, so only a broken `srun` makes longer ones.
 const LONGEST_LINE: usize = 64 << 10;
+/// The most that Linux gives an ordinary user by default.
+const OUTPUT_PIPE: usize = 1 << 20;
 
 /// How this program gets onto the nodes.
 pub struct Program {
@@ -63,7 +66,7 @@ impl Program {
             let path = file::link(CWD, c"/proc/self/exe").to("find our own program")?.to_vec();
             return Ok(Self { script: script("", r#""$0""#), path, contents: Vec::new(), arguments });
         }
-        let contents = file::read_at(CWD, b"/proc/self/exe").to("read our own program")?.to_vec();
+        let contents = own_contents().to("read our own program")?;
         let mut random = [0u8; 8];
         getrandom(&mut random, GetRandomFlags::empty()).to("get a random number")?;
         let directory = ours.get("SLURM_BCAST").filter(|path| path.ends_with(b"/")).unwrap_or(b"/tmp/");
@@ -115,6 +118,13 @@ impl Program {
     }
 }
 
+fn own_contents() -> io::Result<Vec<u8>> {
+    let program = file::open(CWD, b"/proc/self/exe", OFlags::RDONLY)?;
+    let mut contents = vec![0; Metadata::of(&program)?.size as usize];
+    let count = file::fill(program.as_fd(), &mut contents)?;
+    if count == contents.len() { Ok(contents) } else { Err(Errno::NODATA) }
+}
+
 fn used_parts(job: &Job) -> impl Iterator<Item = &Part> {
     job.parts.iter().filter(|part| !part.nodes.is_empty())
 }
@@ -151,6 +161,8 @@ impl Step {
         let mut variables = job.variables.try_clone()?;
         variables.set(SURVIVE_LOST_NODE, b"0")?;
         let (srun, first) = child::spawn(&program.command(job, &readers), &variables)?;
+        // With a larger pipe, `srun` goes on receiving while we write the trace.
+        let _ = srun.outputs[0].as_ref().map(|output| fcntl_setpipe_size(output, OUTPUT_PIPE));
         let input = |pipe| Input { pipe, unsent: program.contents.clone() };
         Ok(Self { srun, inputs: [first].into_iter().chain(writers).map(input).collect(), unread: Default::default() })
     }

@@ -68,7 +68,7 @@ fn a_hung_job_is_grouped_by_what_each_rank_was_doing() {
     let last = || ranks.rocinject(&["record", "--last", "--json", "-o", "/dev/null"]).run().succeeds();
     wait_until("every rank has been still for long enough", || last().stderr.contains("  0-1,3  "));
     let ran = last()
-        .stderr_has("in kernel stuck()\n")
+        .stderr_has("in one of: stuck(); ")
         .stderr_has("No progress for ")
         .stderr_has(": the odd one is rank 2 (PID ");
     assert_eq!(

@@ -22,8 +22,9 @@ const KERNELS: u64 = 50;
 const TAKES: u64 = 100_000;
 const PERIOD: u64 = 1_000_000;
 const SECOND: u64 = 1_000_000_000;
-/// How many events a node sends before the next has its turn.
-const BATCH: u64 = 1000;
+/// How many events each rank of a node sends before the next node has its turn. A batch must fit in the pipe, or we
+/// and the head would take turns instead of working at once, as real nodes do.
+const BATCH: u64 = 200;
 
 #[derive(Clone, Copy, Default)]
 pub struct Scenario {
