@@ -10,7 +10,7 @@ use gimli::{
 };
 use rocinject_core::memory::{Address, Source};
 
-use super::unwind::{Registers, StackCopy};
+use super::state::{Registers, StackCopy};
 use crate::memory::{field, read_array, read_vec};
 
 /// Version 1, a 4-byte address, a 4-byte count, and a table of 4-byte offsets: what every linker writes.

@@ -10,7 +10,7 @@ use rocinject_core::memory::{Address, Source};
 
 use super::cfi::Rule;
 use super::library::AddressSpace;
-use super::unwind::StackCopy;
+use super::state::StackCopy;
 use crate::memory::{field, read_array, read_vec};
 
 /// A longer function is not examined.
