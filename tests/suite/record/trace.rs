@@ -42,10 +42,7 @@ fn it_has_sizes_bytes_and_unix_time() {
         let report = only(&job.record_with(&["--json", "-o", "trace.json"], &["work 2"]));
         let text = fs::read_to_string(job.directory.path(report["trace"].as_str().unwrap())).unwrap();
         let events = events(&text);
-        let mut arguments = json!({"gpu": 1, "grid": [256, 2, 1], "workgroup": [64, 1, 1]});
-        if way == Way::Late {
-            arguments["timed_by"] = json!("hip_events");
-        }
+        let arguments = json!({"gpu": 1, "grid": [256, 2, 1], "workgroup": [64, 1, 1], "timed_by": null});
         let kernels = [named(&events, SCALE), named(&events, OFFSET)].concat();
         assert_eq!(kernels.len(), 6);
         for (name, value) in arguments.as_object().unwrap() {
@@ -71,7 +68,7 @@ fn it_has_sizes_bytes_and_unix_time() {
 
 #[test]
 fn perfetto_imports_every_span_track_and_arrow() {
-    for (way, track) in [(Way::Launch, "GPU 1 queue 1"), (Way::Late, "GPU 1 stream 1, timed by HIP events")] {
+    for way in [Way::Launch, Way::Late] {
         let mut job = Job::of(way.command(&Rocm::current().path("bin/job")).env("RANK", "5"));
         job.record_with(&["-o", "trace.json"], &["work 20", "ranges", "mark here", "hang"]);
         job.expect("waiting");
@@ -85,7 +82,8 @@ fn perfetto_imports_every_span_track_and_arrow() {
             ARROWS,
         ];
         let Some(answers) = perfetto(&job.directory.path("trace.json"), &queries) else { return };
-        let expected = ["rank 5:", track, "Ranges", "Ranges (overlap)", "round has 140", "copy 40", "kernel 60"];
+        let expected =
+            ["rank 5:", "GPU 1 queue 1", "Ranges", "Ranges (overlap)", "round has 140", "copy 40", "kernel 60"];
         assert_eq!(answers[..7], expected);
         let arrows = [format!("hipLaunchKernel -> {SCALE} 20"), format!("hipModuleLaunchKernel -> {OFFSET} 20")];
         assert!(arrows.iter().all(|arrow| answers.contains(arrow)), "{answers:?}");

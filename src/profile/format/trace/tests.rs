@@ -225,6 +225,14 @@ fn a_writer_with_no_more_room_leaves_a_valid_trace_that_says_so() {
 }
 
 #[test]
+fn times_from_hip_events_are_labelled() {
+    let text = String::from_utf8(write(&recording(1))).unwrap();
+    assert!(text.contains("GPU 1 stream 1, timed by HIP events") && text.contains(r#""GPU 1 queue 1""#));
+    // The two kernels that ended and the one that did not, of one of the two processes.
+    assert_eq!(text.matches(r#""timed_by":"hip_events""#).count(), 3);
+}
+
+#[test]
 fn missing_events_are_noticed() {
     let items = recording(2);
     let without = |field: &'static str, value: &'static str| {
