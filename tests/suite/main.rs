@@ -7,6 +7,7 @@ mod artifacts;
 mod capture;
 mod command;
 mod demo;
+mod imports;
 mod library;
 mod loading;
 mod manual;
