@@ -96,7 +96,6 @@ pub fn start() -> Result<(), u16> {
         return Ok(());
     }
     let is_first = OWNER.swap(pid, AcqRel) == 0;
-    watch_forks();
     watch_exit();
     header::set(Field::Thread, 1);
     header::set(Field::Owner, pid.into());
@@ -119,6 +118,8 @@ fn spawn(is_first: bool) -> Result<(), u16> {
 }
 
 extern "C" fn run(is_first: usize) -> usize {
+    // Not on the borrowed thread: that may be in a fork handler, and so hold the lock that this takes.
+    watch_forks();
     os::name_thread(b"rocinject-rec");
     header::set(Field::Epoch, clock::epoch());
     let autostart = AUTOSTART.get().filter(|_| is_first != 0).map(autostart_request);

@@ -74,7 +74,10 @@ pub fn boundary(recording: Recording) -> u64 {
 fn blank(recording: Recording, run: u64) {
     if run & 0xff != 0 {
         recording.count(Counter::Blanks, run & 0xff);
-        (run >> 8..).take(run as usize & 0xff).for_each(|position| fill(recording, position, BLANK));
+        // If the ring has come round since, newer events have those slots.
+        let is_ours =
+            |position: &u64| recording.total(Total::Head).load(Relaxed) <= position + recording.ring().len() as u64;
+        (run >> 8..).take(run as usize & 0xff).filter(is_ours).for_each(|position| fill(recording, position, BLANK));
     }
 }
 

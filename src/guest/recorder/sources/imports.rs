@@ -189,6 +189,13 @@ fn target(function: usize, address: usize) -> Option<Target> {
     })
 }
 
+fn is_defined_at(function: usize, address: usize) -> bool {
+    let defines = |module: &Module| {
+        module.holds(address) && module.dynamic().and_then(|it| it.symbol(name_of(function))) == Some(address)
+    };
+    module::find_map(|module| defines(module).then_some(())).is_some()
+}
+
 /// Returns false if the loader has not finished with the entry, or another try may help for some other reason.
 fn patch(module: &Module, entry: usize, function: usize, definition: Definition) -> bool {
     // SAFETY: the entry is a word of this library, which the walk keeps loaded.
@@ -204,7 +211,8 @@ fn patch(module: &Module, entry: usize, function: usize, definition: Definition)
         Definition::Several if module.holds(before) => {
             return module.dynamic().is_some_and(|it| it.symbol(name_of(function)).is_some());
         }
-        _ if module::find_map(|other| other.holds(before).then_some(())).is_none() => {
+        // Until the loader relocates an entry, it holds an offset, which can look like an address in the program.
+        _ if !is_defined_at(function, before) => {
             return before == 0 && !os::is_writable(cell);
         }
         _ => before,

@@ -14,6 +14,8 @@ use rocinject_runtime::sys::time::{self, MILLISECOND};
 
 /// Both waits are bounded, since the job's own locks could close a circle with them.
 const WAIT_MILLISECONDS: usize = 200;
+/// A child that is forked during a walk finds the loader locked, and a walk can be slow on a network file system.
+const FORK_WAIT_MILLISECONDS: usize = 30_000;
 
 static LOCK: Lock<()> = Lock::new(());
 static FORKS: AtomicU32 = AtomicU32::new(0);
@@ -44,7 +46,7 @@ pub fn is_news() -> bool {
 
 pub extern "C" fn before_fork() {
     FORKS.fetch_add(1, SeqCst);
-    (0..WAIT_MILLISECONDS).take_while(|_| !LOCK.is_free()).for_each(|_| time::sleep(MILLISECOND));
+    (0..FORK_WAIT_MILLISECONDS).take_while(|_| !LOCK.is_free()).for_each(|_| time::sleep(MILLISECOND));
 }
 
 pub extern "C" fn after_fork_in_parent() {

@@ -129,6 +129,9 @@ pub fn take_all(wants_hip: bool, wants_ranges: bool) {
     }
     let (mut hooked, mut unknown) = (0, 0);
     module::for_each(|module| {
+        if wants_hip {
+            hip::note_caller(module);
+        }
         if wants_hip && module.dynamic().is_some_and(|dynamic| dynamic.symbol(HIP_SETTER).is_some()) {
             match hip_site(module).and_then(take).and_then(|site| site.hip) {
                 Some(hip) => {

@@ -8,8 +8,11 @@
 #![allow(unsafe_code)]
 
 use core::ffi::c_int;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
 
 use rocinject_abi::ring::Domain;
+use rocinject_runtime::module::Module;
 use rocinject_runtime::sys::time::MILLISECOND;
 
 use super::context::{Context, NULL_STREAM};
@@ -21,6 +24,21 @@ use crate::threads::Thread;
 
 /// How long a stream may be launched on with no flush.
 const LONGEST_SILENCE: u64 = 50 * MILLISECOND;
+
+/// Whether a library was built with per-thread default streams. The hook sees its calls on the null stream, and a query
+/// of the real null stream would make all the job's blocking streams wait for one another.
+static HAS_THREAD_STREAMS: AtomicBool = AtomicBool::new(false);
+
+/// To be called for each loaded library, before it makes a recorded call.
+pub fn note_caller(module: &Module) {
+    let Some(dynamic) = module.dynamic() else { return };
+    let is_per_thread = |name: &[u8]| name.starts_with(b"hip") && name.ends_with(b"_spt");
+    if dynamic.needed().any(|name| name.starts_with(b"libamdhip64"))
+        && dynamic.imports().any(|import| is_per_thread(import.name.to_bytes()))
+    {
+        HAS_THREAD_STREAMS.store(true, Relaxed);
+    }
+}
 
 /// An event may be the last thing on the stream for a long time, and a query after it flushes nothing.
 pub fn on_entry(context: &Context, thread: &Thread, operation: Operation, handle: u64, stream: Stream, now: u64) {
@@ -63,6 +81,9 @@ fn with_live_stream(
     flush: impl FnOnce(&Hip) -> Option<c_int>,
 ) {
     const RELAXED: c_int = 2;
+    if handle == NULL_STREAM && HAS_THREAD_STREAMS.load(Relaxed) {
+        return;
+    }
     // SAFETY: these functions check the handle.
     context.unrecorded(thread, |hip| unsafe {
         let (mut status, mut mode) = (0, RELAXED);

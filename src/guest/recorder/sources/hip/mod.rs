@@ -19,6 +19,7 @@ mod gpus;
 mod operations;
 mod records;
 
+pub use self::flush::note_caller;
 use core::ffi::c_int;
 
 use rocinject_abi::ring::Domain;
