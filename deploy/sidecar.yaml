@@ -1,6 +1,6 @@
 # A pod with a sidecar from which to record. Set the two images, and then:
 #   kubectl exec profiled -c rocinject -- /rocinject record --all -d 5s -o - >trace.json
-# Only the stock tool needs the volume and ROCP_TOOL_ATTACH.
+# Only the stock tool needs the volume, and ROCP_TOOL_ATTACH=1 in the application.
 # docs/containers.md explains the rest.
 apiVersion: v1
 kind: Pod
@@ -14,9 +14,6 @@ spec:
   containers:
     - name: app
       image: your-application
-      env:
-        - name: ROCP_TOOL_ATTACH
-          value: "1"
       resources:
         limits:
           amd.com/gpu: 1

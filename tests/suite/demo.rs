@@ -1,4 +1,4 @@
-//! `tests/demo.sh`, the README's first command.
+//! `tests/demo.sh`.
 
 use std::path::Path;
 

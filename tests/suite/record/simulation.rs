@@ -63,11 +63,11 @@ fn ranks_whose_clocks_differ_by_seconds_line_up_in_the_trace() {
 #[test]
 fn memory_does_not_grow_with_the_events() {
     // The spans alone would take twice the limit.
-    let simulation = SimulatedJob::new(Scenario { nodes: 2, events: 50_000, ..Scenario::default() });
+    let simulation = SimulatedJob::new(Scenario { nodes: 2, events: 80_000, ..Scenario::default() });
     std::os::unix::fs::symlink("/dev/null", simulation.0.path("sink")).unwrap();
     let mut limited = command("prlimit");
-    limited.arg("--data=25000000").arg(binary()).args(RECORD.split(' ')).args(["-o", "sink"]);
-    simulation.reach(limited).run().succeeds().stdout_has("Wrote sink").stdout_has("50000");
+    limited.arg("--data=40000000").arg(binary()).args(RECORD.split(' ')).args(["-o", "sink"]);
+    simulation.reach(limited).run().succeeds().stdout_has("Wrote sink").stdout_has("80000");
 }
 
 #[test]

@@ -74,9 +74,10 @@ fn a_flush_leaves_a_stream_alone_that_is_being_captured() {
 #[test]
 fn work_that_nothing_flushes_is_shown_as_perhaps_ended() {
     let mut job = Job::start(Way::Late);
-    let report = job.record(&[], &["work 1", "queue 1"]);
+    let report = job.record(&[], &["work 1", "queue 2"]);
     assert_counts(&report, "kernels", &[(SCALE, 1), (OFFSET, 2)]);
-    assert_eq!((unfinished(&report), &report["unfinished"][0]["may_have_ended"]), (vec![SCALE], &json!(true)));
+    assert_eq!((unfinished(&report), &report["unfinished"][0]["may_have_ended"]), (vec![SCALE; 2], &json!(true)));
+    assert_eq!(report["losses"]["unreported"], 2);
 }
 
 #[test]
@@ -112,8 +113,10 @@ fn ranges_come_from_either_library_and_keep_their_names_while_open() {
 #[test]
 fn a_copy_of_hip_that_is_loaded_in_the_window_is_hooked_too() {
     let load = |calls| format!("second-hip {} {calls}", Rocm::current().path("lib/standin/hip-5.7/libamdhip64.so.7"));
-    // After `launch` it is hooked as it is loaded, and otherwise at the recorder's next turn.
-    let mut job = Job::start(Way::Launch);
+    // After `launch --keep` it is hooked as it is loaded, and otherwise at the recorder's next turn.
+    let mut launch = crate::support::rocinject(&["launch", "--keep", "--", &Rocm::current().path("bin/job")]);
+    let mut job = Job::of(launch.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")));
+    job.ask("work 1");
     assert_counts(&job.record(&[], &[&load(7)]), "calls", &[("hipRuntimeGetVersion", 7)]);
 
     let mut job = Job::start(Way::Late);

@@ -18,7 +18,10 @@ fn after_a_window_the_slot_is_empty_our_thread_has_ended_and_no_sdk_is_loaded() 
         job.wait_for_the_recorders_thread_to_end();
         assert_eq!(job.slot(), "empty");
     }
-    let after = Snapshot::of(job.pid());
+    let mut after = Snapshot::of(job.pid());
+    // The library stays loaded, and so its file stays open.
+    assert_eq!(after.fds.len(), before.fds.len() + 1);
+    after.fds.retain(|_, path| !format!("{path:?}").contains("memfd:rocinject-recorder"));
     assert_eq!((after.threads, after.fds), (before.threads, before.fds));
     assert!(!fs::read_to_string(format!("/proc/{}/maps", job.pid())).unwrap().contains("librocprofiler-sdk.so"));
     job.ends_well();
