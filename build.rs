@@ -27,7 +27,8 @@ fn main() -> io::Result<()> {
     }
     // The recorder is on the path of every call that it records.
     compile::embeddable("recorder", "src/guest/recorder".as_ref(), "3", &[], true)?;
-    compile::embeddable("recorder_sdk", "src/guest/recorder".as_ref(), "3", &["sdk"], true)?;
+    // With the SDK loaded, the SDK's own cost for each call is many times the recorder's.
+    compile::embeddable("recorder_sdk", "src/guest/recorder".as_ref(), "z", &["sdk"], true)?;
     compile::embeddable("preload", "src/guest/preload".as_ref(), "z", &[], false)?;
     // The command carries them compressed, which saves a sixteenth of its size.
     for name in ["recorder", "recorder_sdk", "preload"] {

@@ -9,7 +9,7 @@ use rustix::io::{Errno, Result, pread, retry_on_intr};
 use crate::buffer::pages::Bytes;
 
 /// A place in a [`Source`]; never a pointer of ours. Arithmetic wraps, and a read then fails.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address(pub u64);
 
 impl Address {

@@ -1,13 +1,12 @@
 //! The head's view of one node: how far it has got, its clock, and what it has sent.
 
-use std::collections::BTreeMap;
-
 use rocinject_core::buffer::text::Escaped;
 use rocinject_core::error::{Error, Result};
 use rocinject_core::sys::clock;
 use rocinject_core::sys::signal::SignalName;
 use rocinject_core::{bail, error};
 use rocinject_profile::analysis::Summary;
+use rocinject_profile::model::Map;
 use rocinject_profile::model::Sink;
 
 use super::clock::Clock;
@@ -73,7 +72,7 @@ pub struct Node<'a> {
     held: usize,
     incoming: Option<IncomingFile<'a>>,
     /// The path of each file's copy, by its path on the node.
-    copies: BTreeMap<Vec<u8>, Vec<u8>>,
+    copies: Map<Vec<u8>, Vec<u8>>,
 }
 
 impl<'a> Node<'a> {
@@ -97,7 +96,7 @@ impl<'a> Node<'a> {
             decoder: Decoder::new(name),
             held: 0,
             incoming: None,
-            copies: BTreeMap::new(),
+            copies: Map::default(),
         }
     }
 

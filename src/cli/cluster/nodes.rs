@@ -1,12 +1,11 @@
 //! The nodes of a job and the step that reaches them: who is speaking, and who has been lost.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use rocinject_core::buffer::text::Escaped;
 use rocinject_core::error;
 use rocinject_core::error::{Error, Result};
 use rocinject_core::sys::clock::{self, Age, Time};
 use rocinject_profile::model::Sink;
+use rocinject_profile::model::{Map, Set};
 
 use super::message::Instruction;
 use super::node::{Context, Node, Stage};
@@ -30,8 +29,8 @@ pub struct Nodes<'a> {
     step: Step,
     context: Context<'a>,
     /// The index of each task's node, by the task's label.
-    tasks: BTreeMap<Vec<u8>, usize>,
-    complaints: BTreeSet<Vec<u8>>,
+    tasks: Map<Vec<u8>, usize>,
+    complaints: Set<Vec<u8>>,
     launch: Progress,
     /// By the monotonic clock.
     ticked: Time,
@@ -73,8 +72,8 @@ impl<'a> Nodes<'a> {
             job,
             program,
             context,
-            tasks: BTreeMap::new(),
-            complaints: BTreeSet::new(),
+            tasks: Map::default(),
+            complaints: Set::default(),
             launch: Progress::new(),
             ticked: clock::monotonic(),
             last_ping: 0,

@@ -117,7 +117,7 @@ pub const COMMANDS: &[About] = &[
     selecting(
         "doctor",
         Command::Doctor,
-        "run every check that an attach would, and change nothing",
+        "say whether a process can be recorded or attached, and change nothing",
         "rocinject doctor --all --kernel-trace --output-directory /data/prof",
     ),
     About {

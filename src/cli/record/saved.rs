@@ -1,6 +1,5 @@
 //! Reading a saved trace into a report.
 
-use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Read};
 
 use rocinject_core::buffer::text::Escaped;
@@ -10,7 +9,7 @@ use rocinject_core::sys::file;
 use rocinject_core::sys::stdio::STDIN;
 use rocinject_profile::analysis::{Report, Settings, Totals, analyze};
 use rocinject_profile::format::trace::reader::{self, Gap};
-use rocinject_profile::model::{self, Item, ProcessId, Sink};
+use rocinject_profile::model::{self, Item, Map, ProcessId, Sink};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fd::OwnedFd;
 use rustix::fs::{CWD, OFlags};
@@ -37,7 +36,7 @@ pub struct Loaded {
 
 /// Keeps what the recording said of each process besides its figures.
 #[derive(Default)]
-struct Outcomes(BTreeMap<ProcessId, (Vec<String>, Option<model::Failure>)>);
+struct Outcomes(Map<ProcessId, (Vec<String>, Option<model::Failure>)>);
 
 impl Sink for Outcomes {
     fn accept(&mut self, item: &Item) {

@@ -1,10 +1,9 @@
 //! `--match`: which processes a text selects, by their own titles or by those of their launchers.
 
-use std::collections::BTreeMap;
-
 use rocinject_core::buffer::text::{contains, words};
 use rocinject_core::process::Process;
 use rocinject_core::rocm::target::detect::is_rocm;
+use rocinject_profile::model::Map;
 use rustix::process::{Pid, getpid};
 
 use super::rank::MAX_ANCESTORS;
@@ -12,7 +11,7 @@ use super::title::Title;
 
 /// The processes that have been looked at, by PID.
 pub struct Titles {
-    known: BTreeMap<i32, Titled>,
+    known: Map<i32, Titled>,
     /// Our own title and those of our ancestors, which hold the very text that is looked for.
     ours: Vec<Vec<u8>>,
 }
@@ -32,7 +31,7 @@ pub fn matches(title: &[u8], text: &[u8]) -> bool {
 
 impl Titles {
     pub fn new() -> Self {
-        let mut titles = Self { known: BTreeMap::new(), ours: Vec::new() };
+        let mut titles = Self { known: Map::default(), ours: Vec::new() };
         let lineage = titles.lineage(getpid());
         titles.ours = lineage.iter().map(|pid| titles.known[&pid.as_raw_pid()].title.clone()).collect();
         titles
@@ -42,7 +41,7 @@ impl Titles {
     pub fn select(&mut self, text: &[u8], pids: &[Pid], with_children: bool) -> Vec<Pid> {
         let reach = if with_children { MAX_ANCESTORS } else { 1 };
         let lineages: Vec<Vec<Pid>> = pids.iter().map(|&pid| self.lineage(pid)).collect();
-        let mut verdicts = BTreeMap::new();
+        let mut verdicts = Map::default();
         let mut selects = |pid: &Pid| {
             *verdicts.entry(pid.as_raw_pid()).or_insert_with(|| {
                 // The title of `sh -c 'train & serve'` names each of its programs, and stands for none of them.

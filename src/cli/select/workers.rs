@@ -1,12 +1,11 @@
 //! Telling a worker that cannot be attached, which is a failure, from a launcher or a helper, which is not.
 
-use std::collections::BTreeSet;
-
 use rocinject_core::error::{Cause, Error};
 use rocinject_core::process::Process;
 use rocinject_core::rocm::attach::targets::Target;
 use rocinject_core::rocm::attach::verdict::Verdict;
 use rocinject_core::rocm::target::detect::holds_gpu;
+use rocinject_profile::model::Set;
 use rustix::process::Pid;
 
 use super::rank::{ancestors, rank_of};
@@ -17,7 +16,7 @@ pub fn among_skipped<T>(targets: &[Target], verdicts: &[Verdict<T>]) -> Vec<Pid>
     if !verdicts.iter().any(is_unattachable) {
         return Vec::new();
     }
-    let (mut launchers, mut ranks) = (BTreeSet::new(), BTreeSet::new());
+    let (mut launchers, mut ranks) = (Set::default(), Set::default());
     for (target, verdict) in targets.iter().zip(verdicts) {
         let Ok(process) = Process::open(target.pid) else { continue };
         if !matches!(verdict, Verdict::Skipped(_)) {

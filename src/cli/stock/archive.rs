@@ -1,7 +1,6 @@
 //! `--collect -`: a tar stream on standard output.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
 
 use rocinject_core::buffer::text::Escaped;
 use rocinject_core::error;
@@ -9,6 +8,7 @@ use rocinject_core::error::{Error, Result};
 use rocinject_core::sys::clock::{self, Time};
 use rocinject_core::sys::file::{self, Metadata};
 use rocinject_core::sys::stdio::STDOUT;
+use rocinject_profile::model::Set;
 use rustix::event::{PollFd, PollFlags};
 use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::{FileType, OFlags, fcntl_getfl};
@@ -29,7 +29,7 @@ pub struct Archive {
     out: OwnedFd,
     may_block: bool,
     /// Unpacking would put a second file of one name over the first.
-    names: RefCell<BTreeSet<Vec<u8>>>,
+    names: RefCell<Set<Vec<u8>>>,
     /// Whether it stops inside a file. Nothing more is written then, so that tar sees the cut.
     is_broken: Cell<bool>,
 }

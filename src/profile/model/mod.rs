@@ -17,6 +17,8 @@ pub use self::stack::{Frame, Sample, Stack, Stacks};
 /// A hash map that needs no random seed from the system. Its order must never reach an output.
 pub type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;
 
+pub type Set<K> = std::collections::HashSet<K, foldhash::fast::FixedState>;
+
 /// A process's [`Process`] comes before its other items, and its [`End`] after them. In between there is no fixed
 /// order: calls and ranges arrive when they end, and kernels in late batches.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,5 @@
 //! The programs and libraries that processes have mapped. What is learnt of one serves every process that has it.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -11,6 +10,7 @@ use elf::segment::{ProgramHeader, SegmentTable};
 use rocinject_core::memory::{Address, Source};
 use rocinject_core::process::Process;
 use rocinject_core::sys::file::{self, Metadata};
+use rocinject_profile::model::Map;
 use rustix::fd::OwnedFd;
 use rustix::fs::OFlags;
 
@@ -34,8 +34,8 @@ struct Library {
     extent: Range<u64>,
     dynamic: Option<u64>,
     frame_index: Option<u64>,
-    rules: BTreeMap<u64, Option<Rc<Rule>>>,
-    functions: BTreeMap<u64, Option<String>>,
+    rules: Map<u64, Option<Rc<Rule>>>,
+    functions: Map<u64, Option<String>>,
     /// Addresses that stacks hold, and that are not yet in `functions`. One scan of the symbols names them all.
     unnamed: Vec<u64>,
 }
@@ -63,7 +63,7 @@ pub struct AddressSpace<'m> {
     pub memory: &'m dyn Source,
     pub maps: Maps,
     /// By the address of the ELF header.
-    loaded: BTreeMap<u64, Option<Loaded>>,
+    loaded: Map<u64, Option<Loaded>>,
 }
 
 impl Library {
@@ -83,8 +83,8 @@ impl Library {
             extent: first.p_vaddr.checked_sub(first.p_offset)?..last.p_vaddr.checked_add(last.p_memsz)?,
             dynamic: of_kind(PT_DYNAMIC).next().map(|header| header.p_vaddr),
             frame_index: of_kind(PT_GNU_EH_FRAME).next().map(|header| header.p_vaddr),
-            rules: BTreeMap::new(),
-            functions: BTreeMap::new(),
+            rules: Map::default(),
+            functions: Map::default(),
             unnamed: Vec::new(),
         })
     }
@@ -119,7 +119,7 @@ impl Library {
 
 impl<'m> AddressSpace<'m> {
     pub fn new(memory: &'m dyn Source, maps: Maps) -> Self {
-        Self { memory, maps, loaded: BTreeMap::new() }
+        Self { memory, maps, loaded: Map::default() }
     }
 
     /// Finds the library of an instruction, and notes that the instruction will need a name.

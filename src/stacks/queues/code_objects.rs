@@ -3,8 +3,6 @@
 //! A loaded code object is in the GPU's memory, which we leave alone. Its list entry says where it
 //! was loaded from, a file or the host's memory, and the symbols are read there.
 
-use std::collections::BTreeMap;
-
 use elf::abi::{EI_NIDENT, EM_AMDGPU, SHT_DYNSYM};
 use elf::endian::LittleEndian;
 use elf::file::{Class, Elf64_Ehdr, FileHeader, parse_ident};
@@ -17,6 +15,7 @@ use rocinject_core::memory::{Address, Source};
 use rocinject_core::process::Process;
 use rocinject_core::process::root::Root;
 use rocinject_core::symbols::LinkMap;
+use rocinject_profile::model::Map;
 use rustix::fd::OwnedFd;
 
 use super::memory::ResidentMemory;
@@ -145,7 +144,7 @@ pub(super) struct KernelNames<'a> {
     memory: &'a ResidentMemory<'a>,
     unread_lists: Vec<Address>,
     objects: Vec<CodeObject>,
-    known: BTreeMap<Address, Option<String>>,
+    known: Map<Address, Option<String>>,
 }
 
 impl<'a> KernelNames<'a> {
@@ -155,7 +154,7 @@ impl<'a> KernelNames<'a> {
         memory: &'a ResidentMemory<'a>,
         lists: Vec<Address>,
     ) -> Self {
-        Self { process, libraries, memory, unread_lists: lists, objects: Vec::new(), known: BTreeMap::new() }
+        Self { process, libraries, memory, unread_lists: lists, objects: Vec::new(), known: Map::default() }
     }
 
     /// The kernel's name. One that cannot be found is not guessed at.
