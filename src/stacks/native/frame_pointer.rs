@@ -8,6 +8,7 @@ use std::ops::Range;
 use gimli::RegisterRule;
 use rocinject_core::memory::{Address, Source};
 
+use super::call::follows_call;
 use super::cfi::Rule;
 use super::library::AddressSpace;
 use super::state::StackCopy;
@@ -76,28 +77,4 @@ fn follows_call_by_pointer(memory: &dyn Source, next: Address) -> bool {
             | [0xff, 0x14 | 0x94, _, _, _, _, _],
         )
     )
-}
-
-/// Whether the instruction before `next` calls `function`: directly, through the GOT, or through a PLT entry.
-fn follows_call(memory: &dyn Source, next: Address, function: Address) -> bool {
-    let Some([first, second, offset @ ..]) = read_array::<6>(memory, next - 6) else { return false };
-    let target = relative(next, offset);
-    match (first, second) {
-        (_, 0xe8) => target == function || plt_target(memory, target) == Some(function),
-        (0xff, 0x15) => memory.pointer(target) == Ok(function),
-        _ => false,
-    }
-}
-
-/// An entry is `jmp *slot(%rip)`, perhaps after `endbr64` and a `bnd` prefix.
-fn plt_target(memory: &dyn Source, entry: Address) -> Option<Address> {
-    let code: [u8; 11] = read_array(memory, entry)?;
-    let rest = code.strip_prefix(&[0xf3, 0x0f, 0x1e, 0xfa]).unwrap_or(&code);
-    let operand = rest.strip_prefix(&[0xf2]).unwrap_or(rest).strip_prefix(&[0xff, 0x25])?;
-    let next = entry + (code.len() - operand.len() + 4) as u64;
-    memory.pointer(relative(next, field(operand, 0)?)).ok()
-}
-
-fn relative(next: Address, offset: [u8; 4]) -> Address {
-    next + i64::from(i32::from_le_bytes(offset)) as u64
 }

@@ -14,9 +14,10 @@ use rocinject_profile::model::Map;
 use rustix::fd::OwnedFd;
 use rustix::fs::OFlags;
 
+use super::call::imported_callee;
 use super::cfi::Rule;
 use super::maps::{Mapping, Maps};
-use super::symbols::SymbolTable;
+use super::symbols::{Position, SymbolTable};
 use crate::memory::{read_array, read_vec};
 use crate::model::NativeFrame;
 
@@ -24,6 +25,8 @@ use crate::model::NativeFrame;
 type Start = [u8; 1024];
 
 const PROGRAM_HEADER: usize = 56;
+/// How many entry points of one library are looked up. Each takes a scan of its symbols.
+const MAX_ENTRY_POINTS: usize = 64;
 
 /// Its addresses are those at which it was linked.
 struct Library {
@@ -38,13 +41,15 @@ struct Library {
     functions: Map<u64, Option<String>>,
     /// Addresses that stacks hold, and that are not yet in `functions`. One scan of the symbols names them all.
     unnamed: Vec<u64>,
+    /// The function that starts at each address by which another library has reached a frame with no name.
+    entry_points: Map<u64, Option<String>>,
 }
 
 #[derive(Default)]
 pub struct Libraries(Vec<Library>);
 
 /// One process's copy of a library.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 struct Loaded {
     library: usize,
     bias: u64,
@@ -55,6 +60,15 @@ struct Loaded {
 pub struct Location {
     address: u64,
     loaded: Option<Loaded>,
+    /// Where its frame returns to, if that is outside its library.
+    outside_return: Option<Address>,
+}
+
+impl Location {
+    /// `caller` is the last byte of the call that made this frame.
+    pub(super) fn note_caller(&mut self, caller: Self) {
+        self.outside_return = (caller.loaded != self.loaded).then_some(Address(caller.address) + 1);
+    }
 }
 
 /// Where one process has its libraries.
@@ -86,6 +100,7 @@ impl Library {
             rules: Map::default(),
             functions: Map::default(),
             unnamed: Vec::new(),
+            entry_points: Map::default(),
         })
     }
 
@@ -103,17 +118,37 @@ impl Library {
     }
 
     /// Only a file has the full table of symbols, unless it is stripped. The exported ones are in memory.
+    fn symbols<'s>(&self, memory: &'s dyn Source, bias: u64, file: Option<&'s OwnedFd>) -> Option<SymbolTable<'s>> {
+        let full = file.and_then(|file| SymbolTable::of_file(file, &self.header));
+        let exported = self.dynamic.and_then(|dynamic| SymbolTable::exported(memory, bias, dynamic, &self.extent));
+        // The full table has the exported functions too, unless it was stripped down to a few.
+        [full, exported].into_iter().flatten().max_by_key(|table| table.count)
+    }
+
     fn name_functions(&mut self, memory: &dyn Source, bias: u64, file: Option<OwnedFd>) {
         self.unnamed.sort_unstable();
         self.unnamed.dedup();
-        let full = file.as_ref().and_then(|file| SymbolTable::of_file(file, &self.header));
-        let exported = self.dynamic.and_then(|dynamic| SymbolTable::exported(memory, bias, dynamic, &self.extent));
         self.functions.extend(self.unnamed.iter().map(|&address| (address, None)));
-        // The full table has the exported functions too, unless it was stripped down to a few.
-        if let Some(table) = [full, exported].into_iter().flatten().max_by_key(|table| table.count) {
-            self.functions.extend(self.unnamed.iter().copied().zip(table.functions_at(&self.unnamed)));
+        if let Some(table) = self.symbols(memory, bias, file.as_ref()) {
+            let names = table.functions_at(&self.unnamed, Position::Anywhere);
+            self.functions.extend(self.unnamed.iter().copied().zip(names));
         }
         self.unnamed.clear();
+    }
+
+    /// The function of this library that was imported and called just before `next`.
+    ///
+    /// One that ends in a jump leaves no frame. Each of HIP's does, to a function that has no name once stripped.
+    fn called_before(&mut self, memory: &dyn Source, bias: u64, next: Address) -> Option<String> {
+        let start = (imported_callee(memory, next)? - bias).0;
+        if self.extent.contains(&start)
+            && !self.entry_points.contains_key(&start)
+            && self.entry_points.len() < MAX_ENTRY_POINTS
+        {
+            let name = self.symbols(memory, bias, None)?.functions_at(&[start], Position::Start).pop().flatten();
+            self.entry_points.insert(start, name);
+        }
+        self.entry_points.get(&start)?.clone()
     }
 }
 
@@ -133,7 +168,7 @@ impl<'m> AddressSpace<'m> {
                 library.unnamed.push(linked);
             }
         }
-        Location { address, loaded }
+        Location { address, loaded, outside_return: None }
     }
 
     /// How to unwind from a location, and where its function is in this process.
@@ -158,8 +193,9 @@ impl<'m> AddressSpace<'m> {
             let file = process.and_then(|process| library.open(process, head));
             library.name_functions(self.memory, bias, file);
         }
+        let own_name = library.functions.get(&linked).cloned().flatten();
         NativeFrame {
-            function: library.functions.get(&linked).cloned().flatten(),
+            function: own_name.or_else(|| library.called_before(self.memory, bias, location.outside_return?)),
             library: Some(String::from_utf8_lossy(&head.path).into_owned()),
             offset: linked,
         }

@@ -1,5 +1,6 @@
 //! Native stacks: unwound by each library's `.eh_frame`, and named from its symbols.
 
+mod call;
 mod cfi;
 mod frame_pointer;
 mod library;

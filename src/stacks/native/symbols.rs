@@ -33,6 +33,13 @@ pub struct SymbolTable<'s> {
     strings: Address,
 }
 
+/// Where in a function an address must be to get its name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Position {
+    Anywhere,
+    Start,
+}
+
 impl<'s> SymbolTable<'s> {
     /// `.symtab`, which a stripped file lacks.
     pub fn of_file(file: &'s dyn Source, header: &FileHeader<LittleEndian>) -> Option<Self> {
@@ -67,7 +74,7 @@ impl<'s> SymbolTable<'s> {
 
     /// For each of the ascending `addresses`, the function that holds it. The nearest symbol is not enough: the
     /// address may be in a function that has none.
-    pub fn functions_at(&self, addresses: &[u64]) -> Vec<Option<String>> {
+    pub fn functions_at(&self, addresses: &[u64], position: Position) -> Vec<Option<String>> {
         let mut aliases = vec![Vec::new(); addresses.len()];
         let mut batch = vec![[0; SYMBOL]; BATCH];
         let count = self.count.min(MAX_SYMBOLS) as usize;
@@ -78,7 +85,9 @@ impl<'s> SymbolTable<'s> {
             }
             for (name, code) in batch.iter().filter_map(function) {
                 let first = addresses.partition_point(|&address| address < code.start);
-                let inside = addresses[first..].iter().take_while(|&&address| address < code.end).count();
+                let is_named =
+                    |address| address < code.end && (position == Position::Anywhere || address == code.start);
+                let inside = addresses[first..].iter().take_while(|&&address| is_named(address)).count();
                 for names in aliases[first..first + inside].iter_mut().filter(|names| names.len() < MAX_ALIASES) {
                     names.push(name);
                 }
@@ -154,9 +163,11 @@ mod tests {
         let file = Bytes::concat(&[&symbols, b"__read\0read@@V1\0_ZN2at3addEii\0", &[0; 256]]).unwrap();
         let table =
             SymbolTable { source: &file, symbols: Address::NULL, count: 4, strings: Address(symbols.len() as u64) };
-        let names = table.functions_at(&[99, 100, 109, 110, 124, 125, 130]);
+        let names = table.functions_at(&[99, 100, 109, 110, 124, 125, 130], Position::Anywhere);
         let names: Vec<_> = names.iter().map(Option::as_deref).collect();
         assert_eq!(names, [None, Some("read"), Some("read"), None, Some("at::add"), None, None]);
+        let starts = table.functions_at(&[100, 101, 120, 130], Position::Start);
+        assert_eq!(starts, [Some("read".into()), None, Some("at::add".into()), None]);
     }
 
     #[test]

@@ -47,6 +47,9 @@ fn walk(
         // A call can be its function's last instruction, so that what follows it belongs to another.
         let address = next - u64::from(is_return_address);
         let location = space.locate(libraries, address);
+        if let Some(callee) = frames.last_mut().filter(|_| is_return_address) {
+            callee.note_caller(location);
+        }
         frames.push(location);
         let (rule, function) = space.rule(libraries, location)?;
         if rule.is_outermost() {

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{dump, functions, start_waits, thread, waits};
-use crate::support::{Launch, TempDir, command, fixture, has};
+use crate::support::{Launch, TempDir, command, fixture, has, rocinject};
 
 const SCENES: [(&str, &[&str]); 9] = [
     ("read", &["read", "in_read"]),
@@ -85,4 +85,18 @@ fn a_function_with_no_symbol_gets_no_name_even_from_a_new_file_of_the_same_path(
 fn a_static_program_is_unwound_too() {
     let target = start_waits(&fixture("cc", "stacks/waits.c", &["-static-pie"]), &["read"]);
     assert!(functions(thread(&dump(target.pid()), "name", "read"), "native").starts_with(&["read", "in_read"]));
+}
+
+#[test]
+fn a_frame_that_an_exported_function_jumped_to_takes_the_name_that_was_called() {
+    let library = fixture("cc", "stacks/dispatch.c", &["-DLIBRARY", "-O2", "-shared", "-fPIC", "-s"]);
+    for flag in ["-fplt", "-fno-plt", "-Wl,-z,ibtplt"] {
+        let program = fixture("cc", "stacks/dispatch.c", &[flag, &library]);
+        let target = start_waits(&program, &[]);
+        let text = rocinject(&["dump", "-p", &target.pid().to_string()]).run().succeeds().stdout;
+        assert!(text.contains("synchronize <- main"), "{flag}: {text}");
+        let target = start_waits(&program, &["pointer"]);
+        let dump = dump(target.pid());
+        assert!(functions(thread(&dump, "tid", target.pid()), "native").starts_with(&["read", "main"]), "{dump}");
+    }
 }
