@@ -32,7 +32,8 @@ pub fn doctor(options: &CaptureOptions, context: &Context) -> Result<Exit> {
     options.files.collect.as_deref().map(Collector::check).transpose()?;
 
     // With no option of the stock tool, the question is whether the process can be profiled at all.
-    let is_general = options.variables.over(ours)?.iter().all(|(name, _)| !name.starts_with(b"ROCPROF_"))
+    let is_general = options.variables.is_empty()
+        && options.variables.over(ours)?.iter().all(|(name, _)| !name.starts_with(b"ROCPROF_"))
         && options.tool.is_none()
         && !options.dry_run;
     let is_alone = selected.len() == 1;
