@@ -297,7 +297,7 @@ pub const SECTIONS: &[Section] = &[
     ] },
     Section { title: "Reports", shown: 4, options: &[
         opt(' ', "json", "", PRINTING, own(Json), "print one JSON object for each process"),
-        opt('v', "verbose", "", PRINTING, own(Verbose), "show what is sent, and each step; dump: every frame of every thread"),
+        opt('v', "verbose", "", PRINTING, own(Verbose), "show what is sent and each step, or with dump every frame"),
         opt('q', "quiet", "", PRINTING, own(Quiet), "print only answers, warnings and errors"),
         opt(' ', "help-all", "", NONE, own(HelpAll), "show every option"),
         opt('h', "help", "", NONE, own(Help), "show the common options, or after a command its own"),
