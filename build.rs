@@ -25,8 +25,8 @@ fn main() -> io::Result<()> {
         println!("cargo::rustc-link-arg-bins=-T{}", fs::canonicalize(script)?.display());
         println!("cargo::rerun-if-changed={script}");
     }
-    // The recorder is on the path of every call that it records.
-    compile::embeddable("recorder", "src/guest/recorder".as_ref(), "3", &[], true)?;
+    // The recorder is on the path of every call that it records, and "z" would not inline that path.
+    compile::embeddable("recorder", "src/guest/recorder".as_ref(), "s", &[], true)?;
     // With the SDK loaded, the SDK's own cost for each call is many times the recorder's.
     compile::embeddable("recorder_sdk", "src/guest/recorder".as_ref(), "z", &["sdk"], true)?;
     compile::embeddable("preload", "src/guest/preload".as_ref(), "z", &[], false)?;

@@ -6,7 +6,6 @@
 #![cfg_attr(not(test), deny(clippy::disallowed_macros, clippy::disallowed_methods, clippy::disallowed_types))]
 
 pub mod analysis;
-pub mod demangle;
 pub mod format;
 pub mod model;
 pub mod order;

@@ -5,6 +5,7 @@
 #![doc(hidden)]
 #![cfg_attr(not(test), deny(clippy::disallowed_macros, clippy::disallowed_methods, clippy::disallowed_types))]
 
+pub mod demangle;
 mod dump;
 pub mod json;
 pub mod memory;

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use rocinject_core::memory::{Address, Source};
 use rocinject_core::process::Process;
 use rocinject_core::sys::vm::{self, Range};
+use rocinject_profile::order::Order;
 use rustix::io::{Errno, Result};
 
 /// Memory that can give many ranges at once.
@@ -88,7 +89,7 @@ impl Prefetch {
     pub fn begin<'a>(&'a mut self, memory: &'a dyn Memory) -> Pass<'a> {
         self.blocks.clear();
         self.blocks.append(self.used.get_mut());
-        self.blocks.sort_unstable();
+        self.blocks.order();
         self.blocks.dedup();
         self.ranges.clear();
         for run in self.blocks.chunk_by(|block, next| block + 1 == *next) {

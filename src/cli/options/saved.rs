@@ -2,6 +2,7 @@
 
 use super::values::{Usage, bad};
 use super::view::ViewOptions;
+use crate::os::time;
 
 pub struct ReportOptions {
     /// The trace, or `-`.
@@ -21,9 +22,10 @@ pub struct DiffOptions {
 
 /// `5%` or `2.5 %`. A bare number is refused, since 0.5 could be a half or half a percent.
 pub fn percentage(text: &[u8]) -> Usage<f64> {
-    let digits = text.trim_ascii().strip_suffix(b"%").and_then(|digits| str::from_utf8(digits.trim_ascii()).ok());
-    let number = digits.and_then(|digits| digits.parse::<f64>().ok()).filter(|number| (0.0..1e9).contains(number));
-    number
-        .map(|number| number / 100.0)
+    let digits = text.trim_ascii().strip_suffix(b"%").map(<[u8]>::trim_ascii).filter(|digits| !digits.is_empty());
+    // The parser of seconds reads any decimal number, in billionths. The zero is for `.5%`.
+    let billionths = digits.and_then(|digits| time::seconds(&[b"0", digits].concat()));
+    billionths
+        .map(|billionths| billionths.0 as f64 / 1e11)
         .ok_or_else(|| bad("slowdown", text, "a percentage with its sign, such as 5% or 2.5%"))
 }

@@ -2,8 +2,8 @@
 
 use rocinject_abi::ring::{Domain, Event, LONGEST_NAME, flag};
 use rocinject_core::ring::{NameBuffer, Store};
-use rocinject_profile::demangle::{self, Detail};
 use rocinject_profile::model::{Map, Name};
+use rocinject_stacks::demangle::{self, Detail};
 
 /// How many bytes of names each cache holds before it starts afresh. A marker is cheap to fetch again, and with a
 /// small cache an endless run of new ones stays in the CPU's.

@@ -11,6 +11,7 @@ use rocinject_core::memory::{Address, Source};
 use rocinject_core::process::Process;
 use rocinject_core::sys::file::{self, Metadata};
 use rocinject_profile::model::Map;
+use rocinject_profile::order::Order;
 use rustix::fd::OwnedFd;
 use rustix::fs::OFlags;
 
@@ -126,7 +127,7 @@ impl Library {
     }
 
     fn name_functions(&mut self, memory: &dyn Source, bias: u64, file: Option<OwnedFd>) {
-        self.unnamed.sort_unstable();
+        self.unnamed.order();
         self.unnamed.dedup();
         self.functions.extend(self.unnamed.iter().map(|&address| (address, None)));
         if let Some(table) = self.symbols(memory, bias, file.as_ref()) {

@@ -8,8 +8,8 @@ use elf::file::{Class, FileHeader};
 use elf::section::SectionHeaderTable;
 use rocinject_core::buffer::pages::Bytes;
 use rocinject_core::memory::{Address, Source};
-use rocinject_profile::demangle::{self, Detail};
 
+use crate::demangle::{self, Detail};
 use crate::memory::{field, read_array, read_vec, word};
 
 const SYMBOL: usize = 24;

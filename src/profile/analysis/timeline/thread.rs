@@ -8,6 +8,7 @@ use super::idle::{Place, Places, Time, Unclaimed};
 use crate::analysis::rows::{IdleKind, Table};
 use crate::analysis::{MILLISECOND, increase};
 use crate::model::{Map, Name, Span, Window};
+use crate::order::Order;
 
 /// A sample stands for the time since the one before. These are for the first, and for one after a pause.
 const USUAL_PERIOD: u64 = 10 * MILLISECOND;
@@ -155,7 +156,7 @@ impl Thread {
         self.last_gap_end = self.last_gap_end.max(until);
         gaps.sort_unstable_by_key(|gap| (gap.start, gap.end));
         sort_outermost_first(&mut self.calls);
-        self.samples.sort_unstable();
+        self.samples.order();
         let (ranges, calls) = (innermost(&self.ranges, until), innermost(&self.calls, until));
         let (mut ranges, mut calls) = (&ranges[..], &calls[..]);
 
