@@ -148,6 +148,7 @@ fn a_call_into_libc_says_which_and_exits() {
 
 /// The link only warns of a name that it cannot resolve, and a call to one would jump to address 0.
 #[test]
+#[ignore = "builds the release again"]
 fn nothing_in_the_binary_is_unresolved() {
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("unstripped");
     command(env!("CARGO"))

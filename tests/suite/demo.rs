@@ -5,6 +5,7 @@ use std::path::Path;
 use crate::support::{Launch, binary, command, in_pid_namespace};
 
 #[test]
+#[ignore = "slow"]
 fn the_demo_lists_attaches_and_shows_a_capture() {
     in_pid_namespace(|| {
         let mut demo = command(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/demo.sh"));

@@ -55,12 +55,12 @@ fn check_completions(complete: impl Fn(&TempDir, &str) -> Option<String>) {
         ("top --", &*all),
         ("do", "doctor"),
         ("help rec", "record"),
-        ("--perfetto-backend s", "system"),
+        ("attach --perfetto-backend s", "system"),
         ("attach --kernel-t", "--kernel-trace"),
-        ("-f p", "pftrace"),
-        ("--collect some", "some-directory"),
-        ("-t some-t", "some-tool.so"),
-        ("--match d", ""),
+        ("attach -f p", "pftrace"),
+        ("detach --collect some", "some-directory"),
+        ("attach -t some-t", "some-tool.so"),
+        ("list --match d", ""),
     ] {
         let Some(output) = complete(&directory, &format!("rocinject {line}")) else { return };
         let words = output.lines().filter_map(|offer| offer.split_whitespace().next());

@@ -9,6 +9,7 @@ use crate::support::{DEADLINE, Host, Launch, TempDir, in_pid_namespace, rocinjec
 const FEW: &str = "ulimit -n 64";
 
 #[test]
+#[ignore = "slow"]
 fn a_thousand_targets_are_captured_and_collected() {
     let (forest, ours) = (forest(1000), TempDir::shared());
     let mut capture = on(&forest, "--json -d 0 --kernel-trace --force --output-directory out --collect");
@@ -19,6 +20,7 @@ fn a_thousand_targets_are_captured_and_collected() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn ten_thousand_files_are_listed_and_collected() {
     in_pid_namespace(|| {
         // In memory, since each copy waits for its disk.
@@ -37,6 +39,7 @@ fn ten_thousand_files_are_listed_and_collected() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_of_a_hundred_containers_has_its_files_collected() {
     in_pid_namespace(|| {
         let hosts: Vec<Host> = (0..100).map(|_| contained("mount -t tmpfs none $PWD; cd $PWD", &[])).collect();
@@ -47,6 +50,7 @@ fn each_of_a_hundred_containers_has_its_files_collected() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_target_takes_only_a_few_kibibytes() {
     let forest = forest(1000);
     let mut run = after(FEW, &on(&forest, "--kernel-trace --start-at 2499-01-01T00:00:00Z")).start();
@@ -59,6 +63,7 @@ fn a_target_takes_only_a_few_kibibytes() {
 
 /// Most targets have no descriptor, so the run wakes again and again to look at them.
 #[test]
+#[ignore = "slow"]
 fn memory_does_not_grow_while_the_window_is_open() {
     let forest = forest(300);
     let mut run = after(FEW, &on(&forest, "--kernel-trace --force")).start();

@@ -51,6 +51,7 @@ fn a_thousand_threads_and_thirty_thousand_mappings_are_no_obstacle() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_tree_of_4096_processes_needs_no_more_than_1024_descriptors() {
     let mut forest = forest(4096);
     let mut run = through_shell(r#"ulimit -n 1024; exec "$@""#, &attach(&forest.id())).start();

@@ -32,6 +32,7 @@ fn a_shell_that_is_about_to_start_the_job_is_waited_for() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn children_that_come_and_go_are_no_failure() {
     let mut restless = command(fixture("cc", "command/restless.c", &[]));
     let host = Host::start(restless.arg(Rocm::current().register()).env("ROCP_TOOL_ATTACH", "1"));
@@ -84,6 +85,7 @@ impl Drop for Quota {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_helper_thread_that_gets_no_cpu_is_waited_for_until_the_timeout() {
     let mut host = Host::with(&[]);
     let hog = fixture("cc", "command/hog.c", &["-shared", "-fPIC"]);

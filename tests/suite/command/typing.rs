@@ -42,7 +42,7 @@ fn each_command_has_a_help_with_its_own_options_and_an_example_that_parses() {
     let general = typed("--help").succeeds().stdout;
     assert_eq!(typed("help").succeeds().stdout, general);
     for (name, has, lacks) in [
-        ("record", "--keep ", "--collect"),
+        ("record", "--keep ", "--collect "),
         ("top", "--ring-size", "--keep"),
         ("launch", "--stock-tool", "--pid"),
         ("attach", "--kernel-trace", "--collect"),

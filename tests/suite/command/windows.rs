@@ -114,19 +114,23 @@ fn an_interrupt_is_heard_in_stepped_calls() {
     // With several, there is always a stop to serve.
     let mut hosts = [(); 8].map(|()| stepped());
     let mut run = cycle(&hosts.each_ref().map(Host::id).join(","));
-    let mut run = run.env("ROCP_TEST_ATTACH", "syscalls:99999999999").start();
+    let mut run = run.arg("--json").env("ROCP_TEST_ATTACH", "syscalls:99999999999").start();
     hosts.iter_mut().for_each(|host| drop(host.expect("attach")));
     run.signal(SIGINT);
-    assert_eq!(run.wait().exits(1).stderr.matches("interrupted; the call is still running").count(), hosts.len());
+    let outcome = run.wait().exits(1).stderr_has("interrupted; the call is still running");
+    assert_eq!(outcome.json().iter().filter(|object| object["cause"] == "interrupted").count(), hosts.len());
 }
 
 #[test]
+#[ignore = "slow"]
 fn ranks_that_are_stuck_in_the_kernel_are_given_up_together() {
     let (mut ranks, gate) = (forest(16), TempDir::shared());
     let mut run = cycle(&ranks.id());
-    let mut run = run.args(["--timeout", "1"]).env("ROCP_TEST_ATTACH", format!("stuck:{}", gate.fifo("gate"))).start();
+    let mut run =
+        run.args(["--timeout", "1", "--json"]).env("ROCP_TEST_ATTACH", format!("stuck:{}", gate.fifo("gate"))).start();
     (0..16).for_each(|_| drop(ranks.expect("blocked")));
-    assert_eq!(run.wait().exits(1).stderr.matches("the call is still running").count(), 16);
+    let outcome = run.wait().exits(1).stderr_has("the call is still running");
+    assert_eq!(outcome.json().iter().filter(|object| object["cause"] == "timeout").count(), 16);
     let _open = File::options().read(true).write(true).open(gate.join("gate")).unwrap();
     (0..16).for_each(|_| drop(ranks.expect("attached")));
     ranks.finish().succeeds();

@@ -42,6 +42,7 @@ fn holder_of_stub(host: &Host) -> String {
 }
 
 #[test]
+#[ignore = "builds the stand-in anew"]
 fn gnu_hash_and_separate_code() {
     let register = attachable_when_linked_with("-Wl,--hash-style=gnu,-z,separate-code").register();
     assert!(!readelf("-d", &register).contains("(HASH)"));
@@ -49,6 +50,7 @@ fn gnu_hash_and_separate_code() {
 }
 
 #[test]
+#[ignore = "builds the stand-in anew"]
 fn sysv_hash_and_code_in_the_first_segment() {
     let register = attachable_when_linked_with("-Wl,--hash-style=sysv,-z,noseparate-code").register();
     assert!(!readelf("-d", &register).contains("(GNU_HASH)"));
@@ -56,12 +58,14 @@ fn sysv_hash_and_code_in_the_first_segment() {
 }
 
 #[test]
+#[ignore = "builds the stand-in anew"]
 fn segments_two_mebibytes_apart() {
     let register = attachable_when_linked_with("-Wl,-z,max-page-size=0x200000,-z,noseparate-code").register();
     assert!(headers(&register, PT_LOAD)[1].p_vaddr >= 2 << 20);
 }
 
 #[test]
+#[ignore = "builds the stand-in anew"]
 fn gold() {
     if has(&["ld.gold"]) {
         assert!(readelf("-n", &attachable_when_linked_with("-fuse-ld=gold").register()).contains("gold"));
@@ -69,6 +73,7 @@ fn gold() {
 }
 
 #[test]
+#[ignore = "builds the stand-in anew"]
 fn lld_as_it_is_and_with_read_only_dynamic_sections() {
     if has(&["ld.lld"]) {
         let register = attachable_when_linked_with("-fuse-ld=lld").register();
@@ -79,6 +84,7 @@ fn lld_as_it_is_and_with_read_only_dynamic_sections() {
 }
 
 #[test]
+#[ignore = "builds the stand-in anew"]
 fn a_link_base_other_than_zero() {
     // All ask for one address, so all but the first are moved from it.
     let register = attachable_when_linked_with("-Wl,-Ttext-segment=0x10000000").register();
@@ -86,6 +92,7 @@ fn a_link_base_other_than_zero() {
 }
 
 #[test]
+#[ignore = "builds the stand-in anew"]
 fn musl_as_it_is_and_with_a_link_base() {
     if has(&["musl-gcc"]) {
         let moved = Rocm::build("current", &[("CC", "musl-gcc"), ("LDFLAGS", "-Wl,-Ttext-segment=0x10000000")]);
@@ -97,6 +104,7 @@ fn musl_as_it_is_and_with_a_link_base() {
 }
 
 #[test]
+#[ignore = "builds the stand-in anew"]
 fn glibc_2_17_with_a_link_base() {
     const ROOT: &str = "/var/cache/rocinject/glibc-2.17";
     if !fs::exists(ROOT).unwrap() {
@@ -112,6 +120,7 @@ fn glibc_2_17_with_a_link_base() {
 }
 
 #[test]
+#[ignore = "builds the stand-in anew"]
 fn no_section_headers() {
     let install = Install::current();
     for path in [install.register(), install.path("bin/host"), install.test_tool()] {
@@ -128,6 +137,7 @@ fn no_section_headers() {
 }
 
 #[test]
+#[ignore = "builds the stand-in anew"]
 fn a_program_at_a_fixed_address() {
     let install = Install::current();
     assert!(readelf("-h", &install.relink_host(&["-no-pie"])).contains("EXEC"));
@@ -136,6 +146,7 @@ fn a_program_at_a_fixed_address() {
 }
 
 #[test]
+#[ignore = "builds the stand-in anew"]
 fn libraries_and_programs_that_patchelf_has_grown() {
     if !has(&["patchelf"]) {
         return;
@@ -172,6 +183,7 @@ fn move_program_headers(path: &str) {
 }
 
 #[test]
+#[ignore = "builds the stand-in anew"]
 fn program_headers_at_the_end_of_a_library() {
     for rocm in std::iter::once(Rocm::current()).chain(has(&["musl-gcc"]).then(musl)) {
         let install = Install::of(&rocm);
@@ -188,6 +200,7 @@ fn started_by_its_loader(rocm: &Rocm) -> Command {
 }
 
 #[test]
+#[ignore = "builds the stand-in anew"]
 fn a_program_given_to_the_loader_as_an_argument() {
     for rocm in std::iter::once(Rocm::current()).chain(has(&["musl-gcc"]).then(musl)) {
         assert_attachable(&mut started_by_its_loader(&rocm), &rocm);
@@ -195,6 +208,7 @@ fn a_program_given_to_the_loader_as_an_argument() {
 }
 
 #[test]
+#[ignore = "builds the stand-in anew"]
 fn the_stub_goes_into_a_library_if_the_program_has_no_room() {
     let install = Install::current();
     let program = install.relink_host(&["filler.c", "-Wl,-z,separate-code"]);

@@ -9,6 +9,7 @@ use crate::stacks::{FIXTURES, PYTHON, functions, thread, wait_for_scenes};
 use crate::support::{Launch, Rocm, fixture, state, wait_until};
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn from_a_sidecar_that_has_only_cap_sys_ptrace() {
     staged(&["setpriv", PYTHON], || {
         sh("cp \"$1\" /run/waits; cp \"$2/compiled.py\" /run", &[&fixture("cc", "stacks/waits.c", &[]), FIXTURES]);

@@ -35,6 +35,7 @@ fn first_process(container: &Host) -> u32 {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn the_sdk_is_refused_under_a_filter_of_the_jobs_own() {
     staged(&["setpriv"], || {
         let mut host = host(&dying_of(&[libc::SYS_fallocate]));
@@ -44,6 +45,7 @@ fn the_sdk_is_refused_under_a_filter_of_the_jobs_own() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn with_force_it_gets_the_agent_and_a_tool_as_temporary_files() {
     staged(&["setpriv"], || {
         let places = [("exec", "/dev/shm/"), ("noexec", "/tmp/"), ("size=4k", "/tmp/"), ("nr_inodes=1", "/tmp/")];
@@ -62,6 +64,7 @@ fn with_force_it_gets_the_agent_and_a_tool_as_temporary_files() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn a_containers_filter_needs_no_force_and_sees_no_memfd() {
     staged(&["setpriv"], || {
         mount_shared_memory("noexec");
@@ -74,6 +77,7 @@ fn a_containers_filter_needs_no_force_and_sees_no_memfd() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn with_no_directory_for_code_a_memfd_needs_force() {
     staged(&["setpriv"], || {
         let launcher = format!("{CONTAINED} {} {}", dying_of(&[libc::SYS_reboot]), super::user(1000));
@@ -87,6 +91,7 @@ fn with_no_directory_for_code_a_memfd_needs_force() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn a_job_with_a_filter_of_its_own_is_recorded_with_no_unusual_call() {
     staged(&["setpriv"], || {
         mount_shared_memory("size=4k");

@@ -85,6 +85,7 @@ pub fn assert_captured(block: &str, output: &str) {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn beside_a_server() {
     staged(&[], || {
         let (recordings, captures): (Vec<_>, Vec<_>) =
@@ -107,6 +108,7 @@ fn beside_a_server() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn in_and_beside_a_container() {
     staged(&["crun", "python3"], || {
         for (index, block) in blocks(Place::Container).iter().enumerate() {
@@ -125,6 +127,7 @@ fn in_and_beside_a_container() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn outside_and_inside_an_apptainer_instance() {
     const BIN: &str = "/var/cache/rocinject/apptainer/bin";
     staged(&[&format!("{BIN}/apptainer"), "busybox", "setpriv"], || {
@@ -155,6 +158,7 @@ fn outside_and_inside_an_apptainer_instance() {
 
 /// Here `kubectl exec` is Podman's, in the pod that it has made from the manifest.
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn in_the_manifests_own_pod() {
     staged(&["podman", "catatonit", "crun", "busybox"], || {
         let root = App::container(&Rocm::current()).root;
@@ -178,6 +182,7 @@ fn in_the_manifests_own_pod() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn on_a_cluster_from_outside_and_inside_the_allocation() {
     staged(&["slurmctld", "slurmd", "srun", "munged", "ip", "setpriv"], || {
         install(&Rocm::current());

@@ -181,7 +181,8 @@ fn names_the_odd_one(job: &mut Job) {
     assert_eq!(times.len(), 8, "{ran}");
     assert_ranks(&job.run("detach --json").succeeds(), &ALL, "detached");
     assert_eq!(job.recording_ranks(), 0);
-    assert_eq!(job.run("list").succeeds().stdout.matches("recorder_loaded (PID ").count(), 1);
+    // The hook has loaded no SDK, so the stock tool is not locked out.
+    assert!(!job.run("list").succeeds().stdout.contains("recorder_loaded"));
 }
 
 #[test]

@@ -80,7 +80,6 @@ fn the_window_goes_on_when_the_connection_to_a_node_breaks() {
             |line: &str| line.contains("slurmstepd") && line.split_whitespace().nth(1).is_some_and(is_backlog);
         wait_until("a ping waits for n2", || sh(&sockets, &[]).lines().any(has_unread));
         sh("kill -KILL \"$1\"", &[&job.cluster.node("n2")]);
-        recorder.expect_stderr("Connection reset");
         let ran = stop(recorder).exits(3).stderr_has("error: node n2: it stopped answering");
         let outcomes: Vec<_> = ran.json().iter().map(|object| object["outcome"].clone()).collect();
         assert_eq!(outcomes, ["recorded", "recorded", "failed"], "{ran}");

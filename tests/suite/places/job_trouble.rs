@@ -22,7 +22,8 @@ fn a_node_that_is_not_ready_joins_the_window_late() {
         let mut job = Job::of("env STANDIN_SDK_FIFO=/run/local/gate /run/rocm/bin/job");
         job.on("n1", "touch /run/local/gate");
         job.on("n2", "mkfifo -m 666 /run/local/gate");
-        let recorder = recording(&mut job.rocinject("record -o /dev/null --json"));
+        // This trace loads the SDK, which the gate holds up.
+        let recorder = recording(&mut job.rocinject("record --kernel-trace --hsa-trace -o /dev/null --json"));
         recorder.expect_stderr("2 processes on 1 of 2 nodes");
         job.ask(&["work 1"]);
         expect_each(&mut job.ranks, &[2, 3], "blocked");
@@ -30,7 +31,10 @@ fn a_node_that_is_not_ready_joins_the_window_late() {
         wait_until("it has joined", || job.recording_ranks() == 4);
         job.ask(&["work 1"]);
         let objects = assert_ranks(&stop(recorder).succeeds(), &ALL, "recorded");
-        assert_eq!(objects.iter().map(|object| &object["events"]).collect::<Vec<_>>(), [26, 26, 13, 13]);
+        let kernels = |object: &Value| -> u64 {
+            object["kernels"].as_array().unwrap().iter().map(|row| row["count"].as_u64().unwrap()).sum()
+        };
+        assert_eq!(objects.iter().map(kernels).collect::<Vec<_>>(), [6, 6, 3, 3]);
         let starts = starts(&objects);
         assert!(starts[0] < starts[2], "{starts:?}");
     });

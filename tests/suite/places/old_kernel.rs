@@ -42,16 +42,20 @@ fn exercise(attacher: &str, launcher: &str) {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn no_command_needs_a_call_newer_than_4_18() {
     with_confine(|| {
         let old_kernel = format!("/run/confine {FIRST_NEWER}-9999={ENOSYS} --");
         let target = format!("{} {old_kernel}", user(1000));
-        exercise(&only_old_calls(ENOSYS), &target);
-        exercise(&format!("{} {WITH_PTRACE} {}", user(2000), only_old_calls(ENOSYS)), &target);
+        // A filter stands for the old kernel, and under a filter of its own rocinject cannot read the target's.
+        let forced = "env ROCINJECT_FORCE=1";
+        exercise(&format!("{forced} {}", only_old_calls(ENOSYS)), &target);
+        exercise(&format!("{forced} {} {WITH_PTRACE} {}", user(2000), only_old_calls(ENOSYS)), &target);
     });
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn an_exit_is_noticed_without_pidfd_open() {
     with_confine(|| {
         install(&Rocm::current());
@@ -69,6 +73,7 @@ fn an_exit_is_noticed_without_pidfd_open() {
 
 /// Before 5.1, ptrace shows such a thread's passing mask, which we would then make its own for good.
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn an_old_kernel_lends_no_thread_that_waits_under_another_signal_mask() {
     staged(&["setarch"], || {
         install(&Rocm::v7_2());
@@ -84,11 +89,13 @@ fn without_process_vm() -> String {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn ptrace_and_the_mem_file_do_without_process_vm_readv_and_writev() {
     with_confine(|| exercise(&without_process_vm(), ""));
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn a_sidecar_with_no_way_to_memory_is_told_of_the_filter() {
     with_confine(|| {
         install(&Rocm::current());

@@ -4,6 +4,7 @@ use super::{Attacher, host, install, sh, staged};
 use crate::support::{Host, Rocm};
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn a_name_is_kept_in_a_directory_that_only_the_target_can_make() {
     staged(&["setpriv"], || {
         install(&Rocm::current());

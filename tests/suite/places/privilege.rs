@@ -46,6 +46,7 @@ fn assert_closed_to_uid_1000(mut target: Host) {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn the_caller_attaches_to_its_own_process() {
     with_file_capability(|| {
         let mut target = host_with_secret(&user(1000));
@@ -55,6 +56,7 @@ fn the_caller_attaches_to_its_own_process() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn another_users_process_stays_closed() {
     with_file_capability(|| {
         assert_closed_to_uid_1000(host_with_secret(&user(2000)));
@@ -63,6 +65,7 @@ fn another_users_process_stays_closed() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn a_process_that_is_not_dumpable_stays_closed() {
     with_file_capability(|| {
         sh("chmod 711 /run/rocm/bin/host", &[]);
@@ -71,6 +74,7 @@ fn a_process_that_is_not_dumpable_stays_closed() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn a_more_capable_process_stays_closed() {
     with_file_capability(|| {
         for capability in ["ipc_lock", "sys_ptrace"] {
@@ -81,6 +85,7 @@ fn a_more_capable_process_stays_closed() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn setuid_and_setgid_are_refused_before_any_file_is_read() {
     staged(&["setpriv"], || {
         install(&Rocm::current());

@@ -7,12 +7,13 @@ use crate::record::trace::{events, named};
 use crate::record::{OFFSET, SCALE, assert_counts};
 use crate::support::{Launch, Rocm};
 
-/// Records in each way, with each root that `container` makes.
-fn record_from_a_sidecar(container: impl Fn() -> Container) {
+/// Records in each of `ways`, with each root that `container` makes.
+fn record_from_a_sidecar(ways: &[&str], container: impl Fn() -> Container) {
     let init = Container::new(3000).holding(ROCINJECT, "/rocinject").volume("library", "/library");
     let supplied = init.command("launch --keep --library-directory /library").run().succeeds().stdout;
     let launched = container().volume("library", "/library").with_variables(&supplied.lines().collect::<Vec<_>>());
-    for (container, way) in [(container().with_variables(&[]), "late"), (launched, "launch")] {
+    let all = [(container().with_variables(&[]), "late"), (launched, "launch")];
+    for (container, way) in all.into_iter().filter(|(_, way)| ways.contains(way)) {
         let mut app = container.start_program("/opt/rocm/bin/job");
         let sidecar = app.sidecar();
         assert_eq!(sidecar.reports("record --all --dry-run", "recordable")["record_way"], way);
@@ -35,16 +36,20 @@ fn record_from_a_sidecar(container: impl Fn() -> Container) {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn in_a_pod() {
-    staged(&["crun"], || record_from_a_sidecar(|| App::container(&Rocm::current())));
+    staged(&["crun"], || record_from_a_sidecar(&["late", "launch"], || App::container(&Rocm::current())));
 }
 
+/// musl does not tell a preloaded library of the others that are loaded, so `launch --keep` starts no ring there.
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn on_musl() {
-    staged(&["crun", "musl-gcc"], || record_from_a_sidecar(|| musl("current")));
+    staged(&["crun", "musl-gcc"], || record_from_a_sidecar(&["late"], || musl("current")));
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn on_glibc_2_17() {
-    staged(&["crun", SYSROOT], || record_from_a_sidecar(|| old_glibc("7.2")));
+    staged(&["crun", SYSROOT], || record_from_a_sidecar(&["late", "launch"], || old_glibc("7.2")));
 }

@@ -26,6 +26,7 @@ fn tracer(id: u32) -> String {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn root_without_the_capability() {
     with_rocm(|| {
         let root = "setpriv --bounding-set -sys_ptrace";
@@ -34,6 +35,7 @@ fn root_without_the_capability() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn a_target_with_capabilities_that_we_lack() {
     with_rocm(|| {
         let target = host(&format!("{} --inh-caps +ipc_lock --ambient-caps +ipc_lock", user(1000)));
@@ -42,6 +44,7 @@ fn a_target_with_capabilities_that_we_lack() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn a_capability_lost_at_exec() {
     with_rocm(|| {
         let granted = format!("{} --inh-caps +sys_ptrace", user(2000));
@@ -50,11 +53,13 @@ fn a_capability_lost_at_exec() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn another_uid() {
     with_rocm(|| assert_diagnosis(host(&user(1000)), &user(2000), "uid_mismatch", "as uid 1000", &tracer(2000)));
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn another_gid() {
     with_rocm(|| {
         let attacher = "setpriv --reuid 1000 --regid 2000 --groups 1000";
@@ -63,6 +68,7 @@ fn another_gid() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn a_target_that_is_not_dumpable() {
     with_rocm(|| {
         // A program that its user cannot read is not dumpable. `env` is that user already.
@@ -73,6 +79,7 @@ fn a_target_that_is_not_dumpable() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn ptrace_blocked_by_seccomp() {
     with_rocm(|| {
         build_confine();
@@ -82,6 +89,7 @@ fn ptrace_blocked_by_seccomp() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn a_pid_from_a_namespace_below_ours() {
     with_rocm(|| {
         let script = "echo 4999 >/proc/sys/kernel/ns_last_pid; ROCP_TOOL_ATTACH=1 /run/rocm/bin/host; exit";
@@ -96,6 +104,7 @@ fn a_pid_from_a_namespace_below_ours() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn an_inner_pid_that_some_other_process_has_here() {
     with_rocm(|| {
         let mut target = host("unshare --pid --kill-child --mount-proc");
@@ -106,6 +115,7 @@ fn an_inner_pid_that_some_other_process_has_here() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn a_pid_from_the_host_given_inside_a_container() {
     with_rocm(|| {
         let target = host("");
@@ -115,6 +125,7 @@ fn a_pid_from_the_host_given_inside_a_container() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn no_proc() {
     with_rocm(|| {
         let mut target = host("");
@@ -126,6 +137,7 @@ fn no_proc() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn the_proc_of_a_namespace_above_or_below_ours() {
     with_rocm(|| {
         let mut target = host("unshare --pid --kill-child --mount-proc");

@@ -26,6 +26,7 @@ fn assert_refuses_our_tool(app: Container, cause: &str, words: &str) {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn the_scratch_image_holds_only_the_binary_and_attaches() {
     staged(&["crun", "buildah"], || {
         let mut app = App::container(&Rocm::current()).start();
@@ -40,6 +41,7 @@ fn the_scratch_image_holds_only_the_binary_and_attaches() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn alone_in_an_empty_root_it_says_that_it_sees_nothing() {
     staged(&["crun"], || {
         let empty = Container::new(1000).holding(ROCINJECT, "/rocinject");
@@ -54,6 +56,7 @@ pub fn musl(variant: &str) -> Container {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn a_musl_root() {
     staged(&["crun", "musl-gcc"], || {
         attach_from_everywhere(musl("current"));
@@ -74,6 +77,7 @@ pub fn old_glibc(variant: &str) -> Container {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn a_glibc_2_17_root() {
     staged(&["crun", SYSROOT], || {
         attach_from_everywhere(old_glibc("current"));
@@ -82,6 +86,7 @@ fn a_glibc_2_17_root() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn rocm_7_2_gets_its_helper_thread_from_libpthread() {
     staged(&["crun", SYSROOT], || {
         let app = attach_from_everywhere(old_glibc("7.2"));

@@ -4,6 +4,7 @@ use super::{Attacher, TOOL, aimed_at, assert_untouched, host, install, staged, u
 use crate::support::Rocm;
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn its_owner_attaches_from_outside_and_from_inside() {
     staged(&["setpriv"], || {
         for rocm in [Rocm::current(), Rocm::v7_2()] {
@@ -21,6 +22,7 @@ fn its_owner_attaches_from_outside_and_from_inside() {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn a_second_container_of_the_same_user_is_told_why_it_cannot() {
     staged(&["setpriv"], || {
         install(&Rocm::current());

@@ -73,6 +73,7 @@ impl Guest {
 }
 
 #[test]
+#[ignore = "needs root, and what .ci/install provides"]
 fn each_level_allows_what_it_should_and_explains_the_rest() {
     staged(&["qemu-system-x86_64", KERNEL, "busybox", "cpio", "setpriv", "setcap"], || {
         let mut guest = Guest::boot();

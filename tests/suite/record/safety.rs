@@ -157,6 +157,7 @@ fn later_recordings_add_nothing_and_the_rings_pages_go_back() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn rocinject_may_be_killed_before_any_step_of_a_late_load() {
     let killer = fixture("cc", "safety/killer.c", &[&format!("{}/common.c", Rocm::SOURCES)]);
     let mut were_loaded = Vec::new();

@@ -137,6 +137,11 @@ fn variables(outcome: &Outcome) -> Map<String, Value> {
     {
         name.truncate(end);
     }
+    if let Some(Value::String(path)) = variables.get_mut("ROCPROF_TMPDIR")
+        && let Some(end) = path.rfind(".rocinject-")
+    {
+        path.truncate(end);
+    }
     variables
 }
 

@@ -122,7 +122,11 @@ fn a_script_gets_the_same_statuses_and_fields() {
         let mut unseen = first_column(section.split_once("### JSON").unwrap().1);
         for (theirs, ours) in play(&old.binary()).iter().zip(&play(&binary())) {
             assert_eq!(ours.status, theirs.status, "{theirs}\n{ours}");
-            for (old, new) in super::reports::paired(theirs, ours) {
+            for (mut old, new) in super::reports::paired(theirs, ours) {
+                // A recording used to lock the stock tool out.
+                if old["cause"] == "recorder_loaded" {
+                    old["cause"] = "attach_not_enabled".into();
+                }
                 assert_eq!([&new["outcome"], &new["cause"]], [&old["outcome"], &old["cause"]], "{theirs}\n{ours}");
                 assert_eq!(lost(&old, Some(&new)), None, "{theirs}\n{ours}");
                 unseen.retain(|name| old.get(name).is_none());

@@ -98,8 +98,13 @@ fn a_process_whose_first_thread_has_exited_works() {
     for options in ["leaderless", "leaderless named"] {
         let mut canary = Canary::start("read", options);
         wait_until("the first thread has exited", || super::state(canary.pid()) == 'Z');
-        canary.capture();
-        canary.capture();
+        // Its `/proc/self` lists no descriptor, so it cannot load the agent.
+        for _ in 0..2 {
+            canary.attach().arg("--force").run().succeeds();
+            canary.called("attach");
+            super::detach(canary.pid()).run().succeeds();
+            canary.called("detach");
+        }
         canary.check();
     }
 }

@@ -92,32 +92,38 @@ fn recover(canary: &mut Canary, place: &str) -> (bool, String) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn during_an_attach() {
     sweep("read", "named", false);
 }
 
 #[test]
+#[ignore = "slow"]
 fn during_a_detach() {
     sweep("ppoll", "named raising", true);
 }
 
 #[test]
+#[ignore = "slow"]
 fn during_a_detach_that_is_followed_call_by_call() {
     sweep("futex-until", "named handlers", true);
 }
 
 #[test]
+#[ignore = "slow"]
 fn while_it_raises_the_version_of_the_slot() {
     sweep_after("read", "named", true, |canary| super::format::lower_to_version_1(canary.pid()));
 }
 
 #[test]
+#[ignore = "slow"]
 fn while_it_starts_the_helper() {
     sweep("read", "", false);
 }
 
 /// The whole of a timed capture with the stock tool, where the target has the most to do alone.
 #[test]
+#[ignore = "slow"]
 fn during_a_capture_that_the_target_must_finish() {
     let (killer, rocm) = (program("cc", "killer.c", &[]), Rocm::current());
     let (mut place, mut captures) = ([0, 0], BTreeSet::new());

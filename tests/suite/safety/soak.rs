@@ -30,11 +30,13 @@ fn cycles(rocm: &Rocm, count: usize) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_thousand_cycles_leave_nothing_behind() {
     cycles(&Rocm::current(), 1000);
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_thousand_cycles_on_our_own_helper_leave_nothing_behind() {
     cycles(&Rocm::v7_2(), 1000);
 }

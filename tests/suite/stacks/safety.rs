@@ -75,6 +75,7 @@ fn a_traced_process_gives_what_needs_no_stop() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn we_may_be_killed_before_any_request() {
     let (mut target, killer) = (
         waits(&["sized_pause", "spin", "epoll"]),

@@ -114,8 +114,7 @@ fn ranges_come_from_either_library_and_keep_their_names_while_open() {
 fn a_copy_of_hip_that_is_loaded_in_the_window_is_hooked_too() {
     let load = |calls| format!("second-hip {} {calls}", Rocm::current().path("lib/standin/hip-5.7/libamdhip64.so.7"));
     // After `launch --keep` it is hooked as it is loaded, and otherwise at the recorder's next turn.
-    let mut launch = crate::support::rocinject(&["launch", "--keep", "--", &Rocm::current().path("bin/job")]);
-    let mut job = Job::of(launch.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")));
+    let mut job = Job::of(&mut super::preloaded());
     job.ask("work 1");
     assert_counts(&job.record(&[], &[&load(7)]), "calls", &[("hipRuntimeGetVersion", 7)]);
 
@@ -130,7 +129,7 @@ fn a_copy_of_hip_that_is_loaded_in_the_window_is_hooked_too() {
 #[test]
 fn a_copy_whose_layout_is_unknown_is_left_alone_by_a_launched_recorder() {
     for name in ["8.0", "odd"] {
-        let mut job = Job::of(&mut with_hip(Way::Launch, name));
+        let mut job = Job::of(&mut with_hip(super::preloaded(), name));
         job.ask("work 1");
         assert_eq!(job.slot(), "empty");
         job.ends_well();

@@ -13,7 +13,7 @@ use crate::support::{Rocm, threads, wait_until};
 impl Job {
     /// The job on another of the stand-in's builds of HIP.
     fn on_hip(name: &str) -> Self {
-        Self::of(&mut with_hip(Way::Late, name))
+        Self::of(&mut with_hip(Way::Late.command(&Rocm::current().path("bin/job")), name))
     }
 
     /// `empty`, `tracer` or `other`.
@@ -41,8 +41,14 @@ impl Job {
     }
 }
 
-fn with_hip(way: Way, name: &str) -> Command {
-    let mut command = way.command(&Rocm::current().path("bin/job"));
+fn with_hip(mut command: Command, name: &str) -> Command {
     command.env("LD_LIBRARY_PATH", Rocm::current().path(&format!("lib/standin/hip-{name}")));
     command
+}
+
+/// The job under `launch --keep`, which preloads the recorder.
+fn preloaded() -> Command {
+    let mut launch = crate::support::rocinject(&["launch", "--keep", "--", &Rocm::current().path("bin/job")]);
+    launch.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+    launch
 }

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::record::{Job, OFFSET, SCALE, Way, assert_counts, only};
-use crate::support::Snapshot;
+use crate::support::{Launch, Snapshot};
 
 #[test]
 fn after_a_window_the_slot_is_empty_our_thread_has_ended_and_no_sdk_is_loaded() {
@@ -29,7 +29,10 @@ fn after_a_window_the_slot_is_empty_our_thread_has_ended_and_no_sdk_is_loaded() 
 
 #[test]
 fn a_launched_job_has_an_empty_slot_between_windows() {
-    let mut job = Job::start(Way::Launch);
+    let mut job = Job::of(&mut super::preloaded());
+    job.ask("work 1");
+    assert_eq!(job.slot(), "other");
+    job.rocinject(&["detach"]).run().succeeds();
     crate::support::wait_until("the slot is empty", || job.slot() == "empty");
     assert_eq!(job.record(&[], &["work 1"])["events"], 13);
     crate::support::wait_until("the slot is empty again", || job.slot() == "empty");
