@@ -150,5 +150,5 @@ pub const EXAMPLES: &str = "  rocinject list
   rocinject --match vllm --kernel-trace --hip-trace -d 5s --output-directory /data/prof
   rocinject record --slurm-job 42 --all-nodes -d 5s";
 
-pub const EXIT_STATUS: &str = "0 success, 1 failure, 2 bad usage, 3 some processes failed and others worked, \
+pub const EXIT_STATUS: &str = "0 success, 1 failure, 2 bad usage, 3 some processes failed and others worked,\n\
     4 --fail-on or --fail-over was met.";

@@ -24,6 +24,7 @@ pub struct Lease {
     asked_at: Time,
     beaten_at: Time,
     give_up_at: Time,
+    was_woken: bool,
     pub is_stopping: bool,
 }
 
@@ -47,12 +48,29 @@ impl Lease {
     pub fn new(request: Request) -> Self {
         let asked_at = clock::monotonic() + (Time(request.start_at) - clock::wall());
         let seat = own_seat(request.ticket as usize);
-        Self { request, seat, guest: None, asked_at, beaten_at: Time::ZERO, give_up_at: Time::MAX, is_stopping: false }
+        Self {
+            request,
+            seat,
+            guest: None,
+            asked_at,
+            beaten_at: Time::ZERO,
+            give_up_at: Time::MAX,
+            was_woken: false,
+            is_stopping: false,
+        }
     }
 
     /// For a kept window that is there already.
     pub fn adopt(request: Request, seat: usize, status: &Status) -> Self {
         Self { seat, ..Self::new(Request { ticket: status.ticket, ..request }) }
+    }
+
+    /// The time for an answer starts anew, but only once, so that a thread that keeps ending is given up on.
+    pub fn note_wake(&mut self, ring_order: u64) {
+        self.request.ring_order = ring_order;
+        if !std::mem::replace(&mut self.was_woken, true) {
+            self.asked_at = self.asked_at.max(clock::monotonic());
+        }
     }
 
     /// Takes the next step towards an open window.

@@ -159,13 +159,16 @@ impl RingSource {
     fn ask(&mut self) -> Result<()> {
         let Some(lease) = &mut self.lease else { return Ok(()) };
         self.header = self.recorder.handle.header()?;
-        match lease.ask(&self.recorder.handle, &self.header)? {
-            Answer::NotYet => Ok(()),
-            Answer::Asleep => {
-                self.recorder.wake()?;
-                lease.request.ring_order = self.recorder.ring.order;
-                Ok(())
-            }
+        let mut answer = lease.ask(&self.recorder.handle, &self.header)?;
+        if matches!(answer, Answer::Asleep) {
+            self.recorder.wake()?;
+            lease.note_wake(self.recorder.ring.order);
+            // At once, since waking the other processes may take longer than its thread waits for a request.
+            self.header = self.recorder.handle.header()?;
+            answer = lease.ask(&self.recorder.handle, &self.header)?;
+        }
+        match answer {
+            Answer::NotYet | Answer::Asleep => Ok(()),
             Answer::Granted(status) => self.begin_live(status),
         }
     }

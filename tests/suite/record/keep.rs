@@ -48,6 +48,11 @@ fn it_tells_what_a_hung_job_is_waiting_in_even_after_the_ring_and_the_names_have
     job.ask("hang");
     job.expect("waiting");
     job.ask("marks 20000");
+    // Until the recorder's next turn, slots that the thread took and did not use cannot be told from events.
+    wait_until("every mark is accounted for", || {
+        let report = only(&last(&job).succeeds());
+        report["losses"]["expired"] == 20_002 - report["events"].as_u64().unwrap()
+    });
     let before_the_calls = now();
     job.ask("calls 5000");
     job.signal(libc::SIGSTOP);

@@ -137,10 +137,12 @@ fn variables(outcome: &Outcome) -> Map<String, Value> {
     {
         name.truncate(end);
     }
-    if let Some(Value::String(path)) = variables.get_mut("ROCPROF_TMPDIR")
-        && let Some(end) = path.rfind(".rocinject-")
-    {
-        path.truncate(end);
+    for (name, mark) in [("ROCPROF_TMPDIR", "/.rocinject-"), ("ROCPROF_OUTPUT_PATH", "/rank5-")] {
+        if let Some(Value::String(path)) = variables.get_mut(name)
+            && let Some(end) = path.rfind(mark)
+        {
+            path.truncate(end);
+        }
     }
     variables
 }

@@ -65,8 +65,8 @@ fn every_field_is_still_there_with_its_type() {
                 if old["outcome"] == "failed" && old["attached_at"].is_null() && new["output_directory"].is_null() {
                     old.as_object_mut().unwrap().remove("output_directory");
                 }
-                // The changelog's upgrade step for a process on ROCm 7.2 that has no hook.
-                if new["record_cause"] == "sdk_unsafe" {
+                // The changelog's upgrade step for a process that has no hook.
+                if new["record_cause"] == "sdk_unsafe" || new["record_cause"] == "no_hip" {
                     old.as_object_mut().unwrap().remove("record_way");
                 }
                 assert_eq!(lost(&old, Some(&new)), None, "{theirs}\n{ours}");

@@ -65,6 +65,6 @@ fn it_got_slower() {
 #[test]
 fn the_gpu_is_idle() {
     check_output("The GPU is idle", &[("idle.json.gz", Training { steps: 15, load: 240_000_000, ..Training::USUAL })]);
-    let printed = run_live("The GPU is idle", "ping");
+    let printed = run_live("The GPU is idle", "events");
     assert!(printed.contains("scale_values") && printed.contains("Wrote 1 file for"), "{printed}");
 }

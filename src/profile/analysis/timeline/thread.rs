@@ -154,7 +154,7 @@ impl Thread {
         let mut gaps = std::mem::take(&mut self.gaps);
         let Some(until) = gaps.iter().map(|gap| gap.end).max() else { return };
         self.last_gap_end = self.last_gap_end.max(until);
-        gaps.sort_unstable_by_key(|gap| (gap.start, gap.end));
+        gaps.order_by_key(|gap| (gap.start, gap.end));
         sort_outermost_first(&mut self.calls);
         self.samples.order();
         let (ranges, calls) = (innermost(&self.ranges, until), innermost(&self.calls, until));
