@@ -54,7 +54,6 @@ add_programs() {
 }
 
 add_manual() {
-    # It uses no crate, and Cargo would first build those of the tests.
     cargo build --locked --quiet --profile test --example manual --target-dir target/tools
     cp target/tools/debug/examples/manual target/manual
     put share/man/man1/rocinject.1 target/manual man
