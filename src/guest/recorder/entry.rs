@@ -19,7 +19,7 @@ use crate::recording::Recording;
 use crate::threads::Thread;
 use crate::{clock, header, mapping, sources};
 
-/// glibc takes a program's thread-local variables out of the stack, so the first size may be too small.
+/// The second is for a C library that refuses the first, and does not say what thread-local variables take of it.
 const STACK_SIZES: [usize; 2] = [256 << 10, 8 << 20];
 
 /// A [`LoadMethod`], or 0 until it is known.

@@ -40,7 +40,9 @@ impl Thread {
         let set_stack_size = import(weak!(pthread_attr_setstacksize: SetStackSize), c"pthread_attr_setstacksize");
         let (mut attributes, mut handle) = (Attributes::default(), 0);
         pthread_attr_init(&mut attributes);
-        set_stack_size.ok_or(ENOSYS)?(&mut attributes, stack_size);
+        // glibc takes the program's thread-local variables out of the stack, and would leave us as little as 2 KiB.
+        let taken = weak!(__pthread_get_minstack: extern "C" fn(&Attributes) -> usize).map_or(0, |of| of(&attributes));
+        set_stack_size.ok_or(ENOSYS)?(&mut attributes, stack_size + taken);
         let result = create(&mut handle, &attributes, start, argument);
         self.0.store(if result == 0 { handle } else { 0 }, Relaxed);
         if result == 0 { Ok(()) } else { Err(result as u16) }

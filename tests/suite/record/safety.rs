@@ -222,3 +222,13 @@ fn a_damaged_or_newer_recorder_is_an_error() {
     job.ask("work 1");
     job.ends_well();
 }
+
+#[test]
+fn thread_local_variables_that_nearly_fill_a_small_stack_leave_the_recorder_its_room() {
+    for size in (238..=254).step_by(2) {
+        let library = fixture("cc", "record/thread_locals.c", &["-shared", "-fPIC", &format!("-DKIB={size}")]);
+        let mut job = Job::of(Way::Late.command(&Rocm::current().path("bin/job")).env("LD_PRELOAD", library));
+        assert_eq!(super::column(&job.record(&[], &["work 1"]), "kernels", "count")[SCALE], 1, "{size} KiB");
+        job.ends_well();
+    }
+}
