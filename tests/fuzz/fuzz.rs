@@ -1,6 +1,7 @@
 //! Runs the property that `PROPERTY` names under libFuzzer, and first writes its seeds to `CORPUS`.
 
 #![no_main]
+#![allow(clippy::disallowed_macros, clippy::disallowed_methods, clippy::disallowed_types, reason = "it runs with libc")]
 
 mod properties;
 
