@@ -59,6 +59,8 @@ pub fn lost(old: &Value, new: Option<&Value>) -> Option<String> {
 fn every_field_is_still_there_with_its_type() {
     each_release_in_pid_namespace(|old| {
         let mut unseen = first_column(&old.section("usage.md", "JSON"));
+        // No situation here has a timer or a killed job. `agent::window` and `command::windows` check these two.
+        unseen.retain(|name| name != "ends_at" && name != "signal");
         for (theirs, ours) in situations::play(&old.binary()).iter().zip(&situations::play(&binary())) {
             for (mut old, new) in paired(theirs, ours) {
                 // e60dbd2 named a directory for some refused attaches, though nothing was written there.
