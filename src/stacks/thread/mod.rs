@@ -13,7 +13,7 @@ use rocinject_core::sys::clock::{self, Time};
 use rocinject_profile::model::Frame;
 use rustix::process::Pid;
 
-use self::status::{Status, Wait, run_time};
+use self::status::{Status, Wait, long_writes, run_time};
 use crate::memory::Live;
 use crate::model::{State, Thread};
 use crate::native::{AddressSpace, Ending, Libraries, Registers, StackCopy, Unwound, unwind};
@@ -69,7 +69,9 @@ pub struct Reading<'t> {
     status: Status,
     /// Its count of sleeps when it was last seen running, and its run time when that count was first seen.
     running_since: Option<(u64, Time)>,
-    /// Whether it has been seen in a wait that does not survive a stop.
+    /// What [`long_writes`] first gave.
+    written: Option<u64>,
+    /// Whether it has been seen in a wait or a write that does not survive a stop.
     is_fragile: bool,
     pub thread: Thread,
     pub native: Option<Unwound>,
@@ -89,6 +91,7 @@ impl<'t> Reading<'t> {
             began: None,
             status,
             running_since: None,
+            written: None,
             is_fragile: false,
             thread: Thread { tid: tid.as_raw_pid() as u32, name, ..Thread::default() },
             native: None,
@@ -156,7 +159,14 @@ impl<'t> Reading<'t> {
         self.status = Status::read(process, self.tid)?;
         self.thread.state = self.status.state;
 
-        let wants_stop = match wait.zip(snapshot).filter(|_| self.status == before) {
+        let at_rest = wait.zip(snapshot).filter(|_| self.status == before);
+        // A long write need never sleep, so a thread that makes them is watched for the whole time.
+        if at_rest.is_none()
+            && let Some(written) = long_writes(process, self.tid)
+        {
+            self.is_fragile |= *self.written.get_or_insert(written) != written;
+        }
+        let wants_stop = match at_rest {
             Some((wait, snapshot)) => {
                 self.thread.system_call = wait.name();
                 self.keep(snapshot, target, libraries);
@@ -165,7 +175,7 @@ impl<'t> Reading<'t> {
                 }
                 is_safe
             }
-            None if self.runs_steadily(process) => true,
+            None if self.written.is_none() && self.runs_steadily(process) => true,
             None if age < WATCH_LIMIT => return Some(Step::Watching),
             None => !self.is_fragile && self.status.state != State::Uninterruptible,
         };

@@ -49,6 +49,15 @@ pub fn run_time(process: &Process, tid: Pid) -> Option<Time> {
     words(&process.thread_file(tid, "schedstat").ok()?).next().and_then(decimal).map(Time)
 }
 
+/// How many bytes a thread has written, if its mean `write` is long enough for a stop to cut it short.
+pub fn long_writes(process: &Process, tid: Pid) -> Option<u64> {
+    let counters = process.thread_file(tid, "io").ok()?;
+    // The file begins with rchar, wchar, syscr and syscw.
+    let mut counters = words(&counters).filter_map(decimal);
+    let (bytes, calls): (u64, u64) = (counters.nth(1)?, counters.nth(1)?);
+    (bytes > calls.saturating_mul(PIPE_BUF.into())).then_some(bytes)
+}
+
 /// Where in the kernel a thread waits.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Wait {
