@@ -7,9 +7,9 @@ use rocinject_core::ring::{Header, RecorderHandle, Seat, Store, Version};
 use rocinject_core::sys::clock::{self, Age, Time};
 use rocinject_core::{bail, error};
 
-/// Long enough to fault in the largest ring.
+/// For a window to begin or end: long enough to fault in the largest ring, on an overloaded machine.
 const ANSWER_LIMIT: Time = Time::from_secs(10);
-/// How long after its end a window may go on. The recorder itself takes half a second at most.
+/// How long after we have stopped it a window may go on. The recorder itself takes half a second at most.
 const END_LIMIT: Time = Time::from_secs(3);
 
 /// Where the recorder puts the window that starts with the program.
@@ -132,7 +132,7 @@ impl Lease {
     }
 
     fn grant(&mut self, handle: &RecorderHandle, status: Status) -> Answer {
-        self.give_up_at = clock::monotonic() + Time(self.request.duration) + END_LIMIT;
+        self.give_up_at = clock::monotonic() + Time(self.request.duration) + ANSWER_LIMIT;
         if self.is_stopping {
             self.stop(handle);
         }
