@@ -110,6 +110,13 @@ extern "C" fn _Unwind_Backtrace(_visit: usize, _data: usize) -> u32 {
     abort()
 }
 
+/// `io::Error` asks for this text when it is shown, and adds the error's number itself.
+#[unsafe(no_mangle)]
+extern "C" fn __xpg_strerror_r(_number: i32, text: &mut u8, _size: usize) -> i32 {
+    *text = 0;
+    0
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn abort() -> ! {
     exit(101)
