@@ -6,7 +6,7 @@ use core::alloc::{GlobalAlloc, Layout};
 use core::cell::Cell;
 use core::ptr;
 
-use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
+use rustix::mm::{MapFlags, MremapFlags, ProtFlags, mmap_anonymous, mremap, munmap};
 
 const PAGE: usize = rocinject_core::sys::PAGE as usize;
 /// A larger block is a mapping of its own, which goes back to the kernel.
@@ -76,6 +76,28 @@ unsafe impl GlobalAlloc for Heap {
             Some(list) => unsafe { block.cast::<*mut u8>().write(list.replace(block)) },
             // SAFETY: it is a whole mapping, which the caller gives up.
             None => unsafe { munmap(block.cast(), size) }.unwrap_or_default(),
+        }
+    }
+
+    /// The kernel moves a mapping without copying it, so a large buffer is never in memory twice.
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, wanted: usize) -> *mut u8 {
+        let Ok(new_layout) = Layout::from_size_align(wanted, layout.align()) else { return ptr::null_mut() };
+        let (size, new_size) = (block_size(layout), block_size(new_layout));
+        if size == new_size {
+            return block;
+        }
+        if size.min(new_size) > LARGEST {
+            // SAFETY: it is a whole mapping, which the caller gives up if this succeeds.
+            return unsafe { mremap(block.cast(), size, new_size, MremapFlags::MAYMOVE) }.unwrap_or_default().cast();
+        }
+        // SAFETY: the new block is apart from the old one, both hold that much, and the caller gives the old one up.
+        unsafe {
+            let moved = self.alloc(new_layout);
+            if !moved.is_null() {
+                moved.copy_from_nonoverlapping(block, layout.size().min(wanted));
+                self.dealloc(block, layout);
+            }
+            moved
         }
     }
 }

@@ -1,11 +1,14 @@
-//! What a recording is, what can be learned from it, and how both are written down.
+//! What a recording is, how it is added up, and how it is saved.
 //!
-//! This crate allocates, but makes no system call and knows no process.
+//! Every event passes through this crate, so it alone is optimised for speed. It allocates, but makes no system call
+//! and knows no process.
 
 #![doc(hidden)]
 #![cfg_attr(not(test), deny(clippy::disallowed_macros, clippy::disallowed_methods, clippy::disallowed_types))]
 
-pub mod analysis;
-pub mod format;
+pub mod math;
 pub mod model;
 pub mod order;
+pub mod packed;
+pub mod totals;
+pub mod trace;

@@ -1,6 +1,6 @@
 //! A dump as the fields of a process's JSON object.
 
-use rocinject_profile::format::json::{Open, open};
+use rocinject_report::format::json::{Open, open};
 use serde::Serialize;
 
 use crate::model::{Dump, Thread};

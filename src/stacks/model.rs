@@ -1,7 +1,7 @@
 //! Where the threads of one process were, as plain data that a node can send.
 
-use rocinject_profile::analysis::Unfinished;
 use rocinject_profile::model::Frame;
+use rocinject_profile::totals::Unfinished;
 use serde::{Deserialize, Serialize};
 
 use crate::queues::Queue;

@@ -1,6 +1,6 @@
 //! The options that `record`, `top` and `report` share.
 
-use rocinject_profile::analysis::Settings;
+use rocinject_profile::totals::Settings;
 
 use super::given::Given;
 use crate::options::table::Own;

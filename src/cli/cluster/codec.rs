@@ -2,76 +2,84 @@
 
 use rocinject_core::bail;
 use rocinject_core::error::Result;
-use rocinject_profile::analysis::Summary;
 use rocinject_profile::model::{
     ClockOffset, End, Item, Loss, Map, Name, Names, Process, ProcessId, Sample, Sink, Span, Stack, Warning, Window,
 };
 use rocinject_profile::order::Order;
+use rocinject_profile::packed::{Packer, Unpacker};
+use rocinject_profile::totals::Summary;
 
 use super::message::{NodeMessage, WireItem};
 use super::wire::{self, damaged};
 
 /// How many bytes of names and stacks both ends remember. Ranges can have a new name each time.
 const DICTIONARY: usize = 2 << 20;
+/// The bytes of spans in one message. The head keeps room for one message of each node.
+const BATCH: usize = 2 << 10;
 /// A node has a few processes for each GPU.
 const MAX_PROCESSES: usize = 4096;
 
 #[derive(Default)]
 pub struct Encoder {
-    /// The frames so far, for the owner to take.
-    pub frames: Vec<u8>,
-    names: Map<Name, u32>,
+    frames: Vec<u8>,
+    /// The spans that are in no frame yet, and whose they are.
+    packer: Packer,
+    process: ProcessId,
     stacks: Map<Stack, u32>,
     size: usize,
-    last_start: u64,
 }
 
 impl Sink for Encoder {
     fn accept(&mut self, item: &Item) {
         if self.size > DICTIONARY {
-            self.names.clear();
+            self.push(WireItem::Forget);
+            self.packer.names.clear();
             self.stacks.clear();
             self.size = 0;
-            self.push(WireItem::Forget);
         }
-        let item = match item {
-            Item::Span(span) => WireItem::Span(self.span(span)),
+        match item {
+            Item::Span(span) => self.span(span),
             Item::Sample(Sample { process, thread, time, stack }) => {
-                WireItem::Sample(Sample { process: *process, thread: *thread, time: *time, stack: self.stack(stack) })
+                let stack = self.stack(stack);
+                self.push(WireItem::Sample(Sample { process: *process, thread: *thread, time: *time, stack }));
             }
-            Item::Process(process) => WireItem::Process(process.clone()),
-            Item::Loss(loss) => WireItem::Loss(*loss),
-            Item::End(end) => WireItem::End(end.clone()),
-        };
-        self.push(item);
+            Item::Process(process) => self.push(WireItem::Process(process.clone())),
+            Item::Loss(loss) => self.push(WireItem::Loss(*loss)),
+            Item::End(end) => self.push(WireItem::End(end.clone())),
+        }
     }
 }
 
 impl Encoder {
+    /// The frames of all the items so far, for the owner to take.
+    pub fn frames(&mut self) -> &mut Vec<u8> {
+        if self.packer.size() > 0 {
+            let spans = WireItem::Spans { process: self.process, packed: self.packer.take() };
+            wire::push_frame(&mut self.frames, &NodeMessage::Item(spans));
+        }
+        &mut self.frames
+    }
+
+    /// About how many bytes [`Self::frames`] would give.
+    pub fn backlog(&self) -> usize {
+        self.frames.len() + self.packer.size()
+    }
+
     fn push(&mut self, item: WireItem) {
-        wire::push_frame(&mut self.frames, &NodeMessage::Item(item));
+        wire::push_frame(self.frames(), &NodeMessage::Item(item));
     }
 
-    /// Small numbers take fewer bytes, and times that are close differ only in their low bits.
-    fn span(&mut self, span: &Span) -> Span<u32> {
-        let mut sent = span.with_name(self.name(&span.name));
-        sent.start ^= std::mem::replace(&mut self.last_start, span.start);
-        sent.end ^= span.start;
-        if span.kind.is_on_gpu() {
-            sent.launched ^= span.start;
+    fn span(&mut self, span: &Span) {
+        if span.process != self.process || self.packer.size() >= BATCH {
+            self.frames();
+            self.process = span.process;
         }
-        sent
-    }
-
-    fn name(&mut self, name: &Name) -> u32 {
-        if let Some(&number) = self.names.get(name) {
-            return number;
+        if !self.packer.push(span) {
+            self.packer.names.insert(span.name.clone(), self.packer.names.len() as u32);
+            self.size += span.name.footprint();
+            self.push(WireItem::Name(span.name.as_str().into()));
+            self.packer.push(span);
         }
-        let number = self.names.len() as u32;
-        self.names.insert(name.clone(), number);
-        self.size += name.footprint();
-        self.push(WireItem::Name(name.as_str().into()));
-        number
     }
 
     fn stack(&mut self, stack: &Stack) -> u32 {
@@ -106,7 +114,6 @@ pub struct Decoder {
     names: Vec<Name>,
     stacks: Vec<Stack>,
     size: usize,
-    last_start: u64,
     /// By the node's numbers.
     processes: Map<ProcessId, Known>,
 }
@@ -125,28 +132,31 @@ impl Decoder {
             names: Vec::new(),
             stacks: Vec::new(),
             size: 0,
-            last_start: 0,
             processes: Map::default(),
         }
     }
 
-    /// `None` if the message only prepares later ones.
-    #[inline]
-    pub fn decode(&mut self, item: WireItem, shared: &mut Shared) -> Result<Option<Item>> {
-        Ok(Some(match item {
-            WireItem::Span(sent) => Item::Span(self.span(&sent)?),
+    /// Passes on the items of a message. One that only prepares later ones has none.
+    pub fn decode(&mut self, item: WireItem, shared: &mut Shared, sink: &mut dyn Sink) -> Result<()> {
+        match item {
+            WireItem::Spans { process, packed } => {
+                let known = self.processes.get_mut(&process).ok_or_else(damaged)?;
+                let unpacker = Unpacker { process: known.id, names: &self.names, ahead: self.clock.ahead };
+                let last_gpu_end = unpacker.unpack(&packed, sink).ok_or_else(damaged)?;
+                known.open.iter_mut().for_each(|open| open.end = open.end.max(last_gpu_end));
+            }
             WireItem::Sample(Sample { process, thread, time, stack }) => {
                 let stack = self.stacks.get(stack as usize).ok_or_else(damaged)?.clone();
-                Item::Sample(Sample { process: self.id(process)?, thread, time: self.ours(time), stack })
+                sink.accept(&Item::Sample(Sample { process: self.id(process)?, thread, time: self.ours(time), stack }));
             }
             WireItem::Process(mut process) => {
                 let (theirs, start) = (process.id, self.ours(process.started_at));
                 self.adopt(&mut process, shared)?;
                 process.started_at = start;
                 self.known(theirs)?.open = Some(Window { start, end: start });
-                Item::Process(process)
+                sink.accept(&Item::Process(process));
             }
-            WireItem::Loss(loss) => Item::Loss(Loss { process: self.id(loss.process)?, ..loss }),
+            WireItem::Loss(loss) => sink.accept(&Item::Loss(Loss { process: self.id(loss.process)?, ..loss })),
             WireItem::End(mut end) => {
                 self.known(end.process)?.open = None;
                 end.process = self.id(end.process)?;
@@ -156,27 +166,18 @@ impl Decoder {
                     span.process = end.process;
                     self.correct(span);
                 }
-                Item::End(end)
+                sink.accept(&Item::End(end));
             }
             WireItem::Forget => {
                 self.names.clear();
                 self.stacks.clear();
                 self.size = 0;
-                return Ok(None);
             }
             WireItem::Name(_) | WireItem::Stack(_) if self.size > DICTIONARY => return Err(damaged()),
-            WireItem::Name(text) => {
-                let name = shared.names.intern(&text);
-                self.size += name.footprint();
-                self.names.push(name);
-                return Ok(None);
-            }
-            WireItem::Stack(stack) => {
-                self.size += footprint(&stack);
-                self.stacks.push(stack);
-                return Ok(None);
-            }
-        }))
+            WireItem::Name(text) => self.size += self.names.push_mut(shared.names.intern(&text)).footprint(),
+            WireItem::Stack(stack) => self.size += footprint(self.stacks.push_mut(stack)),
+        }
+        Ok(())
     }
 
     pub fn adopt_summary(&mut self, summary: &mut Summary, shared: &mut Shared) -> Result<()> {
@@ -205,12 +206,10 @@ impl Decoder {
         Ok(())
     }
 
-    #[inline]
     pub fn id(&self, theirs: ProcessId) -> Result<ProcessId> {
         self.processes.get(&theirs).map(|known| known.id).ok_or_else(damaged)
     }
 
-    #[inline]
     fn known(&mut self, theirs: ProcessId) -> Result<&mut Known> {
         self.processes.get_mut(&theirs).ok_or_else(damaged)
     }
@@ -226,25 +225,6 @@ impl Decoder {
         }
     }
 
-    #[inline]
-    fn span(&mut self, sent: &Span<u32>) -> Result<Span> {
-        let mut span = sent.with_name(self.names.get(sent.name as usize).ok_or_else(damaged)?.clone());
-        span.start ^= self.last_start;
-        self.last_start = span.start;
-        span.end ^= span.start;
-        if span.kind.is_on_gpu() {
-            span.launched ^= span.start;
-        }
-        self.correct(&mut span);
-        let known = self.known(sent.process)?;
-        span.process = known.id;
-        if let Some(open) = known.open.as_mut().filter(|_| span.kind.is_on_gpu()) {
-            open.end = open.end.max(span.end);
-        }
-        if span.end < span.start { Err(damaged()) } else { Ok(span) }
-    }
-
-    #[inline]
     fn correct(&self, span: &mut Span) {
         span.start = self.ours(span.start);
         span.end = self.ours(span.end);
@@ -253,7 +233,6 @@ impl Decoder {
         }
     }
 
-    #[inline]
     pub fn ours(&self, time: u64) -> u64 {
         time.saturating_sub_signed(self.clock.ahead)
     }

@@ -6,8 +6,8 @@ use rocinject_core::error;
 use rocinject_core::error::{Error, Result};
 use rocinject_core::frontend::Frontend;
 use rocinject_core::sys::clock::{self, Time};
-use rocinject_profile::analysis::Summary;
 use rocinject_profile::model::Sink;
+use rocinject_profile::totals::Summary;
 
 use super::inbox::Inbox;
 use super::message::Instruction;

@@ -1,7 +1,7 @@
 //! What the head and the nodes say to each other.
 
-use rocinject_profile::analysis::Summary;
-use rocinject_profile::model::{End, Loss, Process, Sample, Span, Stack};
+use rocinject_profile::model::{End, Loss, Process, ProcessId, Sample, Stack};
+use rocinject_profile::totals::Summary;
 use serde::{Deserialize, Serialize};
 
 use crate::ui::notice::Notice;
@@ -71,8 +71,11 @@ pub enum NodeMessage {
 /// A part of a recording, with numbers for its names and stacks.
 #[derive(Serialize, Deserialize)]
 pub enum WireItem {
-    /// Its times are packed, as `codec` describes.
-    Span(Span<u32>),
+    Spans {
+        process: ProcessId,
+        #[serde(with = "serde_bytes")]
+        packed: Vec<u8>,
+    },
     Sample(Sample<u32>),
     /// It takes the next number.
     Name(String),

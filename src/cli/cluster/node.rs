@@ -5,9 +5,9 @@ use rocinject_core::error::{Error, Result};
 use rocinject_core::sys::clock;
 use rocinject_core::sys::signal::SignalName;
 use rocinject_core::{bail, error};
-use rocinject_profile::analysis::Summary;
 use rocinject_profile::model::Map;
 use rocinject_profile::model::Sink;
+use rocinject_profile::totals::Summary;
 
 use super::clock::Clock;
 use super::codec::{Decoder, Shared};
@@ -148,9 +148,7 @@ impl<'a> Node<'a> {
                     && let Some(frame) = self.frames.next_frame()?
                 {
                     match frame.message()? {
-                        NodeMessage::Item(item) => {
-                            self.decoder.decode(item, &mut context.shared)?.inspect(|item| sink.accept(item));
-                        }
+                        NodeMessage::Item(item) => self.decoder.decode(item, &mut context.shared, sink)?,
                         message => {
                             let size = frame.0.len();
                             self.take(message, size, context)?;

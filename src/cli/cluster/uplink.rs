@@ -8,8 +8,8 @@ use rocinject_core::sys::clock::Time;
 use rocinject_core::sys::file::{self, Metadata};
 use rocinject_core::sys::stdio::STDIN;
 use rocinject_core::{bail, error};
-use rocinject_profile::analysis::Summary;
 use rocinject_profile::model::{Item, Sink};
+use rocinject_profile::totals::Summary;
 use rustix::event::{PollFd, PollFlags};
 use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::{CWD, OFlags};
@@ -167,13 +167,14 @@ impl Uplink {
     }
 
     fn send(&self, message: &NodeMessage) {
-        wire::push_frame(&mut self.encoder.borrow_mut().frames, message);
+        wire::push_frame(self.encoder.borrow_mut().frames(), message);
         self.flush();
     }
 
     /// A write fails only if the relay has gone, and then a signal is on its way.
     pub fn flush(&self) {
-        let frames = &mut self.encoder.borrow_mut().frames;
+        let mut encoder = self.encoder.borrow_mut();
+        let frames = encoder.frames();
         let _ = file::write_all(self.pipe.as_fd(), frames);
         frames.clear();
     }
@@ -184,7 +185,7 @@ impl Sink for &Uplink {
     fn accept(&mut self, item: &Item) {
         if self.wants_items.get() {
             self.encoder.borrow_mut().accept(item);
-            if self.encoder.borrow().frames.len() >= BLOCK {
+            if self.encoder.borrow().backlog() >= BLOCK {
                 self.flush();
             }
         }

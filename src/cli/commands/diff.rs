@@ -2,9 +2,10 @@
 
 use rocinject_core::error;
 use rocinject_core::error::Result;
-use rocinject_profile::analysis::{self, Settings};
-use rocinject_profile::format;
-use rocinject_profile::format::tables::Layout;
+use rocinject_profile::totals::Settings;
+use rocinject_report::analysis;
+use rocinject_report::format;
+use rocinject_report::format::tables::Layout;
 
 use crate::options::saved::DiffOptions;
 use crate::record::saved::SavedTrace;

@@ -2,8 +2,9 @@
 
 use rocinject_core::error::Result;
 use rocinject_core::sys::clock::{self, Time};
-use rocinject_profile::analysis::{Summary, Totals, analyze};
-use rocinject_profile::format::text;
+use rocinject_profile::totals::{Summary, Totals};
+use rocinject_report::analysis::analyze;
+use rocinject_report::format::text;
 
 use super::context::Context;
 use crate::cluster::head::Head;

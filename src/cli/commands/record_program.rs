@@ -5,8 +5,8 @@ use rocinject_core::frontend::Frontend;
 use rocinject_core::process::check_proc;
 use rocinject_core::process::ending::Ending;
 use rocinject_core::sys::clock::{self, Time};
-use rocinject_profile::analysis::Totals;
 use rocinject_profile::model::Sink;
+use rocinject_profile::totals::Totals;
 
 use super::context::Context;
 use super::record::{conclude, has_lost_reader, open_output};

@@ -2,7 +2,7 @@
 
 use rocinject_core::buffer::text::Escaped;
 use rocinject_core::error::Result;
-use rocinject_profile::format::kineto::KinetoWriter;
+use rocinject_report::format::kineto::KinetoWriter;
 
 use crate::options::saved::ReportOptions;
 use crate::record::display;

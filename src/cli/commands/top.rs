@@ -4,7 +4,8 @@
 
 use rocinject_core::error::Result;
 use rocinject_core::sys::clock::{self, Time};
-use rocinject_profile::analysis::{Summary, Totals, analyze};
+use rocinject_profile::totals::{Summary, Totals};
+use rocinject_report::analysis::analyze;
 
 use super::context::Context;
 use super::record::{Announcement, live_mode};

@@ -1,6 +1,7 @@
 //! How `record`, `top` and `report` sum a recording up, and which verdicts make them fail.
 
-use rocinject_profile::analysis::{Report, Settings, Status};
+use rocinject_profile::totals::Settings;
+use rocinject_report::analysis::{Report, Status};
 
 use super::values::{Usage, bad};
 

@@ -2,11 +2,11 @@
 
 use rocinject_core::buffer::text::Escaped;
 use rocinject_core::sys::clock;
-use rocinject_profile::analysis::Report;
-use rocinject_profile::format::json::Fields;
-use rocinject_profile::format::tables::{self, Layout};
-use rocinject_profile::format::text;
 use rocinject_profile::model::Process;
+use rocinject_report::analysis::Report;
+use rocinject_report::format::json::Fields;
+use rocinject_report::format::tables::{self, Layout};
+use rocinject_report::format::text;
 use serde::Serialize;
 
 use crate::options::view::ViewOptions;

@@ -7,15 +7,17 @@ use core::fmt::{self, Write};
 
 use rustix::io::Errno;
 
-use crate::buffer::pages::{Bytes, OutOfMemory};
+use crate::buffer::pages::{Bytes, OutOfMemory, PageVec};
 use crate::buffer::text::Escaped;
 pub use cause::Cause;
 pub use reason::Reason;
 
 pub type Result<T, E = Error> = core::result::Result<T, E>;
 
-/// `detail` is empty if there was no memory for it.
-pub struct Error {
+/// It is one word, since every `?` copies it. It has no element if there was no memory for one.
+pub struct Error(PageVec<Facts>);
+
+struct Facts {
     cause: Cause,
     detail: Bytes,
     remedy: &'static str,
@@ -39,22 +41,24 @@ macro_rules! bail {
 
 impl Error {
     pub fn new(cause: Cause, detail: fmt::Arguments) -> Self {
-        let mut error = Self { cause, detail: Bytes::new(), remedy: cause.remedy() };
+        let mut error = Self::from(OutOfMemory);
+        let _ = error.0.push(Facts { cause, detail: Bytes::new(), remedy: cause.remedy() });
         error.add(detail);
         error
     }
 
     pub fn cause(&self) -> Cause {
-        self.cause
+        self.0.first().map_or(Cause::Limit, |facts| facts.cause)
     }
 
     /// For a case that the usual remedy of its cause does not fit.
-    pub fn with_remedy(self, remedy: &'static str) -> Self {
-        Self { remedy, ..self }
+    pub fn with_remedy(mut self, remedy: &'static str) -> Self {
+        self.0.iter_mut().for_each(|facts| facts.remedy = remedy);
+        self
     }
 
     pub fn remedy(&self) -> &'static str {
-        self.remedy
+        self.0.first().map_or(Cause::Limit.remedy(), |facts| facts.remedy)
     }
 
     /// A system call failed for a reason that has no [`Cause`] of its own.
@@ -65,32 +69,32 @@ impl Error {
 
     /// Continues the sentence.
     pub fn add(&mut self, more: fmt::Arguments) {
-        if self.detail.write_fmt(more).is_err() {
+        if self.0.first_mut().is_some_and(|facts| facts.detail.write_fmt(more).is_err()) {
             *self = OutOfMemory.into();
         }
     }
 
     /// What happened, without the remedy.
     pub fn detail(&self) -> Escaped<'_> {
-        Escaped(if self.detail.is_empty() { b"out of memory" } else { &self.detail })
+        Escaped(self.0.first().map_or(b"out of memory", |facts| &facts.detail))
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}. {}.", self.detail(), self.remedy)
+        write!(out, "{}. {}.", self.detail(), self.remedy())
     }
 }
 
 impl fmt::Debug for Error {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}: {}", self.cause.code(), self.detail())
+        write!(out, "{}: {}", self.cause().code(), self.detail())
     }
 }
 
 impl From<OutOfMemory> for Error {
     fn from(_: OutOfMemory) -> Self {
-        Self { cause: Cause::Limit, detail: Bytes::new(), remedy: Cause::Limit.remedy() }
+        Self(PageVec::new())
     }
 }
 

@@ -111,12 +111,11 @@ pub enum Detail {
     Shape(Shape),
 }
 
-/// `N` is a [`Name`], or on a wire the number of one that was sent before.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Span<N = Name> {
+pub struct Span {
     pub process: ProcessId,
     pub kind: Kind,
-    pub name: N,
+    pub name: Name,
     /// The thread that began or launched it, in the target's namespace. 0 if that is not known.
     pub thread: u32,
     pub start: u64,
@@ -132,10 +131,10 @@ pub struct Span<N = Name> {
     pub detail: Detail,
 }
 
-impl<N> Span<N> {
+impl Span {
     /// A span with no thread, GPU, launch or detail.
     #[inline]
-    pub fn new(process: ProcessId, kind: Kind, name: N, start: u64, end: u64) -> Self {
+    pub fn new(process: ProcessId, kind: Kind, name: Name, start: u64, end: u64) -> Self {
         let detail = Detail::None;
         Self { process, kind, name, thread: 0, start, end, gpu: 0, queue: 0, launched: 0, correlation: 0, detail }
     }
@@ -143,11 +142,5 @@ impl<N> Span<N> {
     #[inline]
     pub fn duration(&self) -> u64 {
         self.end.saturating_sub(self.start)
-    }
-
-    #[inline]
-    pub fn with_name<M>(&self, name: M) -> Span<M> {
-        let Self { process, kind, thread, start, end, gpu, queue, launched, correlation, detail, .. } = *self;
-        Span { process, kind, name, thread, start, end, gpu, queue, launched, correlation, detail }
     }
 }

@@ -1,7 +1,7 @@
 //! The lines that say what a process's GPU has yet to do.
 
-use rocinject_profile::analysis::Unfinished;
 use rocinject_profile::model::Kind;
+use rocinject_profile::totals::Unfinished;
 
 use crate::model::Dump;
 use crate::queues::Queue;

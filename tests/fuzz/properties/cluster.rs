@@ -2,11 +2,12 @@
 
 use rocinject_cli::protocol::wire::{self, FrameReader};
 use rocinject_cli::protocol::{Decoder, Encoder, NodeMessage, Shared};
-use rocinject_profile::analysis::{Settings, Totals, analyze};
-use rocinject_profile::format::json::Fields;
-use rocinject_profile::format::tables::{self, Layout};
-use rocinject_profile::format::trace::TraceWriter;
 use rocinject_profile::model::{End, Frame, Item, Kind, Name, Process, ProcessId, Sample, Sink, Span, Stack, Window};
+use rocinject_profile::totals::{Settings, Totals};
+use rocinject_profile::trace::TraceWriter;
+use rocinject_report::analysis::analyze;
+use rocinject_report::format::json::Fields;
+use rocinject_report::format::tables::{self, Layout};
 
 use super::Draw;
 
@@ -18,8 +19,8 @@ pub fn node_stream(input: &[u8]) -> bool {
     reader.buffer().extend(input);
     while let Ok(Some(frame)) = reader.next_frame() {
         match frame.message() {
-            Ok(NodeMessage::Item(item)) => match decoder.decode(item, &mut shared) {
-                Ok(item) => item.iter().for_each(|item| trace.accept(item)),
+            Ok(NodeMessage::Item(item)) => match decoder.decode(item, &mut shared, &mut trace) {
+                Ok(()) => {}
                 Err(_) => break,
             },
             Ok(NodeMessage::Summary(mut summary)) => match decoder.adopt_summary(&mut summary, &mut shared) {
@@ -48,7 +49,7 @@ pub fn node_round_trip(input: &[u8]) -> bool {
     let (size, sent) = (1 + usize::from(draw.byte()), items(draw, 0, u64::MAX));
     let (mut encoder, mut lines) = (Encoder::default(), Vec::new());
     sent.iter().for_each(|item| encoder.accept(item));
-    wire::push_lines(&mut lines, &encoder.frames);
+    wire::push_lines(&mut lines, encoder.frames());
 
     let (mut reader, mut decoder, mut shared) = (FrameReader::default(), Decoder::new("n1"), Shared::default());
     let mut received = Vec::new();
@@ -56,7 +57,7 @@ pub fn node_round_trip(input: &[u8]) -> bool {
         reader.push_line(part);
         while let Some(frame) = reader.next_frame().unwrap() {
             let Ok(NodeMessage::Item(item)) = frame.message() else { panic!("only items were sent") };
-            received.extend(decoder.decode(item, &mut shared).unwrap());
+            decoder.decode(item, &mut shared, &mut received).unwrap();
         }
     }
     assert_eq!(received, sent);
@@ -71,7 +72,7 @@ pub fn streams() -> Vec<Vec<u8>> {
             let window = Window { start: 1, end: 1 << 33 };
             sinks.accept(&Item::End(Box::new(End { process: ProcessId(id), window, ..End::default() })));
         }
-        let (mut totals, Encoder { mut frames, .. }) = sinks;
+        let (mut totals, mut frames) = (sinks.0, std::mem::take(sinks.1.frames()));
         for summary in totals.take_summaries() {
             wire::push_frame(&mut frames, &NodeMessage::Summary(Box::new(summary)));
         }

@@ -1,15 +1,16 @@
 //! The reader of saved traces, and everything that `report` and `diff` do with what it reads.
 
-use rocinject_profile::analysis::diff::diff;
-use rocinject_profile::analysis::{Report, Settings, Totals, analyze};
-use rocinject_profile::format::gzip::Gzip;
-use rocinject_profile::format::kineto::KinetoWriter;
-use rocinject_profile::format::tables::{self, Layout};
-use rocinject_profile::format::trace::{TraceWriter, reader};
-use rocinject_profile::format::{self, json};
 use rocinject_profile::model::{
     Detail, End, Frame, Grid, Item, Kind, Name, Process, ProcessId, Sample, Shape, Sink, Span, Stack, Window,
 };
+use rocinject_profile::totals::{Settings, Totals};
+use rocinject_profile::trace::gzip::Gzip;
+use rocinject_profile::trace::{TraceWriter, reader};
+use rocinject_report::analysis::diff::diff;
+use rocinject_report::analysis::{Report, analyze};
+use rocinject_report::format::kineto::KinetoWriter;
+use rocinject_report::format::tables::{self, Layout};
+use rocinject_report::format::{self, json};
 
 use super::{Draw, noise};
 

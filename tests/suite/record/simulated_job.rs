@@ -12,8 +12,8 @@ use std::time::UNIX_EPOCH;
 
 use rocinject_cli::protocol::wire::{self, FrameReader};
 use rocinject_cli::protocol::{ARRIVED, Encoder, FileHeader, Instruction, NodeMessage, Notice, Order};
-use rocinject_profile::analysis::{Settings, Summary, Totals};
 use rocinject_profile::model::{End, Item, Kind, Name, Process, ProcessId, Sink, Span, Window};
+use rocinject_profile::totals::{Settings, Summary, Totals};
 
 use crate::support::{Launch, TempDir, binary, command};
 
@@ -217,7 +217,7 @@ impl Step {
                         encoder.accept(&end(id, start, events));
                     }
                 }
-                self.send(node, std::mem::take(&mut encoder.frames))?;
+                self.send(node, std::mem::take(encoder.frames()))?;
             }
         }
         Ok(())

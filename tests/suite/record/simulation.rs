@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
 
-use rocinject_profile::format::trace::reader;
 use rocinject_profile::model::{Item, Warning};
+use rocinject_profile::trace::reader;
 
 use super::simulated_job::{Fault, Scenario, SimulatedJob};
 use super::trace::{events, named};

@@ -2,10 +2,10 @@
 
 use std::fs::File;
 
-use rocinject_profile::format::trace::TraceWriter;
 use rocinject_profile::model::{
     Detail, End, Frame, Grid, Item, Kind, Name, Process, ProcessId, Sample, Shape, Sink, Span, Stack, Window,
 };
+use rocinject_profile::trace::TraceWriter;
 
 const ORIGIN: u64 = 1_790_000_000_000_000_000;
 const MILLISECOND: u64 = 1_000_000;

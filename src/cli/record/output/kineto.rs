@@ -8,7 +8,7 @@ use rocinject_core::buffer::text::Escaped;
 use rocinject_core::error;
 use rocinject_core::error::{Error, Reason, Result};
 use rocinject_core::sys::{file, signal};
-use rocinject_profile::format::kineto::KinetoFile;
+use rocinject_report::format::kineto::KinetoFile;
 use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, mkdirat, unlinkat};
 use rustix::io::Errno;

@@ -5,10 +5,10 @@ use std::io::{self, ErrorKind, Write};
 use rocinject_core::buffer::text::Escaped;
 use rocinject_core::error;
 use rocinject_core::error::Result;
-use rocinject_profile::format::gzip::{self, Gzip};
-use rocinject_profile::format::text;
-use rocinject_profile::format::trace::TraceWriter;
 use rocinject_profile::model::{Item, Sink};
+use rocinject_profile::trace::TraceWriter;
+use rocinject_profile::trace::gzip::{self, Gzip};
+use rocinject_report::format::text;
 use rustix::fs::{SeekFrom, ftruncate, seek};
 use rustix::io::Errno;
 
