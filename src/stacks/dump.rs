@@ -1,7 +1,5 @@
 //! Reading every thread of many processes together.
 
-use std::collections::BTreeMap;
-
 use rocinject_core::error;
 use rocinject_core::error::{Attempt, Result};
 use rocinject_core::frontend::Backoff;
@@ -9,6 +7,7 @@ use rocinject_core::inject::Tracer;
 use rocinject_core::process::{Process, access};
 use rocinject_core::symbols::{LinkMap, is_library};
 use rocinject_core::sys::clock::{self, Time};
+use rocinject_profile::model::SortedMap;
 
 use crate::memory::Live;
 use crate::model::{Dump, Role, Thread};
@@ -100,7 +99,7 @@ impl<'p> Job<'p, '_> {
         for name in dump.queues.iter_mut().flat_map(|queue| queue.waiting.iter_mut().chain(&mut queue.unconfirmed)) {
             *name = demangle(name.as_bytes());
         }
-        let mut obstacles = BTreeMap::new();
+        let mut obstacles = SortedMap::new();
         for reading in threads.into_iter().filter(|reading| !reading.has_exited()) {
             if let Some(obstacle) = reading.obstacle {
                 *obstacles.entry(obstacle).or_default() += 1;

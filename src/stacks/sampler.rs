@@ -1,11 +1,9 @@
 //! Sampling the Python stacks of chosen threads, which keep running.
 
-use std::collections::BTreeMap;
-
 use rocinject_core::process::Process;
 use rocinject_core::symbols::LinkMap;
 use rocinject_core::sys::clock::Time;
-use rocinject_profile::model::{Stack, Stacks};
+use rocinject_profile::model::{SortedMap, Stack, Stacks};
 
 use crate::memory::Live;
 use crate::python::{Follower, FrameNames, Runtime, ThreadState, Unsupported};
@@ -21,7 +19,7 @@ pub struct Sampler {
     states: Vec<ThreadState>,
     next_listing: Time,
     /// For each thread, one for each interpreter that it is in.
-    followers: BTreeMap<u32, Vec<Follower>>,
+    followers: SortedMap<u32, Vec<Follower>>,
 }
 
 impl Sampler {
@@ -34,7 +32,7 @@ impl Sampler {
             names: FrameNames::default(),
             stacks: Stacks::default(),
             next_listing: Time::ZERO,
-            followers: BTreeMap::new(),
+            followers: SortedMap::new(),
         }))
     }
 

@@ -1,12 +1,10 @@
 //! Where the command was typed: starting the nodes together, and gathering their results.
 
-use std::collections::BTreeMap;
-
 use rocinject_core::error;
 use rocinject_core::error::{Error, Result};
 use rocinject_core::frontend::Frontend;
 use rocinject_core::sys::clock::{self, Time};
-use rocinject_profile::model::Sink;
+use rocinject_profile::model::{Sink, SortedMap};
 use rocinject_profile::totals::Summary;
 
 use super::inbox::Inbox;
@@ -67,7 +65,7 @@ impl Gathered {
             console.err(format_args!("error: {error}"));
             return (vec![ProcessResult::failed(None, None, &error)], Exit::Failure);
         }
-        let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+        let mut by_reason = SortedMap::<_, Vec<_>>::new();
         for (host, error) in &self.lost {
             by_reason.entry(error.to_string()).or_default().push(format!("node {host}"));
         }

@@ -2,7 +2,7 @@
 
 use rocinject_abi::ring::{Domain, Event, LONGEST_NAME, flag};
 use rocinject_core::ring::{NameBuffer, Store};
-use rocinject_profile::model::{Map, Name};
+use rocinject_profile::model::{Name, NameCache};
 use rocinject_stacks::demangle::{self, Detail};
 
 /// How many bytes of names each cache holds before it starts afresh. A marker is cheap to fetch again, and with a
@@ -13,23 +13,17 @@ const OTHER_MEMORY: usize = 8 << 20;
 pub struct NameReader {
     demangles: bool,
     /// Markers can have a new name each time, and must not push out kernels, which are slow to demangle.
-    markers: Cache,
-    others: Cache,
+    markers: NameCache,
+    others: NameCache,
     buffer: Box<NameBuffer>,
-}
-
-struct Cache {
-    known: Map<u64, Name>,
-    size: usize,
-    limit: usize,
 }
 
 impl NameReader {
     pub fn new(demangles: bool) -> Self {
         Self {
             demangles,
-            markers: Cache::new(MARKER_MEMORY),
-            others: Cache::new(OTHER_MEMORY),
+            markers: NameCache::new(MARKER_MEMORY),
+            others: NameCache::new(OTHER_MEMORY),
             buffer: Box::new([0; _]),
         }
     }
@@ -38,7 +32,7 @@ impl NameReader {
     pub fn of(&mut self, event: &Event, store: &Store) -> Name {
         // A call can have the very text of a kernel, and is not demangled.
         let key = event.name << 4 | event.domain as u64;
-        if let Some(name) = self.cache(event.domain).known.get(&key) {
+        if let Some(name) = self.cache(event.domain).get(key) {
             return name.clone();
         }
         self.learn(key, event, store)
@@ -54,7 +48,7 @@ impl NameReader {
     }
 
     #[inline(always)]
-    fn cache(&mut self, domain: Domain) -> &mut Cache {
+    fn cache(&mut self, domain: Domain) -> &mut NameCache {
         if domain == Domain::Marker { &mut self.markers } else { &mut self.others }
     }
 
@@ -77,21 +71,6 @@ impl NameReader {
             (Some((text, false)), Domain::Copy) => Name::from_bytes(text.strip_prefix(b"MEMORY_COPY_").unwrap_or(text)),
             (Some((text, false)), _) => Name::from_bytes(text),
         }
-    }
-}
-
-impl Cache {
-    fn new(limit: usize) -> Self {
-        Self { known: Map::default(), size: 0, limit }
-    }
-
-    fn insert(&mut self, key: u64, name: Name) {
-        if self.size > self.limit {
-            self.known.clear();
-            self.size = 0;
-        }
-        self.size += name.footprint();
-        self.known.insert(key, name);
     }
 }
 

@@ -1,9 +1,9 @@
 //! Messages for people as values, so that a node can send them, and what many processes share is shown once.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use rocinject_core::buffer::text::Escaped;
+use rocinject_profile::model::SortedMap;
 use serde::{Deserialize, Serialize};
 
 /// How many processes a line names before it only counts the rest.
@@ -45,7 +45,7 @@ impl fmt::Display for Problem {
 #[derive(Default)]
 pub struct Repeats {
     /// By the opening, and the reason without its digits: a thread's number or an age makes no other error.
-    groups: BTreeMap<(String, String), Group>,
+    groups: SortedMap<(String, String), Group>,
 }
 
 struct Group {

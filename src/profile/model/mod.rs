@@ -9,7 +9,7 @@ mod stack;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::name::{Name, Names, is_plain};
+pub use self::name::{Name, NameCache, Names, is_plain};
 pub use self::process::{ClockOffset, End, Exit, Failure, Loss, LossKind, Process, Source, Warning, Window};
 pub use self::span::{Detail, Grid, Kind, Kinds, ProcessId, Shape, Span, UNKNOWN_GPU};
 pub use self::stack::{Frame, Sample, Stack, Stacks};
@@ -18,6 +18,9 @@ pub use self::stack::{Frame, Sample, Stack, Stacks};
 pub type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;
 
 pub type Set<K> = std::collections::HashSet<K, foldhash::fast::FixedState>;
+
+/// A map in the order of its keys, for a few thousand at most. It takes far less code than a `BTreeMap`.
+pub type SortedMap<K, V> = litemap::LiteMap<K, V>;
 
 /// A process's [`Process`] comes before its other items, and its [`End`] after them. In between there is no fixed
 /// order: calls and ranges arrive when they end, and kernels in late batches.

@@ -23,7 +23,7 @@ struct Shared {
 
 impl Name {
     pub fn new(text: &str) -> Self {
-        Self(Rc::new(Shared { digest: digest(text), text: text.into(), json: OnceCell::new() }))
+        Self(Rc::new(Shared { digest: digest(text.as_bytes()), text: text.into(), json: OnceCell::new() }))
     }
 
     /// Bytes that are not UTF-8 become U+FFFD.
@@ -72,7 +72,8 @@ fn quote(text: &str) -> String {
     quoted
 }
 
-fn digest(text: &str) -> u64 {
+#[inline]
+fn digest(text: &[u8]) -> u64 {
     FixedState::default().hash_one(text)
 }
 
@@ -128,28 +129,55 @@ impl<'de> Deserialize<'de> for Name {
     }
 }
 
-/// Gives equal texts one [`Name`]. It starts afresh when it is full, since a job can make a new name for every range.
-#[derive(Default)]
-pub struct Names {
+/// Names by number. It starts afresh when it is full, since a job can make a new name for every range.
+pub struct NameCache {
     known: Map<u64, Name>,
     size: usize,
+    memory: usize,
 }
 
-impl Names {
-    const MEMORY: usize = 4 << 20;
+impl NameCache {
+    /// `memory` is how many bytes it may take.
+    pub fn new(memory: usize) -> Self {
+        Self { known: Map::default(), size: 0, memory }
+    }
 
-    pub fn intern(&mut self, text: &str) -> Name {
-        if let Some(name) = self.known.get(&digest(text)).filter(|name| name.as_str() == text) {
-            return name.clone();
-        }
-        if self.size > Self::MEMORY {
+    pub fn get(&self, key: u64) -> Option<&Name> {
+        self.known.get(&key)
+    }
+
+    pub fn insert(&mut self, key: u64, name: Name) {
+        if self.size > self.memory {
             self.known.clear();
             self.size = 0;
         }
-        let name = Name::new(text);
         self.size += name.footprint();
-        self.known.insert(name.digest(), name.clone());
-        name
+        self.known.insert(key, name);
+    }
+}
+
+/// Gives equal texts one [`Name`], in bounded memory.
+pub struct Names(NameCache);
+
+impl Default for Names {
+    fn default() -> Self {
+        Self(NameCache::new(4 << 20))
+    }
+}
+
+impl Names {
+    pub fn intern(&mut self, text: &str) -> Name {
+        self.find(text.as_bytes()).unwrap_or_else(|| {
+            let name = Name::new(text);
+            self.0.insert(name.digest(), name.clone());
+            name
+        })
+    }
+
+    /// The name that has been made of this text, if it is still known.
+    #[inline]
+    pub fn find(&self, text: &[u8]) -> Option<Name> {
+        self.0.get(digest(text)).filter(|name| name.as_str().as_bytes() == text).cloned()
     }
 }
 
@@ -165,7 +193,7 @@ mod tests {
         for step in 0..100_000 {
             names.intern(&format!("step {step}"));
         }
-        assert!(names.known.len() < 40_000);
+        assert!(names.0.known.len() < 40_000);
         assert_eq!(first, names.intern("gemm"));
         assert_eq!(Name::from_bytes(b"a\"\n\xff").json(), "\"a\\\"\\n\u{fffd}\"");
         assert_eq!(Name::new("\x7f\u{202e}").json(), r#""\u007f\u202e""#);

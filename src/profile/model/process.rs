@@ -67,6 +67,11 @@ pub enum LossKind {
 
 impl LossKind {
     pub const ALL: [Self; 5] = [Self::Overwritten, Self::Expired, Self::Unreported, Self::Untracked, Self::LateSamples];
+
+    /// What it is called in every output.
+    pub fn name(self) -> &'static str {
+        ["overwritten", "expired", "unreported", "untracked", "late_samples"][self as usize]
+    }
 }
 
 /// So many more were lost. The counts of a process add up.

@@ -6,6 +6,8 @@ use crate::math::{scale, sum};
 use crate::order::Order;
 
 const MAX_BUCKETS: usize = 256;
+/// Hints are worth their memory once a bucket holds so many values.
+const HINTED_FROM: u32 = 8;
 /// How many leading bits of a value a bucket keeps: every nanosecond up to 134 ms.
 const PACKED_BITS: u32 = 27;
 
@@ -19,8 +21,7 @@ struct Bucket {
 
 #[inline]
 fn pack(value: u64) -> u32 {
-    let dropped = (u64::BITS - value.leading_zeros()).saturating_sub(PACKED_BITS);
-    (dropped << (PACKED_BITS - 1)) + (value >> dropped) as u32
+    bucket_number(value, PACKED_BITS)
 }
 
 #[inline]
@@ -40,44 +41,67 @@ impl Bucket {
 
 /// A histogram whose buckets hold the values that agree in their leading bits. It keeps as many bits as fit, so it is
 /// exact for few distinct values, and the same whatever their order.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Eq, Serialize, Deserialize)]
 pub struct Durations {
     /// In ascending order.
     buckets: Vec<Bucket>,
     bits: u32,
+    /// Where the bucket of a value may be, by the value's last kept bits. A search takes ten times as long.
+    #[serde(skip)]
+    hints: Option<Box<[u8; MAX_BUCKETS]>>,
+}
+
+impl PartialEq for Durations {
+    fn eq(&self, other: &Self) -> bool {
+        self.buckets == other.buckets && self.bits == other.bits
+    }
 }
 
 impl Default for Durations {
     fn default() -> Self {
-        Self { buckets: Vec::new(), bits: PACKED_BITS }
+        Self { buckets: Vec::new(), bits: PACKED_BITS, hints: None }
     }
 }
 
+/// The number of the bucket that `value` is in. Neighbours have consecutive numbers.
 #[inline]
-fn leading(value: u64, bits: u32) -> u64 {
+fn bucket_number(value: u64, bits: u32) -> u32 {
     let dropped = (u64::BITS - value.leading_zeros()).saturating_sub(bits.max(1));
-    value >> dropped << dropped
+    (dropped << (bits.max(1) - 1)) + (value >> dropped) as u32
 }
 
 impl Durations {
     #[inline]
     pub fn add(&mut self, value: u64) {
-        let new = Bucket { low: pack(value), high: pack(value), count: 1 };
-        let floor = leading(value, self.bits);
-        let packed_floor = pack(floor);
-        let index = self.buckets.partition_point(|bucket| bucket.low < packed_floor);
-        match self.buckets.get_mut(index) {
-            Some(bucket) if leading(unpack(bucket.low), self.bits) == floor => bucket.absorb(new),
-            _ => {
-                if self.buckets.is_empty() {
-                    // Most rows of a job that numbers its ranges never get a second value.
-                    self.buckets.reserve_exact(1);
-                }
-                self.buckets.insert(index, new);
-                if self.buckets.len() == MAX_BUCKETS {
-                    self.regroup();
-                }
+        let (packed, number) = (pack(value), bucket_number(value, self.bits));
+        let hint = self.hints.as_ref().map_or(0, |hints| hints[number as usize % MAX_BUCKETS]);
+        match self.buckets.get_mut(usize::from(hint)) {
+            Some(bucket) if (bucket.low..=bucket.high).contains(&packed) => {
+                bucket.count = bucket.count.saturating_add(1);
             }
+            _ => self.search_and_add(Bucket { low: packed, high: packed, count: 1 }, number),
+        }
+    }
+
+    fn search_and_add(&mut self, new: Bucket, number: u32) {
+        let bits = self.bits;
+        let is_its = |bucket: &Bucket| bucket_number(unpack(bucket.low), bits) == number;
+        let after = self.buckets.partition_point(|bucket| bucket.low <= new.low);
+        let found = (after.saturating_sub(1)..=after).find(|&index| self.buckets.get(index).is_some_and(is_its));
+        if let Some(index) = found {
+            self.buckets[index].absorb(new);
+            if self.buckets[index].count > HINTED_FROM {
+                self.hints.get_or_insert_with(|| Box::new([0; _]))[number as usize % MAX_BUCKETS] = index as u8;
+            }
+            return;
+        }
+        if self.buckets.is_empty() {
+            // Most rows of a job that numbers its ranges never get a second value.
+            self.buckets.reserve_exact(1);
+        }
+        self.buckets.insert(after, new);
+        if self.buckets.len() == MAX_BUCKETS {
+            self.regroup();
         }
     }
 
@@ -93,7 +117,7 @@ impl Durations {
         loop {
             let bits = self.bits;
             self.buckets.dedup_by(|next, bucket| {
-                let is_same = leading(unpack(next.low), bits) == leading(unpack(bucket.low), bits);
+                let is_same = bucket_number(unpack(next.low), bits) == bucket_number(unpack(bucket.low), bits);
                 if is_same {
                     bucket.absorb(*next);
                 }

@@ -1,7 +1,5 @@
 //! Adding items up, in memory that does not grow with their number.
 
-use std::collections::BTreeMap;
-
 use super::communication::{Classifier, is_collective_call};
 use super::numbers;
 use super::rows::{Entry, IdleKind, OTHER_NAMES, Row, Table, common_name};
@@ -10,7 +8,7 @@ use super::timeline::{Class, Ending, Timeline};
 use super::unfinished::{self, RcclCalls};
 use crate::math::{MILLISECOND, increase};
 use crate::model::{
-    Detail, End, Grid, Item, Kind, LossKind, Name, Names, Process, ProcessId, Sink, Source, Span, Warning, Window,
+    Detail, End, Grid, Item, Kind, LossKind, Map, Name, Names, Process, ProcessId, Sink, Source, Span, Warning, Window,
 };
 use crate::order::Order;
 
@@ -35,7 +33,7 @@ pub struct Settings {
 /// A sink for every process of a recording. Each [`End`] makes a [`Summary`], and begins that process's next window.
 pub struct Totals {
     shared: Shared,
-    positions: BTreeMap<ProcessId, usize>,
+    positions: Map<ProcessId, usize>,
     processes: Vec<ProcessTotals>,
     /// The position of the process of the last item, which is nearly always that of the next.
     current: usize,
@@ -63,7 +61,7 @@ impl Totals {
             other_names: OTHER_NAMES.into(),
             scratch: String::new(),
         };
-        Self { shared, positions: BTreeMap::new(), processes: Vec::new(), current: 0, summaries: Vec::new() }
+        Self { shared, positions: Map::default(), processes: Vec::new(), current: 0, summaries: Vec::new() }
     }
 
     /// The windows that have ended since the last call.

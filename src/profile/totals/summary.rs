@@ -6,7 +6,7 @@ use super::communication;
 use super::rows::{IdleRow, Row};
 use super::unfinished::Unfinished;
 use crate::math::{increase, sum};
-use crate::model::{ClockOffset, Exit, Kind, LossKind, Name, Process, Warning, Window};
+use crate::model::{ClockOffset, Exit, Kind, LossKind, Name, Process, SortedMap, Warning, Window};
 
 /// Where a GPU's window went, in nanoseconds. The parts do not overlap, and add up to the window.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,16 +99,18 @@ impl Summary {
 
     /// How many collectives of each kind it made, by name. RCCL's go by their calls where those were seen, since one
     /// kernel serves all kinds.
-    pub fn collectives(&self) -> Vec<(String, u64)> {
-        let mut counts = std::collections::BTreeMap::<String, u64>::new();
-        counts.extend(self.collective_calls.iter().map(|(name, count)| (name.as_str().into(), *count)));
+    pub fn collectives(&self) -> SortedMap<String, u64> {
+        let mut counts = SortedMap::<String, u64>::new();
+        for (name, count) in &self.collective_calls {
+            counts.insert(name.as_str().into(), *count);
+        }
         let has_calls = !counts.is_empty();
         for row in self.kernels.iter().filter(|row| row.is_communication) {
             if !(has_calls && communication::is_from_rccl(row.name.as_str())) {
                 increase(counts.entry(communication::function_name(row.name.as_str())).or_default(), row.count);
             }
         }
-        counts.into_iter().collect()
+        counts
     }
 
     /// Split by their size, if that was asked for.

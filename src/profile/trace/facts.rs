@@ -2,9 +2,8 @@
 //!
 //! They are kept apart from the model's types, because a stored format must not change when those do.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::FORMAT;
 use crate::model::{
@@ -134,10 +133,10 @@ pub struct EndFacts {
     /// How many spans and samples of the process the trace holds, the unfinished ones included.
     pub events: u64,
     /// The sums of its [`LOSS_EVENT`]s.
-    pub losses: BTreeMap<LossKind, u64>,
+    pub losses: Map<String, Value>,
     pub exit: Option<Exit>,
     #[serde(default)]
-    pub rccl_counts: BTreeMap<String, u64>,
+    pub rccl_counts: Map<String, Value>,
     pub warnings: Vec<Warning>,
     #[serde(default)]
     pub notes: Vec<String>,
@@ -146,16 +145,16 @@ pub struct EndFacts {
 }
 
 impl EndFacts {
-    pub fn new(end: &End, events: u64, losses: BTreeMap<LossKind, u64>) -> Self {
+    pub fn new(end: &End, events: u64, losses: [u64; LossKind::ALL.len()]) -> Self {
         // The unfinished spans are events of their own.
         let End { process: _, unfinished: _, window, exit, rccl_counts, warnings, notes, failure, clock } = end;
         Self {
             start_unix_ns: UnixTime(window.start),
             end_unix_ns: UnixTime(window.end),
             events,
-            losses,
+            losses: counts(&mut LossKind::ALL.iter().zip(losses).map(|(kind, count)| (kind.name(), count))),
             exit: *exit,
-            rccl_counts: rccl_counts.iter().map(|(name, count)| (name.as_str().into(), *count)).collect(),
+            rccl_counts: counts(&mut rccl_counts.iter().map(|(name, count)| (name.as_str(), *count))),
             warnings: warnings.clone(),
             notes: notes.clone(),
             failure: failure.clone(),
@@ -164,11 +163,19 @@ impl EndFacts {
     }
 }
 
+/// Leaves out those that are 0.
+fn counts(pairs: &mut dyn Iterator<Item = (&str, u64)>) -> Map<String, Value> {
+    let mut map = Map::new();
+    map.extend(pairs.filter(|&(_, count)| count > 0).map(|(name, count)| (name.into(), count.into())));
+    map
+}
+
 impl From<EndFacts> for End {
     fn from(facts: EndFacts) -> Self {
         let EndFacts { start_unix_ns, end_unix_ns, exit, rccl_counts, warnings, notes, failure, clock, .. } = facts;
         let window = Window { start: start_unix_ns.0, end: end_unix_ns.0 };
-        let rccl_counts = rccl_counts.into_iter().map(|(name, count)| (name.as_str().into(), count)).collect();
+        let rccl_counts =
+            rccl_counts.iter().filter_map(|(name, count)| Some((name.as_str().into(), count.as_u64()?))).collect();
         Self { window, exit, rccl_counts, warnings, notes, failure, clock, ..Self::default() }
     }
 }

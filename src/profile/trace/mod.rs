@@ -3,6 +3,7 @@
 //! `docs/internals.md` defines the format.
 
 mod buffer;
+mod digits;
 mod facts;
 mod flame;
 pub mod gzip;

@@ -1,18 +1,18 @@
 //! Writing items as Trace Event JSON, as they come. Viewers sort them.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use serde::Serialize;
-use serde_json::json;
 
 use super::buffer::Buffer;
 use super::facts::{self, EndFacts, LossFacts, OtherData, ProcessName, StackFacts};
 use super::flame::{Flame, Slice};
+use super::json_text::{Fragment, JsonText};
 use super::tracks::{FIRST_TRACK, Place, Tracks};
+use crate::math::increase;
 use crate::model::{
-    Detail, End, Grid, Item, Kind, Loss, LossKind, Map, Name, Process, ProcessId, Sample, Shape, Sink, Source, Span,
-    Stack,
+    Detail, End, Grid, Item, Kind, Loss, LossKind, Map, Name, Process, ProcessId, Sample, Set, Shape, Sink, SortedMap,
+    Source, Span, Stack,
 };
 
 /// Stacks are forgotten beyond this many frames, and are written again if they return.
@@ -33,22 +33,25 @@ struct Owner {
 struct ProcessState {
     owner: Owner,
     events: u64,
-    losses: BTreeMap<LossKind, u64>,
+    losses: [u64; LossKind::ALL.len()],
+    /// By thread.
+    flames: SortedMap<u32, Flame>,
 }
 
 pub struct TraceWriter<W: ?Sized> {
     /// The Unix time of the trace's zero. A viewer's numbers are too coarse for Unix time itself.
     origin: u64,
     has_events: bool,
+    /// The `pid` and `tid` of the last event, which the next one mostly shares, and their text.
+    ids: (Option<(u64, u64)>, Fragment),
     processes: Map<ProcessId, ProcessState>,
-    numbers: BTreeSet<u64>,
+    numbers: Set<u64>,
     tracks: Tracks,
     arrows: u64,
     dropped: u64,
     stacks: Map<Stack, u64>,
     stack_frames: usize,
     stack_count: u64,
-    flames: BTreeMap<(ProcessId, u32), Flame>,
     out: Buffer<W>,
 }
 
@@ -66,15 +69,15 @@ impl<W: Write> TraceWriter<W> {
             out: Buffer::new(out, r#"{"traceEvents":["#),
             origin,
             has_events: false,
+            ids: Default::default(),
             processes: Map::default(),
-            numbers: BTreeSet::new(),
+            numbers: Set::default(),
             tracks: Tracks::default(),
             arrows: 0,
             dropped: 0,
             stacks: Map::default(),
             stack_frames: 0,
             stack_count: 0,
-            flames: BTreeMap::new(),
         }
     }
 
@@ -126,6 +129,7 @@ impl<W: Write> TraceWriter<W> {
 
 /// These are not generic, so that they are compiled here, for speed, and not in the crate that has the output.
 impl TraceWriter<dyn Write + '_> {
+    #[inline(never)]
     fn write(&mut self, item: &Item) {
         if !self.out.is_open() {
             return;
@@ -146,6 +150,7 @@ impl TraceWriter<dyn Write + '_> {
         self.out.flush_if_full();
     }
 
+    #[cold]
     fn process(&mut self, process: &Process) {
         let number = match self.processes.get(&process.id) {
             Some(known) => known.owner.number,
@@ -158,11 +163,12 @@ impl TraceWriter<dyn Write + '_> {
             is_event_timed: process.source == Source::HipEvents,
             has_calls: process.kinds.contains(Kind::Hip),
         };
-        let state = ProcessState { owner, events: 0, losses: BTreeMap::new() };
+        let state = ProcessState { owner, events: 0, losses: Default::default(), flames: SortedMap::new() };
         self.processes.entry(process.id).or_insert(state).owner = owner;
         self.metadata(owner, 0, self.origin, facts::PROCESS_EVENT, &ProcessName::new(process, self.origin));
         if let Some(rank) = process.rank {
-            self.metadata(owner, 0, self.origin, "process_sort_index", &json!({"sort_index": rank}));
+            let text = self.begin(b'M', owner, 0, self.origin).raw(r#","name":"process_sort_index","args":{"#);
+            text.key("sort_index").number(rank).raw("}}");
         }
     }
 
@@ -176,75 +182,85 @@ impl TraceWriter<dyn Write + '_> {
         number
     }
 
+    #[inline]
     fn span(&mut self, owner: Owner, span: &Span) {
         let track = self.track(owner, span, span.end);
         let length = (span.detail != Detail::Shape(Shape::Instant)).then(|| span.duration());
         self.event(owner, track, span, length, false);
         if span.launched != 0 && owner.has_calls {
             self.arrows += 1;
-            let id = self.arrows;
-            let thread = self.thread_track(owner, span.thread);
+            let (id, thread) = (self.arrows, self.thread_track(owner, span.thread));
             // The GPU's clock can be a little behind, and a viewer drops an arrow that points back.
             let arrival = span.start.max(span.launched).min(span.end);
-            self.begin(b's', owner, thread, span.launched);
-            self.out.text.raw(r#","name":"launch","cat":"launch","bp":"e","id":"#).number(id).raw("}");
-            self.begin(b'f', owner, track, arrival);
-            self.out.text.raw(r#","name":"launch","cat":"launch","bp":"e","id":"#).number(id).raw("}");
+            for (phase, track, time) in [(b's', thread, span.launched), (b'f', track, arrival)] {
+                self.begin(phase, owner, track, time)
+                    .line(|line| line.number(r#","name":"launch","cat":"launch","bp":"e","id":"#, id).raw("}").end());
+            }
         }
     }
 
     /// With no `length` it is an instant.
     fn event(&mut self, owner: Owner, track: u64, span: &Span, length: Option<u64>, is_unfinished: bool) {
-        self.begin(if length.is_some() { b'X' } else { b'i' }, owner, track, span.start);
-        let text = &mut self.out.text;
-        if let Some(length) = length {
-            text.key("dur").micros(length);
-        }
-        text.raw(r#","cat":""#).raw(span.kind.name()).raw(r#"","name":"#).raw(span.name.json()).raw(r#","args":{"#);
-        if is_unfinished {
-            text.key("unfinished").raw("true");
-        }
-        if span.kind.is_on_gpu() {
-            text.key("gpu").number(span.gpu).key("queue").number(span.queue);
-        }
-        match span.detail {
-            Detail::Grid(Grid { whole, group }) => text.key("grid").sizes(whole).key("workgroup").sizes(group),
-            Detail::Graph => text.key("graph").raw("true"),
-            Detail::Bytes(bytes) => text.key("bytes").number(bytes),
-            Detail::Shape(Shape::Free) => text.key("free").raw("true"),
-            Detail::Shape(_) | Detail::None => text,
-        };
-        if span.kind == Kind::Kernel && owner.is_event_timed {
-            text.key("timed_by").raw(r#""hip_events""#);
-        }
-        if track != u64::from(span.thread) || track >= FIRST_TRACK {
-            text.key("thread").number(span.thread);
-        }
-        if span.launched != 0 {
-            text.key("launched").offset(span.launched, self.origin);
-        }
-        if span.correlation != 0 {
-            text.key("correlation").number(span.correlation);
-        }
-        if span.start < self.origin {
-            text.key("start").offset(span.start, self.origin);
-        }
-        text.raw("}}");
+        let origin = self.origin;
+        let text = self.begin(if length.is_some() { b'X' } else { b'i' }, owner, track, span.start);
+        text.line(|line| {
+            if let Some(length) = length {
+                line.micros(r#","dur":"#, length);
+            }
+            line.raw(r#","cat":""#).raw(span.kind.name()).raw(r#"","name":"#);
+        });
+        text.raw(span.name.json()).line(|line| {
+            line.raw(r#","args":{"#);
+            if is_unfinished {
+                line.raw(r#""unfinished":true,"#);
+            }
+            if span.kind.is_on_gpu() {
+                line.number(r#""gpu":"#, span.gpu).number(r#","queue":"#, span.queue).raw(",");
+            }
+            match span.detail {
+                Detail::Grid(Grid { whole, group }) => {
+                    line.sizes(r#""grid":"#, whole).sizes(r#","workgroup":"#, group).raw(",")
+                }
+                Detail::Graph => line.raw(r#""graph":true,"#),
+                Detail::Bytes(bytes) => line.number(r#""bytes":"#, bytes).raw(","),
+                Detail::Shape(Shape::Free) => line.raw(r#""free":true,"#),
+                Detail::Shape(_) | Detail::None => line,
+            };
+            if span.kind == Kind::Kernel && owner.is_event_timed {
+                line.raw(r#""timed_by":"hip_events","#);
+            }
+            if track != u64::from(span.thread) || track >= FIRST_TRACK {
+                line.number(r#""thread":"#, span.thread).raw(",");
+            }
+            if span.launched != 0 {
+                line.offset(r#""launched":"#, span.launched, origin).raw(",");
+            }
+            if span.correlation != 0 {
+                line.number(r#""correlation":"#, span.correlation).raw(",");
+            }
+            if span.start < origin {
+                line.offset(r#""start":"#, span.start, origin);
+            }
+            line.close().raw("}");
+        });
     }
 
+    #[inline(never)]
     fn sample(&mut self, owner: Owner, sample: &Sample) {
         let Sample { thread, time, ref stack, .. } = *sample;
         let id = self.stack_id(owner, stack, time);
         let track = self.lane(owner, Place::Python(thread), 0, 0);
-        let ended = self.flames.entry((owner.id, thread)).or_default().advance(time, stack.frames());
+        let Some(state) = self.processes.get_mut(&owner.id) else { return };
+        let ended = state.flames.entry(thread).or_default().advance(time, stack.frames());
         self.slices(owner, track, &ended);
-        self.begin(b'i', owner, track, time);
-        self.out.text.raw(r#","cat":"sample","name":"sample","args":{"#).key("thread").number(thread);
-        self.out.text.key("stack").number(id);
-        if time < self.origin {
-            self.out.text.key("start").offset(time, self.origin);
-        }
-        self.out.text.raw("}}");
+        let origin = self.origin;
+        self.begin(b'i', owner, track, time).line(|line| {
+            line.number(r#","cat":"sample","name":"sample","args":{"thread":"#, thread).number(r#","stack":"#, id);
+            if time < origin {
+                line.offset(r#","start":"#, time, origin);
+            }
+            line.raw("}}");
+        });
     }
 
     /// A new stack is written with the time of its first sample, so that sorting by time keeps it in front.
@@ -267,24 +283,25 @@ impl TraceWriter<dyn Write + '_> {
     /// These are for viewers alone: a reader has the samples.
     fn slices(&mut self, owner: Owner, track: u64, slices: &[Slice]) {
         for Slice { frame, start, end } in slices {
-            self.begin(b'X', owner, track, *start);
-            self.out.text.key("dur").micros(end.saturating_sub(self.origin.max(*start)));
-            self.out.text.raw(r#","cat":"python","name":"#).raw(Name::new(&frame.label()).json()).raw("}");
+            let length = end.saturating_sub(self.origin.max(*start));
+            let text = self.begin(b'X', owner, track, *start).line(|line| line.micros(r#","dur":"#, length).end());
+            text.raw(r#","cat":"python","name":"#).raw(Name::new(&frame.label()).json()).raw("}");
         }
     }
 
+    #[cold]
     fn loss(&mut self, owner: Owner, &Loss { kind, count, .. }: &Loss) {
         if let Some(state) = self.processes.get_mut(&owner.id) {
-            let sum = state.losses.entry(kind).or_default();
-            *sum = sum.saturating_add(count);
+            increase(&mut state.losses[kind as usize], count);
         }
         self.metadata(owner, 0, self.origin, facts::LOSS_EVENT, &LossFacts { kind, count });
     }
 
+    #[cold]
     fn end(&mut self, owner: Owner, end: &End) {
-        let threads = (owner.id, 0)..=(owner.id, u32::MAX);
-        let flames: Vec<_> = self.flames.extract_if(threads, |_, _| true).collect();
-        for ((_, thread), mut flame) in flames {
+        let Some(state) = self.processes.get_mut(&owner.id) else { return };
+        let (events, losses) = (state.events + end.unfinished.len() as u64, state.losses);
+        for (thread, mut flame) in std::mem::take(&mut state.flames) {
             let track = self.lane(owner, Place::Python(thread), 0, 0);
             self.slices(owner, track, &flame.finish(end.window.end));
         }
@@ -298,18 +315,16 @@ impl TraceWriter<dyn Write + '_> {
             self.event(owner, track, span, length, true);
             self.out.flush_if_full();
         }
-        let Some(state) = self.processes.get(&owner.id) else { return };
-        let facts = EndFacts::new(end, state.events + end.unfinished.len() as u64, state.losses.clone());
-        let count = |kind| facts.losses.get(&kind).copied().unwrap_or(0);
-        let dropped = count(LossKind::Overwritten).saturating_add(count(LossKind::Expired));
+        let dropped = losses[LossKind::Overwritten as usize].saturating_add(losses[LossKind::Expired as usize]);
         if dropped > 0 {
             self.dropped = self.dropped.saturating_add(dropped);
             self.begin(b'i', owner, 0, end.window.start);
             self.out.text.raw(r#","s":"p","cat":"dropped","name":""#).number(dropped).raw(r#" events dropped"}"#);
         }
-        self.metadata(owner, 0, end.window.end, facts::END_EVENT, &facts);
+        self.metadata(owner, 0, end.window.end, facts::END_EVENT, &EndFacts::new(end, events, losses));
     }
 
+    #[inline]
     fn track(&mut self, owner: Owner, span: &Span, end: u64) -> u64 {
         let place = match (span.kind, span.detail) {
             (Kind::Kernel, _) => {
@@ -330,7 +345,8 @@ impl TraceWriter<dyn Write + '_> {
     fn lane(&mut self, owner: Owner, place: Place, start: u64, end: u64) -> u64 {
         let (track, title) = self.tracks.find(owner.id, place, start, end);
         if let Some(title) = title {
-            self.metadata(owner, track, self.origin, "thread_name", &json!({"name": title}));
+            let text = self.begin(b'M', owner, track, self.origin).raw(r#","name":"thread_name","args":{"#);
+            text.key("name").raw(Name::new(&title).json()).raw("}}");
         }
         track
     }
@@ -341,11 +357,20 @@ impl TraceWriter<dyn Write + '_> {
     }
 
     /// Viewers drop an event with a negative time, so one from before the origin is shown there.
-    fn begin(&mut self, phase: u8, owner: Owner, track: u64, time: u64) {
-        if std::mem::replace(&mut self.has_events, true) {
-            self.out.text.raw(",");
-        }
-        self.out.text.raw("\n{\"ph\":\"").byte(phase).raw(r#"","pid":"#).number(owner.number);
-        self.out.text.raw(r#","tid":"#).number(track).raw(r#","ts":"#).micros(time.saturating_sub(self.origin));
+    #[inline(never)]
+    fn begin(&mut self, phase: u8, owner: Owner, track: u64, time: u64) -> &mut JsonText {
+        self.out.text.line(|line| {
+            if std::mem::replace(&mut self.has_events, true) {
+                line.raw(",");
+            }
+            line.raw("\n{\"ph\":\"").byte(phase);
+            let (ids, text) = &mut self.ids;
+            if ids.replace((owner.number, track)) == Some((owner.number, track)) {
+                line.repeat(text);
+            } else {
+                *text = line.keep(|line| line.number(r#"","pid":"#, owner.number).number(r#","tid":"#, track).end());
+            }
+            line.micros(r#","ts":"#, time.saturating_sub(self.origin));
+        })
     }
 }

@@ -1,10 +1,9 @@
 //! A job that makes no progress: its ranks, grouped by what they are doing.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use rocinject_profile::math::{SECOND, sum};
-use rocinject_profile::model::{Kind, Name};
+use rocinject_profile::model::{Kind, Name, SortedMap};
 use rocinject_profile::order::Order;
 use rocinject_profile::totals::{Summary, Unfinished, Wait};
 
@@ -117,7 +116,7 @@ impl Stall {
             || (quiet.len() == alive && quiet.iter().all(is_at_rest));
         let quiet_for = quiet.iter().map(|summary| summary.quiet_for).min().filter(|_| is_stalled)?;
 
-        let mut by_activity = BTreeMap::<Activity, Vec<usize>>::new();
+        let mut by_activity = SortedMap::<Activity, Vec<usize>>::new();
         for &(position, summary) in &members {
             by_activity.entry(activity(summary)).or_default().push(position);
         }
@@ -158,7 +157,7 @@ fn odd_one(groups: &[Group]) -> Option<usize> {
 /// Counts compare only if every rank's are complete from its start.
 fn odd_by_counts(groups: &[Group], summaries: &[&Summary]) -> Option<usize> {
     let [group] = groups else { return None };
-    let mut by_counts = BTreeMap::<_, Vec<usize>>::new();
+    let mut by_counts = SortedMap::<_, Vec<usize>>::new();
     for &position in &group.members {
         let summary = summaries[position];
         if !summary.has_all_collective_calls {

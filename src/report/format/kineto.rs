@@ -1,9 +1,10 @@
 //! Writing a file for each rank in the dialect of PyTorch's profiler, Kineto, which HolisticTraceAnalysis (HTA) loads.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
-use rocinject_profile::model::{Detail, Grid, Item, Kind, Map, Name, Process, ProcessId, Shape, Sink, Span};
+use rocinject_profile::model::{
+    Detail, Grid, Item, Kind, Map, Name, Process, ProcessId, Set, Shape, Sink, SortedMap, Span,
+};
 use rocinject_profile::totals::{Classifier, Settings};
 use rocinject_profile::trace::json_text::JsonText;
 
@@ -31,8 +32,8 @@ struct Rank<W> {
 pub struct KinetoWriter<W, F> {
     /// Makes the file of this name.
     create: F,
-    ranks: BTreeMap<ProcessId, Rank<W>>,
-    taken: BTreeSet<u64>,
+    ranks: SortedMap<ProcessId, Rank<W>>,
+    taken: Set<u64>,
     classifier: Classifier,
     kernel_names: Map<Name, Name>,
     failure: Option<io::Error>,
@@ -54,8 +55,8 @@ impl<W: Write, F: FnMut(&str) -> io::Result<W>> KinetoWriter<W, F> {
     pub fn new(settings: &Settings, create: F) -> Self {
         Self {
             create,
-            ranks: BTreeMap::new(),
-            taken: BTreeSet::new(),
+            ranks: SortedMap::new(),
+            taken: Set::default(),
             classifier: Classifier::new(&settings.collectives),
             kernel_names: Map::default(),
             failure: None,
@@ -66,7 +67,7 @@ impl<W: Write, F: FnMut(&str) -> io::Result<W>> KinetoWriter<W, F> {
     pub fn finish(mut self) -> (Vec<KinetoFile>, io::Result<()>) {
         let mut free = (0..).filter(|rank| !self.taken.contains(rank));
         let mut files = Vec::new();
-        for Rank { file, mut out, mut text, rank, .. } in self.ranks.into_values() {
+        for (_, Rank { file, mut out, mut text, rank, .. }) in self.ranks {
             text.raw("\n]");
             if rank.is_none() && file.has_gpu_work {
                 write_rank(text.raw(",\n"), free.next().unwrap_or(0));
@@ -94,7 +95,7 @@ impl<W: Write, F: FnMut(&str) -> io::Result<W>> KinetoWriter<W, F> {
         text.raw("\n\"traceEvents\": [\n")
             .raw(r#"{"ph":"M","name":"process_name","ts":"#)
             .number(micros(process.started_at));
-        text.key("pid").number(process.pid).raw(r#","tid":0,"args":{"name":"#).value(&process.title).raw("}}");
+        text.key("pid").number(process.pid.into()).raw(r#","tid":0,"args":{"name":"#).value(&process.title).raw("}}");
         let file = KinetoFile { name, has_gpu_work: false };
         self.ranks.insert(process.id, Rank { file, out, text, rank, pid: process.pid, streams: Map::default() });
         Ok(())
@@ -116,10 +117,10 @@ impl<W: Write, F: FnMut(&str) -> io::Result<W>> KinetoWriter<W, F> {
             file.has_gpu_work = true;
             let next = streams.len() as u64 + 1;
             let stream = *streams.entry((span.gpu, (span.kind == Kind::Kernel).then_some(span.queue))).or_insert(next);
-            text.key("pid").number(span.gpu).key("tid").number(stream).key("args").raw("{");
-            text.key("device").number(span.gpu).key("stream").number(stream);
+            text.key("pid").number(span.gpu.into()).key("tid").number(stream).key("args").raw("{");
+            text.key("device").number(span.gpu.into()).key("stream").number(stream);
         } else {
-            text.key("pid").number(*pid).key("tid").number(span.thread).key("args").raw("{");
+            text.key("pid").number((*pid).into()).key("tid").number(span.thread.into()).key("args").raw("{");
         }
         if span.correlation != 0 {
             text.key("correlation").number(span.correlation);

@@ -1,20 +1,19 @@
 //! What a set of processes is called: `ranks 0-4,6-7`, or `PID 812 on n2`.
 
+use rocinject_profile::model::SortedMap;
 use rocinject_profile::order::Order;
-
-use std::collections::BTreeMap;
 
 use super::Entry;
 
 pub struct Labels<'a> {
     entries: &'a [Entry<'a>],
     /// How many processes have each rank. Two jobs on one machine both have a rank 0.
-    holders: BTreeMap<u64, usize>,
+    holders: SortedMap<u64, usize>,
 }
 
 impl<'a> Labels<'a> {
     pub fn new(entries: &'a [Entry]) -> Self {
-        let mut holders = BTreeMap::new();
+        let mut holders = SortedMap::new();
         for rank in entries.iter().filter_map(|entry| entry.rank) {
             *holders.entry(rank).or_default() += 1;
         }
@@ -22,7 +21,7 @@ impl<'a> Labels<'a> {
     }
 
     pub fn of(&self, members: &[usize]) -> String {
-        let (mut ranks, mut pids) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+        let (mut ranks, mut pids) = (Vec::new(), SortedMap::<_, Vec<_>>::new());
         for entry in members.iter().map(|&member| &self.entries[member]) {
             match entry.rank.filter(|rank| self.holders[rank] == 1) {
                 Some(rank) => ranks.push(rank),

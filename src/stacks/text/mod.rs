@@ -6,10 +6,10 @@ mod summary;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use rocinject_core::buffer::text::Escaped;
+use rocinject_profile::model::SortedMap;
 use rocinject_profile::order::Order;
 
 use self::labels::Labels;
@@ -84,7 +84,7 @@ pub fn grouped(entries: &[Entry], width: Option<usize>) -> String {
 }
 
 fn without_inherited_ranks<'a>(entries: &[Entry<'a>]) -> Vec<Entry<'a>> {
-    let mut owners = BTreeMap::new();
+    let mut owners = SortedMap::new();
     for entry in entries {
         let role = owners.entry(entry.rank).or_insert(entry.dump.role);
         *role = entry.dump.role.max(*role);

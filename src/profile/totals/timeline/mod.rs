@@ -11,8 +11,6 @@ mod history;
 mod idle;
 mod thread;
 
-use std::collections::BTreeMap;
-
 pub use self::gpu::Class;
 use self::gpu::Gpu;
 use self::idle::Places;
@@ -20,7 +18,7 @@ use self::thread::Thread;
 use super::rows::{IdleRow, Table};
 use super::summary::GpuTime;
 use crate::math::{increase, sum};
-use crate::model::{Name, Names, Sample, Span, Window};
+use crate::model::{Name, Names, Sample, SortedMap, Span, Window};
 
 /// Work on more GPUs than this is in the tables of names only.
 const MAX_GPUS: usize = 256;
@@ -33,8 +31,8 @@ const THREAD_ENTRIES: usize = 16;
 pub struct Timeline {
     /// Since when the GPUs are known to have had no work but what is recorded.
     pub empty_since: Option<u64>,
-    gpus: BTreeMap<u16, Gpu>,
-    threads: BTreeMap<u32, Thread>,
+    gpus: SortedMap<u16, Gpu>,
+    threads: SortedMap<u32, Box<Thread>>,
     entries: usize,
     idle: Places,
     /// The time of the ranges, calls and work that came after their time had been settled.
@@ -63,7 +61,7 @@ impl Timeline {
         self.entries += 1;
         self.threads.entry(id).or_insert_with(|| {
             self.entries += THREAD_ENTRIES;
-            Thread::default()
+            Box::default()
         })
     }
 
@@ -110,10 +108,11 @@ impl Timeline {
     fn make_room(&mut self, capacity: usize, ranges: &mut Table<Name>) {
         let is_full = |timeline: &Self| timeline.entries > capacity - capacity / 8;
         let work = self.gpus.values().flat_map(Gpu::times);
-        let horizon = time_before(work.chain(self.threads.values().flat_map(Thread::times)), self.entries / 2);
+        let horizon =
+            time_before(work.chain(self.threads.values().flat_map(|thread| thread.times())), self.entries / 2);
         self.settle(horizon, ranges);
         // Ranges and samples are few, and kernels that are reported late still need them.
-        let context = time_before(self.threads.values().flat_map(Thread::context_times), capacity / 4);
+        let context = time_before(self.threads.values().flat_map(|thread| thread.context_times()), capacity / 4);
         // The gap after a GPU's last settled work is yet to be explained.
         let needed_from = self.gpus.values().map(Gpu::settled_until).fold(horizon, u64::min);
         self.discard(needed_from, context.min(needed_from));
@@ -127,22 +126,24 @@ impl Timeline {
     }
 
     fn settle(&mut self, horizon: u64, ranges: &mut Table<Name>) {
-        for gpu in self.gpus.values_mut() {
+        for (_, gpu) in &mut self.gpus {
             gpu.settle(horizon, |thread, gap| self.threads.entry(thread).or_default().add_gap(gap));
         }
-        for thread in self.threads.values_mut() {
+        for (_, thread) in &mut self.threads {
             increase(&mut self.misplaced, thread.settle(horizon, ranges, &mut self.idle));
         }
     }
 
     fn discard(&mut self, calls_until: u64, context_until: u64) {
-        self.threads.values_mut().for_each(|thread| thread.discard(calls_until, context_until));
+        self.threads.iter_mut().for_each(|(_, thread)| thread.discard(calls_until, context_until));
         if self.threads.len() > MAX_THREADS {
-            for (_, mut thread) in self.threads.extract_if(.., |_, thread| thread.entries() == 0) {
+            for (_, thread) in self.threads.iter_mut().filter(|(_, thread)| thread.entries() == 0) {
                 thread.end_window(&mut self.idle);
             }
+            self.threads.retain(|_, thread| thread.entries() > 0);
         }
-        self.entries = self.threads.values().map(Thread::entries).chain(self.gpus.values().map(Gpu::entries)).sum();
+        self.entries =
+            self.threads.values().map(|thread| thread.entries()).chain(self.gpus.values().map(Gpu::entries)).sum();
     }
 
     /// Ends a window. What the next one needs is kept.
@@ -162,7 +163,7 @@ impl Timeline {
             needed_from = needed_from.min(gpu.known_until());
             gpus.push(gpu.end_window(number, ending));
         }
-        self.threads.values_mut().for_each(|thread| thread.end_window(&mut self.idle));
+        self.threads.iter_mut().for_each(|(_, thread)| thread.end_window(&mut self.idle));
         self.discard(needed_from, needed_from);
         self.empty_since = None;
 

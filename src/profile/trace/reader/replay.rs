@@ -1,6 +1,5 @@
 //! Turning events into the items that they were written from.
 
-use std::collections::BTreeSet;
 use std::mem;
 
 use super::super::facts::{self, LossFacts, OtherData, ProcessName, StackFacts};
@@ -12,8 +11,8 @@ use super::process::ProcessState;
 use super::scan::Quoted;
 use super::{About, Gap, MAX_HELD, MAX_PROCESSES, MAX_UNFINISHED, Problem};
 use crate::model::{
-    Detail, Frame, Grid, Item, Kind, Loss, LossKind, Map, Name, Names, Process, ProcessId, Sample, Shape, Sink, Source,
-    Span, Stack,
+    Detail, Frame, Grid, Item, Kind, Loss, LossKind, Map, Name, Names, Process, ProcessId, Sample, Set, Shape, Sink,
+    Source, Span, Stack,
 };
 
 /// Format 1 counts from here until its origin is known. It is a likely Unix time, as sinks expect.
@@ -33,7 +32,7 @@ pub struct Replay<'s> {
     processes: Vec<ProcessState>,
     /// Their indexes, by the `pid` of their events.
     indexes: Map<u64, usize>,
-    ids: BTreeSet<ProcessId>,
+    ids: Set<ProcessId>,
     names: Names,
     /// The writer forgets its stacks now and then, so two generations of them are enough.
     stacks: Map<u64, Stack>,
@@ -53,7 +52,7 @@ impl<'s> Replay<'s> {
             sink,
             processes: Vec::new(),
             indexes: Map::default(),
-            ids: BTreeSet::new(),
+            ids: Set::default(),
             names: Names::default(),
             stacks: Map::default(),
             older_stacks: Map::default(),
@@ -136,7 +135,10 @@ impl<'s> Replay<'s> {
     #[inline(always)]
     fn name(&mut self, name: Quoted) -> Result<Name> {
         let bytes = name.bytes().ok_or(Problem::BadText)?;
-        Ok(self.names.intern(str::from_utf8(&bytes).map_err(|_| Problem::BadText)?))
+        match self.names.find(&bytes) {
+            Some(name) => Ok(name),
+            None => Ok(self.names.intern(str::from_utf8(&bytes).map_err(|_| Problem::BadText)?)),
+        }
     }
 
     fn span(&mut self, kind: Kind, event: &Event) -> Result<()> {

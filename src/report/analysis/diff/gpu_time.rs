@@ -1,10 +1,9 @@
 //! Changes in idle time, in communication that nothing overlaps, and in copies.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use rocinject_profile::math::sum;
-use rocinject_profile::model::Name;
+use rocinject_profile::model::{Name, SortedMap};
 use rocinject_profile::order::Order;
 use rocinject_profile::totals::{GpuTime, IdleKind};
 
@@ -16,7 +15,7 @@ use super::{Breakdown, Change, Direction, NOISE, Subject};
 struct Idle {
     name: Option<Name>,
     time: f64,
-    functions: BTreeMap<Name, f64>,
+    functions: SortedMap<Name, f64>,
 }
 
 pub fn of(side: &Side) -> Option<Breakdown> {
@@ -76,8 +75,8 @@ pub fn changes(old: &Side, new: &Side) -> Vec<Change> {
     changes
 }
 
-fn idle_rows(side: &Side) -> BTreeMap<(IdleKind, Name), Idle> {
-    let mut all: BTreeMap<_, Idle> = BTreeMap::new();
+fn idle_rows(side: &Side) -> SortedMap<(IdleKind, Name), Idle> {
+    let mut all: SortedMap<_, Idle> = SortedMap::new();
     for process in &side.processes {
         let mut rows: Vec<_> = process.summary.idle.iter().filter(|row| row.total > 0).collect();
         rows.order_by_key(|row| Reverse(row.longest));

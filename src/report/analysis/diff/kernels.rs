@@ -1,8 +1,6 @@
 //! Kernels that are slower, faster, new or gone.
 
-use std::collections::BTreeMap;
-
-use rocinject_profile::model::{Grid, Map, Name};
+use rocinject_profile::model::{Grid, Map, Name, SortedMap};
 use rocinject_profile::totals::Row;
 
 use super::steps::{Side, Steps};
@@ -17,7 +15,7 @@ const UNKNOWN_SPREAD: f64 = 0.04;
 /// The kernels of some processes.
 struct Kernels {
     /// One row for each launch size.
-    by_name: Map<Name, BTreeMap<Option<Grid>, Row>>,
+    by_name: Map<Name, SortedMap<Option<Grid>, Row>>,
     /// The steps of all of them together.
     steps: f64,
     processes: f64,
@@ -25,7 +23,7 @@ struct Kernels {
 
 impl Kernels {
     fn of<'a>(processes: impl Iterator<Item = &'a Steps<'a>> + Clone) -> Self {
-        let mut by_name: Map<_, BTreeMap<_, _>> = Map::default();
+        let mut by_name: Map<_, SortedMap<_, _>> = Map::default();
         for row in Row::combine(processes.clone().flat_map(|process| process.summary.shown_kernels())) {
             by_name.entry(row.key.clone()).or_default().insert(row.grid, row);
         }
@@ -34,12 +32,12 @@ impl Kernels {
     }
 
     fn has_other_names(&self) -> bool {
-        self.by_name.values().flat_map(BTreeMap::values).any(Row::is_other)
+        self.by_name.values().flat_map(SortedMap::values).any(Row::is_other)
     }
 }
 
 /// One row for all launch sizes.
-fn merged(sizes: &BTreeMap<Option<Grid>, Row>) -> Option<Row> {
+fn merged(sizes: &SortedMap<Option<Grid>, Row>) -> Option<Row> {
     let mut rows: Vec<_> = sizes.values().cloned().collect();
     rows.iter_mut().for_each(|row| row.grid = None);
     Row::combine(&rows).pop().filter(|row| !row.is_other())

@@ -1,9 +1,8 @@
 //! The tables that have a row for each process or GPU.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
-use rocinject_profile::model::{Exit, Kind, Source};
+use rocinject_profile::model::{Exit, Kind, SortedMap, Source};
 use rocinject_profile::order::Order;
 use rocinject_profile::totals::{GpuTime, Summary};
 
@@ -105,8 +104,8 @@ pub fn gpus(report: &Report, layout: &Layout) -> Vec<String> {
 
 /// Ranks that made the same number of a collective share a row.
 pub fn collectives(report: &Report, layout: &Layout) -> Vec<String> {
-    let counts: Vec<BTreeMap<_, _>> = report.summaries().map(|it| it.collectives().into_iter().collect()).collect();
-    let mut kinds = BTreeMap::<&str, u64>::new();
+    let counts: Vec<_> = report.summaries().map(Summary::collectives).collect();
+    let mut kinds = SortedMap::<&str, u64>::new();
     for (name, &count) in counts.iter().flatten() {
         let most = kinds.entry(name).or_default();
         *most = count.max(*most);
@@ -115,7 +114,7 @@ pub fn collectives(report: &Report, layout: &Layout) -> Vec<String> {
     kinds.order_by_key(|&(_, most)| Reverse(most));
     let mut rows = Vec::new();
     for (name, _) in kinds {
-        let mut groups = BTreeMap::<u64, Vec<usize>>::new();
+        let mut groups = SortedMap::<u64, Vec<usize>>::new();
         for (position, process) in report.processes.iter().enumerate() {
             // That a rank made none says much, and that a helper made none says nothing.
             if process.has_own_rank || !counts[position].is_empty() {
