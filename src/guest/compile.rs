@@ -32,8 +32,9 @@ pub fn embeddable(
         run(command.args(["--crate-type=rlib", "-Clinker-plugin-lto", "-o"]).arg(&archive), dependency)?;
         guest.arg(format!("--extern={dependency}={}", archive.display()));
     }
-    let script = directory.join("../../../asm/no-unwind.ld");
-    println!("cargo::rerun-if-changed={}", script.display());
+    let assembly = directory.join("../../../asm");
+    println!("cargo::rerun-if-changed={}", assembly.display());
+    let script = assembly.join("no-unwind.ld");
     // Each mapping and each page costs time in the target's loader. Two of our libraries may export the same names.
     let layout = "-Wl,--build-id=none,-z,noseparate-code,-z,nodelete,-Bsymbolic";
     // `alloc` was compiled to unwind and names these, but nothing ever unwinds.

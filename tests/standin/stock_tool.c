@@ -15,8 +15,13 @@ static bool recording, writing;
 static uint64_t start, end;
 static pthread_t writer;
 
+// A child that is forked while the files are being written finds this held for good.
+static pthread_mutex_t records_lock = PTHREAD_MUTEX_INITIALIZER;
+
 static void *write_records(UNUSED void *argument) {
+    pthread_mutex_lock(&records_lock);
     write_output(&config, start, end);
+    pthread_mutex_unlock(&records_lock);
     return NULL;
 }
 
@@ -56,6 +61,8 @@ static int initialize(UNUSED void *finalizer, UNUSED void *data) {
 }
 
 static void finalize(UNUSED void *data) {
+    pthread_mutex_lock(&records_lock);
+    pthread_mutex_unlock(&records_lock);
     // A busy job is in a call at the detach, and the record of that comes afterwards.
     if (!recording && env_flag("STANDIN_BUSY_GPU", false))
         start_recording();

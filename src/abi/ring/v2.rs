@@ -106,6 +106,10 @@ stored! {
         BadTimes = 4,
         /// Graph launches whose kernels were left untimed, because this version of HIP is unsafe to trace there.
         UntimedGraphs = 5,
+        /// Kernels of graphs that were held back to check their names, and those of them that have since reached the
+        /// ring. The rest are lost if the process dies.
+        Staged = 6,
+        Published = 7,
     }
 }
 

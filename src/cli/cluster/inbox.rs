@@ -6,7 +6,7 @@ use rocinject_core::error::{Error, Reason, Result};
 use rocinject_core::process::path::from_our_directory;
 use rocinject_core::sys::file::{self, Metadata};
 use rustix::fd::{AsFd, OwnedFd};
-use rustix::fs::{CWD, Mode, OFlags, fchmod, fdatasync, mkdirat};
+use rustix::fs::{CWD, Mode, OFlags, SeekFrom, fchmod, fdatasync, ftruncate, mkdirat, seek};
 use rustix::io::{self, Errno};
 
 use super::message::FileHeader;
@@ -64,7 +64,13 @@ impl IncomingFile<'_> {
     /// Gives the path of the copy, once it is whole.
     pub fn add(&mut self, chunk: &[u8]) -> Result<Option<Vec<u8>>> {
         self.left = self.left.checked_sub(chunk.len() as u64).ok_or_else(damaged)?;
-        let written = file::write_all(self.draft.file.as_fd(), chunk);
+        let copy = &self.draft.file;
+        // Zeros become a hole, as they may have been on the node.
+        let written = if chunk.iter().all(|&byte| byte == 0) {
+            seek(copy, SeekFrom::Current(chunk.len() as i64)).and_then(|end| ftruncate(copy, end))
+        } else {
+            file::write_all(copy.as_fd(), chunk)
+        };
         let path = written.and_then(|()| (self.left == 0).then(|| self.publish()).transpose());
         path.map_err(|errno| failure(&self.inbox.path, errno))
     }
@@ -89,4 +95,25 @@ impl IncomingFile<'_> {
 
 fn failure(directory: &[u8], errno: Errno) -> Error {
     error!(CollectFailed, "cannot collect into {}: {}", Escaped(directory), Reason(errno))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::MetadataExt;
+
+    use super::*;
+
+    #[test]
+    fn zeros_take_no_room_wherever_they_are() {
+        let directory = std::env::temp_dir().join(format!("rocinject-inbox-{}", std::process::id()));
+        let inbox = Inbox::new(directory.as_os_str().as_encoded_bytes()).unwrap();
+        let chunks = [0, 7, 0].map(|byte| vec![byte; 1 << 20]);
+        let header = FileHeader { path: b"x".into(), name: b"x".into(), size: 3 << 20, mode: 0o600 };
+        let mut incoming = inbox.expect("n1", header).unwrap();
+        assert_eq!(chunks.each_ref().map(|chunk| incoming.add(chunk).unwrap().is_some()), [false, false, true]);
+        let copy = directory.join("n1/x");
+        let (contents, blocks) = (std::fs::read(&copy).unwrap(), copy.metadata().unwrap().blocks());
+        std::fs::remove_dir_all(directory).unwrap();
+        assert!(contents == chunks.concat() && blocks * 512 < 2 << 20, "{blocks} blocks");
+    }
 }

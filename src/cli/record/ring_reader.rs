@@ -194,6 +194,11 @@ impl RingReader {
         self.totals.get(counter).saturating_sub(self.first_totals.get(counter))
     }
 
+    /// How many kernels the recorder holds back from the ring.
+    pub fn staged(&self) -> u64 {
+        u64::from(self.totals.get(Counter::Staged).saturating_sub(self.totals.get(Counter::Published)) as u32)
+    }
+
     /// How many events of the window were overwritten before they were read.
     pub fn overwritten(&self) -> u64 {
         self.cursor.lost(self.counted(Counter::Blanks)).min(self.cursor.lost(0).saturating_sub(self.expired.slots))

@@ -303,6 +303,9 @@ impl RingSource {
             if self.lease.is_some() && self.process.source == model::Source::Hip {
                 let is_ours = |span: &&Span| span.kind.is_on_gpu() && span.start >= self.process.started_at;
                 reader.left_open = self.unfinished.iter().filter(is_ours).count() as u64;
+                if self.exit.is_some() || self.status.ending == Ending::Exit {
+                    reader.left_open += reader.staged();
+                }
             }
         }
         // The process waits for this, if it is exiting.

@@ -13,6 +13,8 @@ use crate::process::Process;
 #[derive(Clone, Copy)]
 enum Activity {
     Idling(Wait),
+    /// It waits, but all that we may read does not tell whether to read or to write.
+    Unclear,
     Running,
     AwaitingLock,
     /// It is stuck in the kernel, or in a call that an interruption would cut short.
@@ -20,12 +22,14 @@ enum Activity {
 }
 
 /// The thread whose wait an interruption harms least, other than those in `tried`.
-pub fn idle_thread(process: &Process, site: &Site, tried: &[Pid]) -> Result<Pid> {
+pub fn idle_thread(process: &Process, site: &Site, tried: &[Pid], is_forced: bool) -> Result<Pid> {
     let mut best: Option<(Wait, Pid)> = None;
+    let mut unclear = None;
     let (mut running, mut locked, mut blocked) = (0, 0, 0);
     process.any_thread(&mut |tid| {
         match if tried.contains(&tid) { Some(Activity::Running) } else { activity(process, tid, site.is_musl) } {
             Some(Activity::Idling(wait)) if best.is_none_or(|(best, _)| wait < best) => best = Some((wait, tid)),
+            Some(Activity::Unclear) => unclear = unclear.or(Some(tid)),
             Some(Activity::Running) => running += 1,
             Some(Activity::AwaitingLock) => locked += 1,
             Some(Activity::Blocked) => blocked += 1,
@@ -33,7 +37,16 @@ pub fn idle_thread(process: &Process, site: &Site, tried: &[Pid]) -> Result<Pid>
         }
         matches!(best, Some((Wait::Repeatable, _)))
     });
-    best.map(|(_, tid)| tid).ok_or_else(|| none_idle(running, locked, blocked))
+    match (best, unclear) {
+        (Some((_, tid)), _) => Ok(tid),
+        (None, Some(tid)) if is_forced => Ok(tid),
+        (None, Some(tid)) => {
+            let error = error!(NoSafeThread, "its thread {tid} may be in a write, which stopping it would cut short");
+            Err(error
+                .with_remedy("Run rocinject as its user or as root, which can tell, or add --force to accept the risk"))
+        }
+        (None, None) => Err(none_idle(running, locked, blocked)),
+    }
 }
 
 /// A thread that is running, other than those in `tried`.
@@ -43,9 +56,13 @@ pub fn running_thread(process: &Process, tried: &[Pid]) -> Option<Pid> {
 
 /// Fails if no thread is either idle or running.
 pub fn check_not_stuck(process: &Process, site: &Site) -> Result<()> {
-    let mut is_usable =
-        |tid| matches!(activity(process, tid, site.is_musl), Some(Activity::Idling(_) | Activity::Running));
-    if process.any_thread(&mut is_usable).is_some() { Ok(()) } else { idle_thread(process, site, &[]).map(drop) }
+    let mut is_usable = |tid| {
+        matches!(
+            activity(process, tid, site.is_musl),
+            Some(Activity::Idling(_) | Activity::Unclear | Activity::Running)
+        )
+    };
+    if process.any_thread(&mut is_usable).is_some() { Ok(()) } else { idle_thread(process, site, &[], true).map(drop) }
 }
 
 fn none_idle(running: u32, locked: u32, blocked: u32) -> Error {
@@ -67,8 +84,7 @@ fn activity(process: &Process, tid: Pid, is_musl: bool) -> Option<Activity> {
         b'S' => match process.thread_file(tid, "syscall") {
             Ok(line) => from_syscall(&line, is_musl).unwrap_or(Activity::Running),
             // A sidecar may not read that file.
-            Err(_) => from_wchan(process.thread_file(tid, "wchan").as_deref().unwrap_or(b"0"))
-                .map_or(Activity::Blocked, Activity::Idling),
+            Err(_) => from_wchan(process.thread_file(tid, "wchan").as_deref().unwrap_or(b"0")),
         },
         b'D' => Activity::Blocked,
         _ => Activity::Running,
@@ -86,17 +102,34 @@ fn from_syscall(line: &[u8], is_musl: bool) -> Option<Activity> {
 
 /// A guess from the kernel function in which the thread sleeps. Its registers have the last word,
 /// but stopping a thread in the middle of a long write would already cut that short.
-fn from_wchan(function: &[u8]) -> Option<Wait> {
+fn from_wchan(function: &[u8]) -> Activity {
     let is_any = |parts: &[u8]| words(parts).any(|part| contains(function, part));
     if is_any(b"ep_poll epoll sigtimedwait") {
-        Some(Wait::FragileTimed)
+        Activity::Idling(Wait::FragileTimed)
     } else if is_any(b"futex pipe_read do_wait pause sigsuspend accept kfd_wait") {
-        Some(Wait::Repeatable)
+        Activity::Idling(Wait::Repeatable)
     } else if is_any(b"nanosleep poll select") {
-        Some(Wait::Timed)
+        Activity::Idling(Wait::Timed)
+    } else if is_any(b"data_wait stream_read wait_data more_packets") {
+        // A read from a socket, which may have a timeout.
+        Activity::Idling(Wait::Restarted)
+    } else if function == b"0" || is_any(b"wait_woken pipe_wait") {
+        Activity::Unclear
     } else {
-        // These say nothing, or are shared by reads and writes.
-        (function == b"0" || is_any(b"wait_woken pipe_wait data_wait stream_read wait_data more_packets"))
-            .then_some(Wait::Restarted)
+        Activity::Blocked
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_that_reads_and_writes_share_is_not_taken_for_idle() {
+        assert!(
+            ["0", "wait_woken", "pipe_wait"].iter().all(|it| matches!(from_wchan(it.as_bytes()), Activity::Unclear))
+        );
+        assert!(matches!(from_wchan(b"anon_pipe_read"), Activity::Idling(_)));
+        assert!(matches!(from_wchan(b"anon_pipe_write"), Activity::Blocked));
     }
 }

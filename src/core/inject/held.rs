@@ -6,7 +6,7 @@ use rustix::process::Pid;
 use super::idle::{self, Wait};
 use super::tracee::Event;
 use super::tracer::{Seized, Tracer};
-use super::{Site, running};
+use super::{Site, safe_point};
 use crate::error::{Attempt, Error, Result};
 use crate::process::status::Status;
 use crate::process::{Process, access};
@@ -17,6 +17,17 @@ use crate::{bail, error};
 
 const USER_CODE_64: u64 = 0x33;
 
+/// What a thread was chosen as.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// It exists to take such calls.
+    Helper,
+    /// One of the application's, which waits.
+    Idle,
+    /// One of the application's that may be running. It is held only if it stops at a point that is safe for a call.
+    Running,
+}
+
 /// A thread that has been seized, and is on its way to a stop.
 pub struct Stopping<'t> {
     tracee: Seized<'t>,
@@ -24,7 +35,7 @@ pub struct Stopping<'t> {
     saved: ThreadState,
     signals_in_use: SignalSet,
     filter_count: u32,
-    may_be_running: bool,
+    role: Role,
 }
 
 /// A thread stopped in a wait. Nobody else can hold it too, which is what makes one injector win.
@@ -62,22 +73,13 @@ impl Held<'_> {
 }
 
 impl<'t> Stopping<'t> {
-    /// Seizes thread `tid`, and no other. Fails with `NoSafeThread` unless it is asleep.
-    pub fn begin(process: &Process, site: &Site, tid: Pid, tracer: &'t Tracer) -> Result<Self> {
-        Self::seize(process, site, tid, tracer, false)
-    }
-
-    /// The same for a thread that may be running. It is held only if it stops at a point that is safe for a call.
-    pub fn interrupt(process: &Process, site: &Site, tid: Pid, tracer: &'t Tracer) -> Result<Self> {
-        Self::seize(process, site, tid, tracer, true)
-    }
-
-    fn seize(process: &Process, site: &Site, tid: Pid, tracer: &'t Tracer, may_be_running: bool) -> Result<Self> {
+    /// Seizes thread `tid`, and no other. Fails with `NoSafeThread` unless it is asleep, or may be running.
+    pub fn begin(process: &Process, site: &Site, tid: Pid, role: Role, tracer: &'t Tracer) -> Result<Self> {
         let status = process.thread_status(tid).ok_or_else(|| not_idle(tid))?;
         Held::check(&status)?;
         match status.state {
             b'S' => {}
-            b'R' if may_be_running => {}
+            b'R' if role == Role::Running => {}
             b'D' => bail!(NoSafeThread, "its thread {tid} is stuck in the kernel"),
             _ => return Err(not_idle(tid)),
         }
@@ -92,7 +94,7 @@ impl<'t> Stopping<'t> {
             saved,
             signals_in_use: status.signals_in_use,
             filter_count: status.filters,
-            may_be_running,
+            role,
         })
     }
 
@@ -111,14 +113,14 @@ impl<'t> Stopping<'t> {
 
     /// Checks the stopped thread, and saves its state. Fails with `NoSafeThread` unless it was idle.
     pub fn hold(self, process: &Process) -> Result<Held<'t>> {
-        let Self { tracee, site, mut saved, signals_in_use, filter_count, may_be_running } = self;
+        let Self { tracee, site, mut saved, signals_in_use, filter_count, role } = self;
         let tid = tracee.tid;
         let registers = tracee.settle().to("read its registers")?;
         let wait = match Wait::interrupted(&registers.general, site.is_musl) {
             Some(wait) => wait,
             // It has no wait that a call could spoil.
-            None if may_be_running && running::is_at_safe_point(process, tid, &registers) => Wait::Repeatable,
-            None if may_be_running => {
+            None if role == Role::Running && safe_point::is_at_safe_point(process, tid, &registers) => Wait::Repeatable,
+            None if role == Role::Running => {
                 bail!(NoSafeThread, "no thread is idle, and thread {tid} is never at a safe point")
             }
             None => return Err(not_idle(tid)),
@@ -137,6 +139,11 @@ impl<'t> Stopping<'t> {
             return Err(shadow_stack());
         }
         saved.save(tid).to("save its registers")?;
+        if role != Role::Helper
+            && let Err(why) = safe_point::check_waiting(process, tid, &saved)
+        {
+            bail!(NoSafeThread, "its thread {tid} {why}");
+        }
         Ok(Held { tracee, site, saved, wait, signals_in_use, filter_count })
     }
 }

@@ -17,7 +17,7 @@ use crate::rocm::{self, Functions};
 use crate::spill::Spill;
 use crate::stock::StockCapture;
 use crate::timer::{self, Deadline};
-use crate::{fork, state, statics, watchdog};
+use crate::{detour, fork, state, statics, watchdog};
 
 /// How often the timer tries again to end a capture that it could not.
 const RETRY: u64 = SECOND;
@@ -90,7 +90,9 @@ impl Agent {
             return Err(Obstacle::Attached.code(0));
         }
         let mut capture = Capture::of(request);
-        if let Err(code) = self.begin(&capture, request) {
+        let mut begin = || self.begin(&capture, request);
+        let refuses_handlers = !request.has(flag::KEEP_HANDLERS) && state::read(StateWord::Since) == 0;
+        if let Err(code) = if request.has(flag::STOCK) { detour::during(refuses_handlers, begin) } else { begin() } {
             timer::cancel();
             capture.stock.inspect(|stock| stock.clear(code));
             return Err(code);
@@ -190,7 +192,7 @@ impl Agent {
         let result = match stock {
             Some(stock) => {
                 delay_forks();
-                stock.detach(&mut self.loader, *functions, tool, must_end)
+                detour::during(false, || stock.detach(&mut self.loader, *functions, tool, must_end))
             }
             None => self.loader.again(&[], || functions.detach()),
         };
@@ -248,7 +250,9 @@ fn after(delay: u64) -> Deadline {
 pub extern "C" fn before_fork() {
     if state::is_owner() {
         let soon = Clock::Monotonic.now() + FORK_WAIT_OTHERWISE;
-        AGENT.before_fork(|| FORKS_WAIT_UNTIL.load(Relaxed).max(soon));
+        if !AGENT.before_fork(|| FORKS_WAIT_UNTIL.load(Relaxed).max(soon)) && detour::is_active() {
+            fork::prepare_in_mid_call();
+        }
     }
 }
 

@@ -10,10 +10,11 @@ use rocinject_runtime::{libc, library};
 
 use crate::capture::{self, AGENT, Agent, with_agent};
 use crate::request::Request;
-use crate::{environment, signals, state, timer};
+use crate::{detour, environment, fork, signals, state, timer};
 
 /// For a child that is forked in the middle of a call.
 extern "C" fn undo_call() {
+    fork::note_call(detour::is_active());
     environment::undo_in_child();
     signals::restore_in_child();
 }
@@ -38,8 +39,12 @@ unsafe extern "C" fn rocinject_agent_call(
         }
         state::clear();
         timer::THREAD.forget();
-        // SAFETY: until it has an owner, no other thread gets as far as the lock.
-        unsafe { AGENT.reset(Agent::new()) };
+        // SAFETY: until it has an owner, no other thread gets as far as the locks.
+        unsafe {
+            AGENT.reset(Agent::new());
+            detour::reset();
+        }
+        fork::note_call(false);
         state::set(StateWord::Owner, process::id().into());
     }
     if words[Field::Operation as usize] != Operation::Detach as u64 {

@@ -11,10 +11,12 @@ use alloc::ffi::CString;
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_int};
 use core::ptr::null_mut;
-use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Release, SeqCst};
+use core::sync::atomic::{AtomicPtr, AtomicU32};
 
 use rocinject_runtime::lock::ForkVisible;
+use rocinject_runtime::sys::futex;
+use rocinject_runtime::sys::time::{Clock, SECOND};
 
 type Slot = AtomicPtr<c_char>;
 
@@ -27,6 +29,11 @@ unsafe extern "C" {
 
 /// The swap of the call that is running, for a child that is forked meanwhile.
 static ACTIVE: ForkVisible<Swap> = ForkVisible::new();
+
+/// 1 while the environment may name a tool.
+static IS_SHOWN: AtomicU32 = AtomicU32::new(0);
+/// Far longer than ROCm takes to load. It is a limit only since the call may need a lock that the waiter holds.
+const LONGEST_WAIT: u64 = 30 * SECOND;
 
 /// The published variables, for a child whose copy of the others may be in the middle of a call.
 static PUBLISHED: AtomicPtr<Slot> = AtomicPtr::new(null_mut());
@@ -131,6 +138,7 @@ impl Variables {
         let kept: Vec<_> = self.kept.extract_if(.., |kept| is_shown(kept)).collect();
         let mut places = Vec::new();
         let mut call = Some(call);
+        IS_SHOWN.store(additions.only.is_none().into(), SeqCst);
         let (result, left) = loop {
             let original = environ.load(SeqCst);
             let theirs = entries(original);
@@ -142,9 +150,14 @@ impl Variables {
                 call.take_if(|_| is_shown).map(|call| (call(), swap.undo()))
             });
             if let Some(outcome) = outcome {
+                // A thread that has waited to start a program may have taken this array for its environment.
+                fill(&mut self.shown, &[swap.visible, swap.hidden].concat());
                 break outcome;
             }
         };
+        if IS_SHOWN.swap(0, SeqCst) != 0 {
+            futex::wake_all(&IS_SHOWN);
+        }
         self.kept.extend(left.into_iter().filter(|entry| !places.contains(entry) && !is_overridden(entry)));
         PUBLISHED.store(fill(&mut self.published, &self.kept), SeqCst);
         result
@@ -203,8 +216,17 @@ impl Swap {
     }
 }
 
+/// For a thread that is about to start a program.
+pub fn wait_until_hidden() {
+    let deadline = Clock::Monotonic.now() + LONGEST_WAIT;
+    while IS_SHOWN.load(SeqCst) != 0 && Clock::Monotonic.now() < deadline {
+        let _ = futex::wait(&IS_SHOWN, 1, Some((Clock::Monotonic, deadline)));
+    }
+}
+
 /// For a child that was forked in the middle of a call.
 pub fn undo_in_child() {
+    IS_SHOWN.store(0, SeqCst);
     ACTIVE.take_in_child(|swap| {
         if environ.load(SeqCst) != swap.original {
             swap.undo();

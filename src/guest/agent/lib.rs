@@ -9,6 +9,7 @@
 extern crate alloc;
 
 mod capture;
+mod detour;
 mod disk;
 mod entry;
 mod environment;

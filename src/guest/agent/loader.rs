@@ -22,8 +22,8 @@ const DEFAULTS: [Entry; 2] = [
     Entry::fixed(c"ROCPROFILER_QUEUE_INTERPOSITION=0"),
 ];
 
-/// `vfork` and `posix_spawn` run no hook, so a program that they start in mid-call sees our
-/// variables. With this it ignores them. Our own process goes by the agent's symbol instead.
+/// A program that starts in mid-call, in a way that `detour` does not hold back, sees our variables.
+/// With this it ignores them. Our own process goes by the agent's symbol instead.
 const INERT: Entry = Entry::fixed(c"ROCPROFILER_REGISTER_FORCE_LOAD=0");
 
 pub struct Loader {

@@ -6,7 +6,7 @@
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use rocinject_abi::ring::v2::Text;
+use rocinject_abi::ring::v2::{Counter, Text};
 use rocinject_abi::ring::{Event, seal, unseal};
 use rocinject_runtime::sys::time::MILLISECOND;
 
@@ -26,6 +26,7 @@ pub fn stage(recording: Recording, event: &Event, launch_id: u64) {
         Ok(position) => {
             let words = Event { detail: [launch_id, 0], ..*event }.encode();
             header::put(&tables.staged[position as usize % tables.staged.len()], seal(position, words));
+            recording.count(Counter::Staged, 1);
         }
         Err(_) => ring::push_alone(recording, event),
     }
@@ -50,6 +51,7 @@ impl Publisher {
             let Some(event) = unseal(position, slot).and_then(Event::decode) else { return };
             let Some(name) = self.name(recording, &event, now) else { return };
             ring::push_alone(recording, &Event { name, detail: [0; 2], ..event });
+            recording.count(Counter::Published, 1);
             tables.staged_removed.0.store(position + 1, Release);
         }
     }

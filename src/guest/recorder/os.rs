@@ -3,10 +3,9 @@
 #![allow(unsafe_code)]
 
 use core::ffi::CStr;
-use core::sync::atomic::AtomicUsize;
 
 use rocinject_runtime::sys::file::{self, File};
-use rocinject_runtime::sys::{EFAULT, syscall};
+use rocinject_runtime::sys::syscall;
 
 #[derive(Clone, Copy)]
 pub enum Limit {
@@ -49,15 +48,6 @@ pub fn status(descriptor: usize) -> Option<[u64; 18]> {
 /// Not by `prctl`, which a seccomp filter is likelier to kill for.
 pub fn name_thread(name: &[u8]) {
     let _ = File::open(c"/proc/thread-self/comm", file::READ_AND_WRITE).and_then(|file| file.write(name));
-}
-
-/// Whether a write to `word` would succeed now. The word does not change.
-pub fn is_writable(word: &AtomicUsize) -> bool {
-    const WAKE_OP_PRIVATE: usize = 133;
-    const ADD_ZERO: usize = 1 << 28;
-    let address = word.as_ptr().expose_provenance();
-    // SAFETY: the kernel adds 0 to the word atomically, and nobody waits on it.
-    unsafe { syscall(202, [address, WAKE_OP_PRIVATE, 0, 0, address, ADD_ZERO]) != Err(EFAULT) }
 }
 
 #[inline(always)]

@@ -5,6 +5,7 @@
 #![cfg_attr(not(test), no_std)]
 
 pub mod elf;
+pub mod got;
 pub mod libc;
 pub mod library;
 pub mod lock;

@@ -7,11 +7,14 @@
 use core::ffi::{CStr, c_char, c_int};
 
 use crate::library::of_libc;
+use crate::weak;
 
 // SAFETY: these are the standard declarations, and every libc has them in its main library.
 unsafe extern "C" {
     fn getenv(name: *const c_char) -> *const c_char;
     safe fn __cxa_atexit(handler: extern "C" fn(usize), argument: usize, library: usize) -> c_int;
+    fn fflush(stream: usize) -> c_int;
+    safe fn _exit(status: c_int) -> !;
 }
 
 /// The first byte of a variable that is set and not empty.
@@ -28,6 +31,18 @@ pub fn variable_text(name: &CStr) -> Option<&'static [u8]> {
 /// Handlers run in reverse order, among the destructors of C++ statics.
 pub fn at_exit(handler: extern "C" fn(usize)) {
     __cxa_atexit(handler, 0, 0);
+}
+
+/// The same, for a handler that needs the exit status. Only glibc has it.
+pub fn on_exit(handler: extern "C" fn(c_int, usize)) {
+    weak!(on_exit: extern "C" fn(extern "C" fn(c_int, usize), usize) -> c_int).map(|on_exit| on_exit(handler, 0));
+}
+
+/// What `exit` does after the last handler.
+pub fn flush_and_end(status: c_int) -> ! {
+    // SAFETY: null stands for every stream.
+    unsafe { fflush(0) };
+    _exit(status)
 }
 
 pub type ForkHook = Option<extern "C" fn()>;

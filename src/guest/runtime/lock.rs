@@ -47,16 +47,17 @@ impl<T> Lock<T> {
     }
 
     /// For the hook that runs before `fork`. Keeps other threads out until [`Self::after_fork`], unless one is
-    /// still in at the `deadline` on the monotonic clock.
-    pub fn before_fork(&self, deadline: impl Fn() -> u64) {
+    /// still in at the `deadline` on the monotonic clock. Returns false in that case.
+    pub fn before_fork(&self, deadline: impl Fn() -> u64) -> bool {
         let us = process::thread_id();
         while let Err(holder) = self.holder.compare_exchange(0, us, Acquire, Relaxed) {
             if holder == us || Clock::Monotonic.now() >= deadline() {
-                return;
+                return holder == us;
             }
             let _ = futex::wait(&self.holder, holder, Some((Clock::Monotonic, deadline())));
         }
         self.forker.store(us, Relaxed);
+        true
     }
 
     /// For the parent. The child must [`Self::reset`] its copy before it uses that.

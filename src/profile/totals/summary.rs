@@ -97,17 +97,22 @@ impl Summary {
         kernels.reduce(u64::saturating_add).unwrap_or_else(|| sum(calls))
     }
 
-    /// How many collectives of each kind it made, by name. RCCL's go by their calls where those were seen, since one
-    /// kernel serves all kinds.
+    /// How many collectives of each kind it made, by name. RCCL's go by their calls, since one kernel serves all kinds.
+    /// Its kernels count as far as no call that was seen can have launched them, as when a graph did.
     pub fn collectives(&self) -> SortedMap<String, u64> {
         let mut counts = SortedMap::<String, u64>::new();
         for (name, count) in &self.collective_calls {
             counts.insert(name.as_str().into(), *count);
         }
-        let has_calls = !counts.is_empty();
+        let mut calls = sum(self.calls.iter().filter(|row| row.is_communication).map(|row| row.count));
+        // A call that has not returned may have launched its kernel.
+        increase(&mut calls, self.unfinished.iter().filter(|open| open.kind == Kind::Rccl).count() as u64);
         for row in self.kernels.iter().filter(|row| row.is_communication) {
-            if !(has_calls && communication::is_from_rccl(row.name.as_str())) {
-                increase(counts.entry(communication::function_name(row.name.as_str())).or_default(), row.count);
+            let explained = if communication::is_from_rccl(row.name.as_str()) { row.count.min(calls) } else { 0 };
+            calls -= explained;
+            if row.count > explained {
+                let name = communication::function_name(row.name.as_str());
+                increase(counts.entry(name).or_default(), row.count - explained);
             }
         }
         counts

@@ -8,6 +8,8 @@ use flate2::{Compress, Compression, Crc, FlushCompress};
 const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3];
 /// An empty block that is marked as the last.
 const LAST_BLOCK: [u8; 2] = [3, 0];
+/// Each part is compressed alone, and fits the compressor's buffer. Moving its window on would take a third of the time.
+const PART: usize = 63 << 10;
 
 /// A place between two pieces.
 pub struct Mark(Crc);
@@ -33,12 +35,18 @@ impl Gzip {
     }
 
     /// The next bytes of the file. They hold all of `text`, so a file that is cut after them can be read that far.
-    pub fn piece(&mut self, mut text: &[u8]) -> &[u8] {
+    pub fn piece(&mut self, text: &[u8]) -> &[u8] {
         self.bytes.clear();
         if !std::mem::replace(&mut self.has_header, true) {
             self.bytes.extend(HEADER);
         }
         self.checksum.update(text);
+        text.chunks(PART).for_each(|part| self.compress(part));
+        &self.bytes
+    }
+
+    fn compress(&mut self, mut text: &[u8]) {
+        self.deflate.reset();
         loop {
             self.bytes.reserve(text.len() / 4 + 1024);
             let before = self.deflate.total_in();
@@ -46,7 +54,7 @@ impl Gzip {
             status.expect("deflate fails only when it is misused");
             text = &text[(self.deflate.total_in() - before) as usize..];
             if text.is_empty() && self.bytes.len() < self.bytes.capacity() {
-                return &self.bytes;
+                return;
             }
         }
     }
@@ -59,7 +67,6 @@ impl Gzip {
 
     /// Forgets the pieces since `mark`. The caller takes them out of the file.
     pub fn go_back(&mut self, Mark(checksum): Mark) {
-        self.deflate.reset();
         self.checksum = checksum;
     }
 

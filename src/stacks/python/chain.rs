@@ -2,8 +2,8 @@
 
 use rocinject_core::memory::{Address, Source};
 
-use super::{Runtime, ThreadState};
-use crate::memory::{Memory, Prefetch, field, word};
+use super::{Layout, Runtime, ThreadState};
+use crate::memory::{Memory, Prefetch, field, read_array, word};
 
 /// Four times Python's default limit on recursion. Of a deeper stack, these are the innermost.
 pub const MAX_FRAMES: usize = 4096;
@@ -68,6 +68,8 @@ impl Runtime {
             match kind {
                 // A generator forgets its caller when it yields, so we came too late.
                 Kind::Generator | Kind::Inactive if caller == Address::NULL => return None,
+                // From 3.11, a frame that has returned stays whole in memory, and a stale pointer can lead to it.
+                Kind::Executing if links.is_empty() && is_at_return(layout, memory, place) => {}
                 Kind::Executing | Kind::Generator => links.push(Link { frame, place }),
                 Kind::Inactive => links.clear(),
                 Kind::Entry => {}
@@ -106,6 +108,18 @@ impl Runtime {
         };
         Some((kind, place, Address(word(bytes, layout.frame_caller)?)))
     }
+}
+
+/// Whether the instruction is `RETURN_VALUE` or `RETURN_CONST`. Before 3.11, a frame itself says if it has returned.
+fn is_at_return(layout: &Layout, memory: &dyn Source, place: Place) -> bool {
+    let returns: &[u8] = match layout.minor {
+        11 => &[83],
+        12 => &[83, 121],
+        13 => &[36, 103],
+        14 => &[35],
+        _ => return false,
+    };
+    read_array(memory, Address(place.instruction)).is_some_and(|[opcode]| returns.contains(&opcode))
 }
 
 /// Whether a walk that reached its limit found that many different frames, rather than a cycle.

@@ -40,7 +40,6 @@ impl Evidence {
 
 struct Known {
     frame: Frame,
-    is_at_return: bool,
     /// The code object's first line, its sizes, and the addresses of its names and tables.
     header: Evidence,
     texts: Evidence,
@@ -64,16 +63,11 @@ impl FrameNames {
         if self.known.len() > MAX_KNOWN || !self.is_current(memory, chain) {
             self.known.clear();
         }
-        let start = frames.len();
         for link in chain.0.iter().rev() {
-            let Known { frame, is_at_return, .. } = match self.known.entry(link.place) {
+            let Known { frame, .. } = match self.known.entry(link.place) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => new.insert(read_frame(runtime, memory, link.place)?),
             };
-            // From 3.11, a frame that has returned stays whole in memory, and a stale pointer can lead to it.
-            if *is_at_return && frames.len() == start {
-                continue;
-            }
             // From 3.13, the interpreter puts a frame of its own between `__init__` and its caller.
             if frame.file.as_str() != "__init__" {
                 frames.push(frame.clone());
@@ -116,19 +110,7 @@ fn read_frame(runtime: &Runtime, memory: &dyn Source, place: Place) -> Option<Kn
     let table = read_line_table(layout, memory, pointer(layout.code_lines)?)?;
     let line = lines::line_at(layout.minor, &table, first_line, bytecode_offset(layout, memory, place)?);
     let frame = Frame { function, file, line: line.unwrap_or(0) };
-    Some(Known { frame, is_at_return: is_at_return(layout, memory, place), header: fields, texts })
-}
-
-/// Whether the instruction is `RETURN_VALUE` or `RETURN_CONST`. Before 3.11, a frame itself says if it has returned.
-fn is_at_return(layout: &Layout, memory: &dyn Source, place: Place) -> bool {
-    let returns: &[u8] = match layout.minor {
-        11 => &[83],
-        12 => &[83, 121],
-        13 => &[36, 103],
-        14 => &[35],
-        _ => return false,
-    };
-    read_array(memory, Address(place.instruction)).is_some_and(|[opcode]| returns.contains(&opcode))
+    Some(Known { frame, header: fields, texts })
 }
 
 /// In bytes. It is negative before the first instruction.

@@ -1,11 +1,12 @@
 //! The job's environment stays its own, and so does that of the programs that it starts.
 
+use std::fs;
 use std::process::Command;
 
 use super::{PLAIN, installs, row};
 use crate::capture::front_ends::through_library;
 use crate::capture::{author, capture, files_of, on, only};
-use crate::support::{Host, Launch, Process, Rocm, rocinject};
+use crate::support::{Host, Launch, Process, Rocm, fixture, rocinject, wait_until};
 
 fn variables(host: &mut Host) -> Vec<String> {
     let earlier = host.lines("variable").len();
@@ -15,9 +16,16 @@ fn variables(host: &mut Host) -> Vec<String> {
 
 /// Starts a capture with both tools, and waits until it is blocked in the attach.
 fn blocked(host: &mut Host) -> Process {
+    blocked_by("block", host)
+}
+
+fn blocked_by(script: &str, host: &mut Host) -> Process {
     let rocm = Rocm::current();
-    let tools =
-        format!("-t {}:{} --env ROCP_TEST_ATTACH=block --attach-children=false", rocm.stock_tool(), rocm.test_tool());
+    let tools = format!(
+        "-t {}:{} --env ROCP_TEST_ATTACH={script} --attach-children=false",
+        rocm.stock_tool(),
+        rocm.test_tool()
+    );
     let capturing = capture(host, &tools).start();
     host.expect("blocked");
     capturing
@@ -104,16 +112,26 @@ fn a_program_that_the_job_starts_is_not_traced_and_can_be_attached() {
 }
 
 #[test]
-fn a_program_that_is_spawned_in_mid_call_ignores_the_variables() {
-    let mut host = Host::with(&[]);
-    let mut capturing = blocked(&mut host);
-    host.send(&format!("run exec {}", Rocm::current().path("bin/host")));
-    let child = host.expect("ready").field("pid");
-    assert_eq!(author(&files_of(&mut of_child(child, "-d 0 --hip-trace", &host))[0]), child);
-    host.send("quit 0");
-    host.expect("status 0");
-    host.ask("release");
-    capturing.wait().succeeds();
+fn a_program_that_is_spawned_in_mid_call_starts_once_the_variables_have_gone() {
+    for (way, binding) in [("vfork", "now"), ("posix_spawn", "lazy"), ("system", "now"), ("popen", "lazy")] {
+        let spawner = fixture("cc", "agent/spawner.c", &["-shared", "-fPIC", &format!("-Wl,-z,relro,-z,{binding}")]);
+        let mut host = Host::start(Rocm::current().host().env("LD_PRELOAD", &spawner).env("SPAWNER", way));
+        let library = |host: &Host| -> Vec<String> {
+            let maps = fs::read_to_string(format!("/proc/{}/maps", host.pid())).unwrap();
+            maps.lines().filter(|line| line.ends_with(&spawner)).map(String::from).collect()
+        };
+        let before = library(&host);
+        let mut capturing = blocked_by(&format!("block:{}", host.directory.fifo("gate")), &mut host);
+        host.signal(libc::SIGUSR2);
+        wait_until("it waits to spawn", || {
+            let call = fs::read_to_string(format!("/proc/{}/syscall", host.pid())).unwrap();
+            call.starts_with(&format!("{} ", libc::SYS_futex))
+        });
+        fs::write(host.directory.path("gate"), "").unwrap();
+        assert_eq!(host.expect("spawned").field::<String>("tool"), "none", "{way}");
+        capturing.wait().succeeds();
+        assert_eq!(library(&host), before);
+    }
 }
 
 #[test]

@@ -60,10 +60,25 @@ fn a_handler_that_the_job_installs_in_mid_call_stays() {
 }
 
 #[test]
+fn a_sigterm_in_the_middle_of_the_first_attach_reaches_the_jobs_handler() {
+    for rocm in [Rocm::current(), Rocm::v7_2()] {
+        let mut host = Host::start(rocm.host().args(TERM));
+        let tools = format!("-t {}:{} --env ROCP_TEST_ATTACH=block", rocm.stock_tool(), rocm.test_tool());
+        let mut capturing = capture(&host, &tools).start();
+        host.expect("blocked");
+        handles_term(&mut host);
+        host.ask("release");
+        capturing.wait().succeeds();
+    }
+}
+
+#[test]
 fn a_child_that_is_forked_in_mid_call_gets_them_back_too() {
     let (rocm, mut host) = (Rocm::current(), Host::with(&TERM));
     let before = Snapshot::of(host.pid()).caught_signals;
-    let tools = format!("-t {}:{} --env ROCP_TEST_ATTACH=block", rocm.stock_tool(), rocm.test_tool());
+    let logger = fixture("cc", "agent/logger.c", &["-shared", "-fPIC"]);
+    let tool = fixture("cc", "agent/logging_tool.c", &["-shared", "-fPIC", &logger]);
+    let tools = format!("-t {tool}:{} --env ROCP_TEST_ATTACH=block", rocm.test_tool());
     let _capturing = capture(&host, &tools).start();
     host.expect("blocked");
     assert_ne!(Snapshot::of(host.pid()).caught_signals, before);

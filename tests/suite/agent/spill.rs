@@ -4,7 +4,7 @@ use std::fs;
 
 use super::{PLAIN, busy, everything_in, session_file};
 use crate::capture::{author, files_of, on, only};
-use crate::support::{Host, Launch, Rocm, fixture};
+use crate::support::{Host, Launch, Rocm, TempDir, fixture};
 
 #[track_caller]
 fn reap(host: &mut Host) {
@@ -71,4 +71,19 @@ fn a_child_that_outlives_the_capture_leaves_its_files_alone() {
     assert_eq!(author(&files[0]), host.pid());
     host.finish().succeeds();
     assert_eq!(everything_in(&host.directory), ["x_results.db"]);
+}
+
+#[test]
+#[ignore = "the fork waits five seconds"]
+fn a_child_that_is_forked_late_in_a_long_write_can_exit() {
+    let gates = TempDir::shared();
+    let gate = gates.fifo("gate");
+    let mut host = Host::start(Rocm::current().host().env("STANDIN_OUTPUT_FIFO", &gate));
+    on(&host, "attach --kernel-trace -o x -d 0").run().succeeds();
+    host.expect("blocked");
+    host.ask("doomed");
+    reap(&mut host);
+    fs::write(&gate, "").unwrap();
+    host.finish().succeeds();
+    assert_eq!(author(&host.directory.path("x_results.db")), host.pid());
 }

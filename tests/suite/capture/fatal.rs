@@ -1,7 +1,9 @@
 //! More that ends a target: settings that only fail together or in some places, and its own state.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 
+use super::front_ends::through_library;
 use super::refusals::{is_refused, kills};
 use super::{capture, contained, files_of, on, only};
 use crate::support::{Host, Launch, Rocm, Snapshot, TempDir, fixture, in_pid_namespace};
@@ -167,4 +169,28 @@ fn an_install_without_the_schema_of_its_databases() {
     files_of(&mut capture(&host, "-f csv"));
     fs::create_dir_all(rocm.path("share/rocprofiler-sdk-rocpd")).unwrap();
     files_of(&mut capture(&host, "-f rocpd"));
+}
+
+#[test]
+fn a_file_where_a_key_will_want_a_directory_is_refused() {
+    let host = Host::with(&["--setenv", "TEAM=blue"]);
+    fs::write(host.directory.path("notes"), "").unwrap();
+    for (key, name) in [("%pid%", &*host.id()), ("%env{TEAM}%", "blue"), ("job-%job%", "job-7"), ("{tag}", "host")] {
+        fs::write(host.directory.path(name), "").unwrap();
+        is_refused_with(&host, &format!("--output-directory {key}/out"), "needs_force", &host.directory.path(name));
+        fs::remove_file(host.directory.path(name)).unwrap();
+        on(&host, &format!("--dry-run --kernel-trace --output-directory {key}/out")).run().succeeds();
+    }
+    fs::write(host.directory.path(&host.id()), "").unwrap();
+    kills(host, &Rocm::current().stock_tool(), &["ROCPROF_OUTPUT_PATH=%pid%/out"]);
+}
+
+#[test]
+fn the_library_refuses_a_name_whose_file_cannot_be_replaced() {
+    let (mut host, variables) = (Host::with(&[]), ["ROCPROF_KERNEL_TRACE=1", "ROCPROF_OUTPUT_FILE_NAME=run"]);
+    symlink("no/such/place", host.directory.path("run_results.db")).unwrap();
+    let refused = through_library(&host, &variables).stderr_has("run_results.db, and it cannot write there");
+    assert!(!refused.stdout.contains("rocattach_attach 0"), "{refused}");
+    host.ping();
+    kills(host, &Rocm::current().stock_tool(), &variables);
 }

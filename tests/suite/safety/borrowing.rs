@@ -63,6 +63,20 @@ fn a_thread_that_waits_for_a_lock_or_in_mid_write_is_not_even_stopped() {
 }
 
 #[test]
+fn a_thread_that_waits_in_a_signal_handler_or_on_a_stack_from_the_heap_is_left_alone() {
+    let cases =
+        [("interrupted", "in a signal handler"), ("faulted", "in a signal handler"), ("coroutine", "own stack")];
+    let mut canaries = cases.map(|(option, _)| Canary::start("read", option));
+    let injectors = canaries.each_ref().map(|canary| canary.attach().start());
+    for ((canary, mut injector), (_, message)) in canaries.iter_mut().zip(injectors).zip(cases) {
+        fails_with(injector.wait(), "no_safe_thread").stderr_has(message);
+        canary.check();
+        assert_eq!(canary.host.lines("called"), []);
+    }
+    Canary::start("read", "signalled").capture();
+}
+
+#[test]
 fn a_failure_to_start_the_thread_is_reported() {
     let mut canary = Canary::start("read", "barren");
     fails_with(canary.attach().run(), "system").stderr_has("start a helper thread");

@@ -88,7 +88,7 @@ fn a_relative_timeout_goes_on_unless_the_callee_slept() {
 
 #[test]
 fn a_thread_with_no_room_for_the_frame_is_left_alone() {
-    let mut canary = Canary::start("read", "cramped");
+    let mut canary = Canary::start("read", "cramped named");
     super::fails_with(canary.attach().run(), "no_safe_thread").stderr_has("no room for a signal frame");
     canary.check();
     assert_eq!(canary.host.lines("called"), []);

@@ -8,7 +8,7 @@ use super::sandbox::Sandbox;
 use crate::bail;
 use crate::error::{Cause, Result};
 use crate::frontend::{Backoff, GRACE, Level};
-use crate::inject::{Call, Held, Launch, Site, Stopping, Task, Tracer, choose};
+use crate::inject::{Call, Held, Launch, Role, Site, Stopping, Task, Tracer, choose};
 use crate::process::Process;
 use crate::rocm::target::Helper;
 use crate::rocm::target::attachment::{Purpose, State};
@@ -99,12 +99,11 @@ impl<'t> Caller<'t> {
             self.lock = Some(helper_thread::lock(process, &site)?);
             helper = helper_thread::started(process, &site)?;
         }
-        let (tid, may_be_running) = match helper {
-            Some(Helper::Running { tid, .. }) => (tid, false),
-            _ => choose_thread(process, &site, tried, may_interrupt)?,
+        let (tid, role) = match helper {
+            Some(Helper::Running { tid, .. }) => (tid, Role::Helper),
+            _ => self.choose_thread(tried, may_interrupt)?,
         };
-        let begin = if may_be_running { Stopping::interrupt } else { Stopping::begin };
-        let mut stopping = begin(process, &site, tid, self.tracer)?;
+        let mut stopping = Stopping::begin(process, &site, tid, role, self.tracer)?;
         self.wait_for("the call, which was not made", || Ok(stopping.poll(process)?.then_some(())))?;
         let mut held = stopping.hold(process)?;
         self.sandbox.admit(&mut held, process)?;
@@ -127,16 +126,17 @@ impl<'t> Caller<'t> {
             }
         }
     }
-}
 
-/// An idle thread that has not been tried, or else a running one. Says whether it is the latter.
-fn choose_thread(process: &Process, site: &Site, tried: &mut Tried, may_interrupt: bool) -> Result<(Pid, bool)> {
-    let chosen = choose::idle_thread(process, site, tried).map(|tid| (tid, false)).or_else(|error| {
-        let running = choose::running_thread(process, tried).filter(|_| may_interrupt);
-        running.map(|tid| (tid, true)).ok_or(error)
-    });
-    if chosen.as_ref().map_or(true, |&(tid, _)| tried.push(tid).is_err()) {
-        tried.clear();
+    /// An idle thread that has not been tried, or else a running one.
+    fn choose_thread(&self, tried: &mut Tried, may_interrupt: bool) -> Result<(Pid, Role)> {
+        let idle = choose::idle_thread(self.process, &self.site, tried, self.sandbox.is_forced);
+        let chosen = idle.map(|tid| (tid, Role::Idle)).or_else(|error| {
+            let running = choose::running_thread(self.process, tried).filter(|_| may_interrupt);
+            running.map(|tid| (tid, Role::Running)).ok_or(error)
+        });
+        if chosen.as_ref().map_or(true, |&(tid, _)| tried.push(tid).is_err()) {
+            tried.clear();
+        }
+        chosen
     }
-    chosen
 }

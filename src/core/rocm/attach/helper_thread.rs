@@ -23,7 +23,7 @@ pub enum Found {
 }
 
 /// Finds the helper thread, which we or another rocinject may have just started, or else a thread to borrow.
-pub fn find(process: &Process, site: &Site, tried: &mut Tried) -> Result<Found> {
+pub fn find(process: &Process, site: &Site, tried: &mut Tried, is_forced: bool) -> Result<Found> {
     if let Some(helper) = started(process, site)? {
         return Ok(Found::Helper(helper));
     }
@@ -32,7 +32,7 @@ pub fn find(process: &Process, site: &Site, tried: &mut Tried) -> Result<Found> 
     if let Some(helper) = started(process, site)? {
         return Ok(Found::Helper(helper));
     }
-    let tid = choose::idle_thread(process, site, tried)
+    let tid = choose::idle_thread(process, site, tried, is_forced)
         .inspect_err(|_| tried.clear())
         .map_err(readiness::for_lack_of_helper)?;
     if tried.push(tid).is_err() {

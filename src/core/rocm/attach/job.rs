@@ -11,7 +11,7 @@ use super::starvation::Starvation;
 use crate::buffer::pages::PageBox;
 use crate::error::{Cause, Error, Result};
 use crate::frontend::{GRACE, Level};
-use crate::inject::{Call, Held, Launch, Stopping, Tracer};
+use crate::inject::{Call, Held, Launch, Role, Stopping, Tracer};
 use crate::process::Process;
 use crate::rocm::HELPER_THREAD;
 use crate::rocm::target::Helper;
@@ -152,9 +152,10 @@ impl<'t, 'p> Job<'t, 'p> {
             }
         };
         let Work::Planned(plan) = &mut self.work else { unreachable!("it has just been planned") };
+        let is_forced = plan.sandbox.is_some_and(|sandbox| sandbox.is_forced);
         let (tid, borrowed) = match plan.helper {
             Helper::Running { tid, .. } => (tid, None),
-            Helper::Missing { .. } => match helper_thread::find(&process, &plan.site, &mut self.tried)? {
+            Helper::Missing { .. } => match helper_thread::find(&process, &plan.site, &mut self.tried, is_forced)? {
                 Found::Borrowable(tid, lock) => (tid, Some(lock)),
                 Found::Helper(helper) => {
                     (plan.helper, self.first_try) = (helper, None);
@@ -167,8 +168,9 @@ impl<'t, 'p> Job<'t, 'p> {
             self.first_try = None;
             return Ok(Progress::Waiting);
         }
+        let role = if borrowed.is_some() { Role::Idle } else { Role::Helper };
         let stopping =
-            Stopping::begin(&process, &plan.site, tid, tracer).map_err(|error| explain(plan, &process, error))?;
+            Stopping::begin(&process, &plan.site, tid, role, tracer).map_err(|error| explain(plan, &process, error))?;
         let (phase, began) = (Phase::Stopping(stopping), clock::monotonic());
         self.attempt = Some(Attempt { process, tid, phase, began, admitted: Time::ZERO, borrowed });
         Ok(Progress::Moved)

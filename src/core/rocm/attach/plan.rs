@@ -18,7 +18,7 @@ use crate::rocm::agent::{Agent, AgentOptions};
 use crate::rocm::settings::{self, ATTACH_TOOL, Effective, TOOL_LIBRARIES, output, values};
 use crate::rocm::stock::paths::CapturePaths;
 use crate::rocm::stock::room::Budget;
-use crate::rocm::stock::{needs, reattach, risks};
+use crate::rocm::stock::{leftovers, needs, reattach, risks};
 use crate::rocm::target::attachment::{Purpose, State};
 use crate::rocm::target::{Context, ForeignAttach, Helper, Inspection};
 use crate::rocm::tool::Tool;
@@ -111,6 +111,7 @@ impl<'p> Plan<'p> {
         let effective = Effective { sent: &settings, present: &context.environment };
         if tool.is_stock {
             let file_size_limit = room::file_size_limit(&target.process);
+            leftovers::check(context, effective, options.has_new_name)?;
             risks::check(context, effective, file_size_limit)?;
             // A file takes up to twice the room of the spilled records.
             let limit = budget.take(context, effective)?.min(file_size_limit.map_or(u64::MAX, |bytes| bytes / 4));

@@ -62,7 +62,7 @@ pub(super) enum Permission {
 pub(super) struct Sandbox {
     filter: Filter,
     payload: Payload,
-    is_forced: bool,
+    pub is_forced: bool,
     is_confirmed: bool,
     pub memfd: Permission,
     pub named_file: Permission,

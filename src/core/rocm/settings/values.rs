@@ -180,7 +180,8 @@ fn expected(name: &[u8], value: &[u8]) -> Option<&'static [u8]> {
     }
 }
 
-/// Catches the usual slips in a regular expression: an open bracket, and a glob's leading `*`.
+/// The tool has a parser of its own, which aborts only on a bracket with no partner. It takes a glob's leading `*` for
+/// that character, and would match nothing.
 fn is_balanced(pattern: &[u8]) -> bool {
     let (mut depth, mut in_class, mut previous) = (0i64, false, b'|');
     let mut bytes = pattern.iter();

@@ -150,7 +150,7 @@ impl Inspection {
             bail!(Frozen, "it is frozen by its cgroup");
         }
         if let Helper::Missing { .. } = helper {
-            choose::idle_thread(&self.process, &self.site, &[]).map_err(readiness::for_lack_of_helper)?;
+            choose::idle_thread(&self.process, &self.site, &[], true).map_err(readiness::for_lack_of_helper)?;
         }
         Ok(helper)
     }

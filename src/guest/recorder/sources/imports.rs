@@ -5,15 +5,16 @@
 
 use core::ffi::CStr;
 use core::mem::transmute;
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use rocinject_abi::hook::ROCTX_SETTER;
 use rocinject_abi::ring::v2::{RCCL_CALLS, Total};
 use rocinject_abi::ring::{Domain, Event};
+use rocinject_runtime::got;
 use rocinject_runtime::module::{self, Module};
 use rocinject_runtime::once::Once;
-use rocinject_runtime::sys::memory::{self, READ, WRITE};
+use rocinject_runtime::sys::memory;
 
 use super::slots;
 use crate::recording::Recording;
@@ -213,7 +214,7 @@ fn patch(module: &Module, entry: usize, function: usize, definition: Definition)
         }
         // Until the loader relocates an entry, it holds an offset, which can look like an address in the program.
         _ if !is_defined_at(function, before) => {
-            return before == 0 && !os::is_writable(cell);
+            return before == 0 && !memory::is_writable(cell);
         }
         _ => before,
     };
@@ -222,27 +223,13 @@ fn patch(module: &Module, entry: usize, function: usize, definition: Definition)
     let free = PATCHES.iter().find(|patch| patch.entry.load(Relaxed) == 0);
     let Some(((known, &wrapper), patch)) = wrapper.zip(free) else { return true };
     known.set(target);
-    // The loader would make such a page read-only under our feet.
-    if module.is_relro(entry) && os::is_writable(cell) || !exchange(cell, before, wrapper as usize) {
+    if got::is_being_loaded(module, cell) || !got::exchange(cell, before, wrapper as usize) {
         return false;
     }
     patch.before.store(before, Relaxed);
     patch.wrapper.store(wrapper as usize, Relaxed);
     patch.entry.store(entry, Relaxed);
     true
-}
-
-/// Changes an entry that holds `from`, and leaves its page's protection as it was.
-fn exchange(cell: &AtomicUsize, from: usize, to: usize) -> bool {
-    let swap = || cell.compare_exchange(from, to, AcqRel, Acquire).is_ok();
-    if os::is_writable(cell) {
-        return swap();
-    }
-    // SAFETY: the page is part of a GOT that the loader has made read-only, and it stays readable.
-    let protect = |protection| unsafe { memory::protect_page(cell.as_ptr().addr(), protection) }.is_ok();
-    let is_done = protect(READ | WRITE) && swap();
-    protect(READ);
-    is_done
 }
 
 pub fn restore_all() {
@@ -263,7 +250,7 @@ fn restore(while_mapped: impl Fn(usize, &dyn Fn()) -> Option<()>) {
             // SAFETY: it is mapped and aligned. If it holds our wrapper, it is still the entry that we changed.
             let cell = unsafe { &*(entry as *const AtomicUsize) };
             if cell.load(Acquire) == wrapper {
-                exchange(cell, wrapper, patch.before.load(Relaxed));
+                got::exchange(cell, wrapper, patch.before.load(Relaxed));
             }
         });
     }

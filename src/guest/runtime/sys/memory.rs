@@ -2,8 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use core::slice;
-use core::sync::atomic::AtomicU64;
+use core::sync::atomic::AtomicUsize;
 
 use super::{EFAULT, Result, address, syscall};
 
@@ -12,12 +11,20 @@ pub const PAGE: usize = 4096;
 pub const READ: usize = 1;
 pub const WRITE: usize = 2;
 const PRIVATE_ANONYMOUS: usize = 0x22;
-const MADV_DONTNEED: usize = 4;
 const MADV_WIPEONFORK: usize = 18;
 
 pub fn is_readable(address: usize) -> bool {
     // SAFETY: `rt_sigprocmask` reads the mask first, and then does nothing for want of a valid action.
     unsafe { syscall(14, [usize::MAX, address, 0, 8]) != Err(EFAULT) }
+}
+
+/// Whether a write to `word` would succeed now. The word does not change.
+pub fn is_writable(word: &AtomicUsize) -> bool {
+    const WAKE_OP_PRIVATE: usize = 133;
+    const ADD_ZERO: usize = 1 << 28;
+    let address = word.as_ptr().expose_provenance();
+    // SAFETY: the kernel adds 0 to the word atomically, and nobody waits on it.
+    unsafe { syscall(202, [address, WAKE_OP_PRIVATE, 0, 0, address, ADD_ZERO]) != Err(EFAULT) }
 }
 
 /// A page of zeros where nothing was mapped.
@@ -55,15 +62,6 @@ pub fn map(words: usize) -> Option<u64> {
     address.ok().map(|address| address as u64)
 }
 
-/// # Safety
-///
-/// `address` must come from [`map`], with at least `count` slots.
-#[inline(always)]
-pub unsafe fn slots(address: u64, count: usize) -> &'static [[AtomicU64; 8]] {
-    // SAFETY: the mapping lasts, and any bytes are valid atomics.
-    unsafe { slice::from_raw_parts(address as *const _, count) }
-}
-
 /// Memory for which all zeros is a valid value at any moment, and which covers whole pages.
 ///
 /// # Safety
@@ -71,22 +69,10 @@ pub unsafe fn slots(address: u64, count: usize) -> &'static [[AtomicU64; 8]] {
 /// The type must hold nothing but atomic integers.
 pub unsafe trait Zeroable {}
 
-// SAFETY: these are atomic integers.
-unsafe impl Zeroable for [[AtomicU64; 8]] {}
-
 /// Linux before 4.14 refuses, and a child then has a copy with the wrong owner.
-pub fn wipe_on_fork<T: Zeroable + ?Sized>(memory: &T) {
-    advise(memory, MADV_WIPEONFORK);
-}
-
-/// Gives the pages back to the system.
-pub fn discard<T: Zeroable + ?Sized>(memory: &T) {
-    advise(memory, MADV_DONTNEED);
-}
-
-fn advise<T: Zeroable + ?Sized>(memory: &T, advice: usize) {
-    if size_of_val(memory).is_multiple_of(PAGE) {
+pub fn wipe_on_fork<T: Zeroable>(memory: &T) {
+    if size_of::<T>().is_multiple_of(PAGE) {
         // SAFETY: the kernel refuses a start that is not a page's, so at worst this zeroes `memory`.
-        let _ = unsafe { syscall(28, [address(memory), size_of_val(memory), advice]) };
+        let _ = unsafe { syscall(28, [address(memory), size_of::<T>(), MADV_WIPEONFORK]) };
     }
 }

@@ -16,6 +16,7 @@ use rocinject_profile::totals::Summary;
 
 use self::kernels::Comparison;
 pub use self::kernels::SlowKernel;
+use self::statistics::quantile;
 use self::waiting::Waiting;
 
 /// A difference between ranks that is less than this share of their time is taken for natural variation.
@@ -163,6 +164,17 @@ fn late_from_computing(ranks: &[&Summary], waiting: &Waiting) -> Option<Straggle
     is_found.then_some(Straggler { process, cause: Cause::Work { extra: extra.value as u64 } })
 }
 
+/// Whether the other ranks are idle for the time that `rank` loses in a kernel. They may be waiting for it on their
+/// hosts, or it may be waiting for their hosts in that kernel.
+fn is_idle_elsewhere(kernel: &SlowKernel, rank: &Summary, ranks: &[&Summary]) -> bool {
+    let idle_each = |rank: &Summary| {
+        let count = rank.kernels.iter().find(|row| row.name == kernel.name)?.count;
+        Some(rank.gpus.iter().map(|gpu| gpu.idle).max()? as f64 / count as f64)
+    };
+    let usual = quantile(ranks.iter().filter_map(|rank| idle_each(rank)), 0.5);
+    idle_each(rank).is_some_and(|own| usual - own >= kernel.mean.saturating_sub(kernel.median) as f64 / 2.0)
+}
+
 /// The rank that loses most time in its kernels, of those for which that cannot be time spent waiting.
 fn slowest(ranks: &[&Summary], comparisons: &[Comparison], waiting: Option<&Waiting>) -> Option<Straggler> {
     let standing_out = comparisons.iter().filter(|comparison| comparison.cause().is_some()).count();
@@ -189,6 +201,7 @@ fn slowest(ranks: &[&Summary], comparisons: &[Comparison], waiting: Option<&Wait
         let is_large = waiting.is_none()
             && !is_any_faster
             && standing_out == 1
+            && !comparison.slow.first().is_some_and(|kernel| is_idle_elsewhere(kernel, ranks[process], ranks))
             && lost as f64 >= NOTABLE * ranks[process].kernel_window.length() as f64;
         let is_alone = comparison.has_majority
             && 2 * standing_out < ranks.len()

@@ -110,6 +110,16 @@ fn counts_name_a_rank_that_skipped_a_collective_only_if_they_are_from_the_start(
 }
 
 #[test]
+fn collectives_that_no_call_was_seen_for_count_by_their_kernel() {
+    let mut rank = Rank::new(0, SECOND);
+    rank.add(Kind::Rccl, "ncclAllReduce", 0, 1);
+    for start in [10, 20, 30] {
+        rank.kernel(RCCL, start, start + 5);
+    }
+    assert_eq!(rank.json()["collectives"], json!([{"name": "ncclAllReduce", "count": 1}, {"name": RCCL, "count": 2}]));
+}
+
+#[test]
 fn the_oldest_of_a_batch_is_not_called_the_stuck_one() {
     // HIP reports a stream's kernels together, and the SDK those of one graph launch.
     for (source, launches, is_batch) in

@@ -5,7 +5,7 @@ use rocinject_profile::totals::Settings;
 use rocinject_report::analysis::{Cause, Doubt, Report, Verdict};
 use serde_json::json;
 
-use crate::recording::{RCCL, Rank, assert_has, each, report, report_with, text};
+use crate::recording::{RCCL, Rank, assert_has, each, report, report_with, text, unix};
 
 /// One step of a rank: kernels with their times. A part with no name is idle time.
 type Step<'a> = &'a [(&'a str, u64)];
@@ -174,4 +174,24 @@ fn a_process_with_no_rank_of_its_own_goes_by_its_title() {
         ranks.iter_mut().for_each(|rank| rank.process.title = "ray::Worker".into());
         assert_has(&text(&report(&ranks)), "Straggler: PID 101 takes");
     }
+}
+
+#[test]
+fn a_rank_whose_host_alone_is_early_is_not_blamed_for_waiting_in_an_unknown_collective() {
+    let job = |others_idle: u64| {
+        let rank = |number: u32| {
+            let (mut rank, mut now) = (Rank::new(number, 0), 0);
+            for step in 0..50 {
+                let wait = 200 + 40 * (step % 5);
+                let (idle, time) = if number == 1 { (10, 100 + wait) } else { (10 + others_idle * wait, 100) };
+                rank.kernel("gemm", now + idle, now + idle + 500);
+                rank.kernel("acme_sum", now + idle + 500, now + idle + 500 + time);
+                now += idle + 500 + time;
+            }
+            rank.end.window.end = unix(now);
+            rank
+        };
+        outcome(&report(&[0, 1, 2, 3].map(rank)))
+    };
+    assert_eq!([job(1), job(0)], ["maybe acme_sum", "1: acme_sum"]);
 }

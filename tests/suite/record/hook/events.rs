@@ -47,6 +47,16 @@ fn a_graph_whose_names_hip_has_mixed_up_gives_no_name_and_counts_the_loss() {
 }
 
 #[test]
+fn the_kernels_of_a_graph_that_are_held_back_at_a_crash_count_as_lost() {
+    let mut job = Job::start(Way::Late);
+    let mut recorder = job.recorder(&["--json", "-o", "/dev/null"]);
+    job.send("lossy-graph 40\ncrash");
+    let report = only(&recorder.wait().exits(1));
+    let (kernels, lost) = (column(&report, "kernels", "count"), report["losses"]["unreported"].as_u64().unwrap());
+    assert_eq!(kernels.values().sum::<u64>() + lost, 40 + 1, "{report}");
+}
+
+#[test]
 fn a_job_that_never_synchronises_a_stream_still_gives_its_kernels() {
     for command in ["event-waits 20", "copy-waits 20"] {
         let mut job = Job::start(Way::Late);
