@@ -80,15 +80,21 @@ rocinject_function bcmp
 rocinject_function memcmp
     xor eax, eax
     xor ecx, ecx
+    cmp rdx, 8
+    jb .Lcompare
 .Lcompare_words:                    # skips the words that are equal; kernel names are long
     lea r9, [rcx + 8]
     cmp r9, rdx
-    ja .Lcompare
+    ja .Lcompare_last_word
     mov r8, [rdi + rcx]
     cmp r8, [rsi + rcx]
     jne .Lcompare
     mov rcx, r9
     jmp .Lcompare_words
+.Lcompare_last_word:                # it overlaps the one before
+    mov r8, [rdi + rdx - 8]
+    cmp r8, [rsi + rdx - 8]
+    je .Lcompared
 .Lcompare:
     cmp rcx, rdx
     je .Lcompared

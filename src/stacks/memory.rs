@@ -1,11 +1,10 @@
 //! A running process's memory, read in few system calls.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use rocinject_core::memory::{Address, Source};
 use rocinject_core::process::Process;
 use rocinject_core::sys::vm::{self, Range};
-use rocinject_profile::order::Order;
 use rustix::io::{Errno, Result};
 
 /// Memory that can give many ranges at once.
@@ -70,14 +69,18 @@ pub fn read_vec(memory: &dyn Source, at: Address, len: usize) -> Option<Vec<u8>>
 /// It divides a page, so a block can be read whenever one of its bytes can.
 const BLOCK: u64 = 256;
 
-/// Makes a walk that is repeated cheap: each pass starts by fetching, in one call, what the last one read.
+/// A block is fetched until so many passes have not used it. A walk that fails early must not lose the others.
+const PATIENCE: u8 = 32;
+
+/// Makes a walk that is repeated cheap: each pass starts by fetching, in one call, what the last ones read.
 #[derive(Default)]
 pub struct Prefetch {
-    /// The numbers of the blocks in `bytes`, in ascending order.
-    blocks: Vec<u64>,
+    /// The numbers of the blocks in `bytes`, in ascending order, each with whether it has been used lately.
+    blocks: Vec<(u64, Cell<bool>)>,
     bytes: Vec<u8>,
     ranges: Vec<Range>,
-    used: RefCell<Vec<u64>>,
+    missed: RefCell<Vec<u64>>,
+    passes: u8,
 }
 
 pub struct Pass<'a> {
@@ -87,46 +90,57 @@ pub struct Pass<'a> {
 
 impl Prefetch {
     pub fn begin<'a>(&'a mut self, memory: &'a dyn Memory) -> Pass<'a> {
-        self.blocks.clear();
-        self.blocks.append(self.used.get_mut());
-        self.blocks.order();
-        self.blocks.dedup();
-        self.ranges.clear();
-        for run in self.blocks.chunk_by(|block, next| block + 1 == *next) {
-            self.ranges.push(Range { start: run[0] * BLOCK, len: run.len() * BLOCK as usize });
+        self.passes = (self.passes + 1) % PATIENCE;
+        if self.passes == 0 {
+            self.blocks.retain(|(_, is_used)| is_used.take());
         }
-        self.bytes.resize(self.blocks.len() * BLOCK as usize, 0);
+        if self.passes == 0 || !self.missed.get_mut().is_empty() {
+            self.plan();
+        }
         if memory.gather(&self.ranges, &mut self.bytes).is_err() {
             self.blocks.clear();
+            self.plan();
         }
         Pass { fetched: self, memory }
+    }
+
+    fn plan(&mut self) {
+        for block in self.missed.get_mut().drain(..) {
+            if let Err(place) = self.blocks.binary_search_by_key(&block, |&(number, _)| number) {
+                self.blocks.insert(place, (block, Cell::new(true)));
+            }
+        }
+        let runs = self.blocks.chunk_by(|block, next| block.0 + 1 == next.0);
+        self.ranges = runs.map(|run| Range { start: run[0].0 * BLOCK, len: run.len() * BLOCK as usize }).collect();
+        self.bytes.resize(self.blocks.len() * BLOCK as usize, 0);
     }
 
     fn get(&self, at: Address, len: usize) -> Option<&[u8]> {
         let (first, inside) = (at.0 / BLOCK, at.0 % BLOCK);
         let further = (inside + len.saturating_sub(1) as u64) / BLOCK;
-        let index = self.blocks.binary_search(&first).ok()?;
-        self.blocks.get(index + further as usize).filter(|&&last| last == first + further)?;
+        let index = self.blocks.binary_search_by_key(&first, |&(number, _)| number).ok()?;
+        let blocks = self.blocks.get(index..=index + further as usize)?;
+        blocks.last().filter(|last| last.0 == first + further)?;
+        blocks.iter().for_each(|(_, is_used)| is_used.set(true));
         self.bytes.get(index * BLOCK as usize + inside as usize..)?.get(..len)
     }
 }
 
 impl Source for Pass<'_> {
     fn read(&self, at: Address, buffer: &mut [u8]) -> Result<()> {
-        match self.fetched.get(at, buffer.len()) {
-            Some(bytes) => buffer.copy_from_slice(bytes),
-            None => self.memory.read(at, buffer)?,
+        if let Some(bytes) = self.fetched.get(at, buffer.len()) {
+            buffer.copy_from_slice(bytes);
+            return Ok(());
         }
+        self.memory.read(at, buffer)?;
         let last = at + buffer.len().saturating_sub(1) as u64;
-        self.fetched.used.borrow_mut().extend(at.0 / BLOCK..=last.0 / BLOCK);
+        self.fetched.missed.borrow_mut().extend(at.0 / BLOCK..=last.0 / BLOCK);
         Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::cell::Cell;
-
     use super::*;
 
     /// Each byte depends on its address and on `age`.
@@ -157,6 +171,7 @@ mod tests {
             places.iter().map(|&at| read_vec(memory, Address(at), 100)).collect()
         };
         walk(&prefetch.begin(&memory), &[5000, 200, 1024]);
+        walk(&prefetch.begin(&memory), &[200]);
         // The last of these starts in a block that was fetched, and ends in one that was not.
         for (places, expected_calls) in [([5000, 200, 1024], 0), ([5000, 210, 1250], 1)] {
             memory.age.set(memory.age.get() + 1);

@@ -4,6 +4,7 @@ use rocinject_abi::ring::v2::Layout;
 use rocinject_abi::ring::{RING_ORDERS, Slot};
 use rocinject_core::error::Result;
 use rocinject_core::process::Process;
+use rocinject_core::process::cgroup::Groups;
 use rocinject_core::process::room::{Limit, Room, Rooms};
 use rocinject_core::{bail, error};
 
@@ -45,8 +46,9 @@ pub struct RingSize {
 
 impl Headroom {
     pub fn of(process: &Process) -> Self {
-        let [resident, mapped, threads] =
-            [Rooms::resident, Rooms::mapped, Rooms::threads].map(|read| read(process).iter().collect());
+        let (groups, uid) = (Groups::of(process), process.status().map_or(0, |status| status.uid.real));
+        let all = [Rooms::resident(&groups), Rooms::mapped(process), Rooms::threads(process, uid, &groups)];
+        let [resident, mapped, threads] = all.map(|rooms| rooms.iter().collect());
         Self { resident, mapped, threads }
     }
 

@@ -6,6 +6,7 @@ use rocinject_core::error;
 use rocinject_core::error::Result;
 use rocinject_core::memory::{Address, Source};
 use rocinject_core::process::Process;
+use rocinject_core::process::cgroup::Groups;
 use rocinject_core::process::room::Rooms;
 use rocinject_core::ring::Store;
 use rocinject_profile::model::Map;
@@ -85,7 +86,7 @@ impl Source for Snapshot {
 
 fn has_room(bytes: u64) -> bool {
     Process::open(getpid()).is_ok_and(|ours| {
-        let limits = [Rooms::resident(&ours), Rooms::mapped(&ours)];
+        let limits = [Rooms::resident(&Groups::of(&ours)), Rooms::mapped(&ours)];
         limits.iter().filter_map(Rooms::tightest).all(|room| bytes <= room.left / 2)
     })
 }

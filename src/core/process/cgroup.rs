@@ -3,47 +3,69 @@
 //! A container sees only its own part of the tree, so both our mounts and the process's are searched.
 //! The kernel prints every cgroup path relative to the reader's cgroup namespace, which makes them comparable.
 
+use core::cell::OnceCell;
+
 use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::fs::{CWD, OFlags};
 
 use super::Process;
 use super::path::replace;
 use crate::buffer::pages::Bytes;
-use crate::buffer::text::{pieces, split_last, split_once, words};
+use crate::buffer::text::{contains, pieces, split_last, split_once, words};
 use crate::sys::file;
 
-/// Passes `visit` each visible directory that may limit the process's use of `controller`, in cgroup v1 or v2.
-/// One that is visible through several mounts comes several times.
-pub fn each_level(process: &Process, controller: &str, visit: &mut dyn FnMut(&OwnedFd)) {
-    let Ok(groups) = process.file("cgroup") else { return };
-    let Some(membership) = Membership::find(&groups, controller) else { return };
-    let mut search = |proc_dir: BorrowedFd, mounts: &[u8], root: &[u8]| {
-        let Ok(mounts) = file::open(proc_dir, mounts, OFlags::RDONLY) else { return };
-        // A list that cannot be read to its end only hides some limits.
-        let _ = file::any_record(mounts.as_fd(), b'\n', &mut |line| {
-            if let Some((mount_point, below)) = membership.place_in(line) {
-                visit_upwards(proc_dir, &[root, &mount_point], &below, visit);
-            }
-            false
+/// The groups that a process is in, and the mounts through which they may be seen.
+pub struct Groups<'p> {
+    process: &'p Process,
+    /// Its `cgroup` file.
+    pub memberships: Bytes,
+    /// The lines for cgroups of our `mountinfo`, and of the process's if that is another.
+    mounts: OnceCell<[Bytes; 2]>,
+}
+
+/// One directory.
+pub struct Level {
+    pub directory: OwnedFd,
+    pub is_v1: bool,
+    /// Whether it is the top of a mount.
+    pub is_top: bool,
+}
+
+impl<'p> Groups<'p> {
+    pub fn of(process: &'p Process) -> Self {
+        Self { process, memberships: process.file("cgroup").unwrap_or_default(), mounts: OnceCell::new() }
+    }
+
+    /// Passes `visit` each visible directory that may limit the use of `controller`, in cgroup v1 or v2.
+    /// One that is visible through several mounts comes several times.
+    pub fn each_level(&self, controller: &str, visit: &mut dyn FnMut(&Level)) {
+        let Some(membership) = Membership::find(&self.memberships, controller) else { return };
+        let theirs = self.process.dir();
+        let mounts = self.mounts.get_or_init(|| {
+            let is_apart = !self.process.shares(b"ns/mnt", b"/proc/self/ns/mnt");
+            [mounts(CWD, b"/proc/self/mountinfo"), is_apart.then(|| mounts(theirs, b"mountinfo")).unwrap_or_default()]
         });
-    };
-    search(CWD, b"/proc/self/mountinfo", b"");
-    if !process.shares(b"ns/mnt", b"/proc/self/ns/mnt") {
-        search(process.dir(), b"mountinfo", b"root");
+        for (lines, (dir, root)) in mounts.iter().zip([(CWD, &b""[..]), (theirs, b"root")]) {
+            for (mount_point, below) in pieces(lines, b"\n").filter_map(|line| membership.place_in(line)) {
+                let mut below = Some(&below[..]);
+                while let Some(part) = below {
+                    let path = Bytes::concat(&[root, &mount_point, part]).unwrap_or_default();
+                    if let Ok(directory) = file::open(dir, &path, OFlags::PATH | OFlags::DIRECTORY) {
+                        visit(&Level { directory, is_v1: membership.v1_controller.is_some(), is_top: part.is_empty() });
+                    }
+                    below = (!part.is_empty()).then(|| split_last(part, b'/').0);
+                }
+            }
+        }
     }
 }
 
-fn visit_upwards(dir: BorrowedFd, [root, mount_point]: &[&[u8]; 2], mut below: &[u8], visit: &mut dyn FnMut(&OwnedFd)) {
-    loop {
-        let path = Bytes::concat(&[root, mount_point, below]).unwrap_or_default();
-        if let Ok(level) = file::open(dir, &path, OFlags::PATH | OFlags::DIRECTORY) {
-            visit(&level);
-        }
-        if below.is_empty() {
-            return;
-        }
-        below = split_last(below, b'/').0;
-    }
+/// A list that cannot be read to its end only hides some limits.
+fn mounts(dir: BorrowedFd, path: &[u8]) -> Bytes {
+    let mut lines = Bytes::new();
+    let mut keep = |line: &[u8]| contains(line, b" - cgroup") && lines.append(&[line, b"\n"]).is_err();
+    let _ = file::open(dir, path, OFlags::RDONLY).and_then(|file| file::any_record(file.as_fd(), b'\n', &mut keep));
+    lines
 }
 
 /// The line of `/proc/<pid>/cgroup` for one controller.

@@ -3,7 +3,7 @@
 pub mod access;
 pub mod auxv;
 mod cache;
-mod cgroup;
+pub mod cgroup;
 mod denial;
 pub mod ending;
 pub mod environment;

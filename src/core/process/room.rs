@@ -2,11 +2,12 @@
 
 use core::fmt;
 
-use rustix::fd::{AsFd, OwnedFd};
+use rustix::fd::AsFd;
 use rustix::fs::CWD;
 
+use super::cgroup::{Groups, Level};
 use super::status::Fields;
-use super::{Process, cgroup, tree};
+use super::{Process, tree};
 use crate::buffer::pages::{Bytes, PageVec};
 use crate::buffer::text::{decimal, look_up, split_once, words};
 use crate::sys::file::{self, Metadata};
@@ -14,9 +15,8 @@ use crate::sys::file::{self, Metadata};
 /// cgroup v1 writes "no limit" as a number above this.
 const UNLIMITED: u64 = 1 << 62;
 /// The files that hold a limit on memory, each with the file that holds the usage. Past `memory.high` a job crawls.
-const MEMORY_FILES: [[&str; 2]; 4] = [
-    ["memory.max", "memory.current"],
-    ["memory.high", "memory.current"],
+const V2_FILES: [[&str; 2]; 2] = [["memory.max", "memory.current"], ["memory.high", "memory.current"]];
+const V1_FILES: [[&str; 2]; 2] = [
     ["memory.limit_in_bytes", "memory.usage_in_bytes"],
     ["memory.memsw.limit_in_bytes", "memory.memsw.usage_in_bytes"],
 ];
@@ -65,10 +65,16 @@ pub struct Rooms(PageVec<Room>);
 
 impl Rooms {
     /// For pages that are written to. Clean page cache counts as free, since the kernel drops it first.
-    pub fn resident(process: &Process) -> Self {
+    pub fn resident(groups: &Groups) -> Self {
         let mut rooms = Self::default();
-        cgroup::each_level(process, "memory", &mut |level| {
-            rooms.add(identity(level).map(Limit::MemoryCgroup), memory_left(&|name| read(level, name)));
+        groups.each_level("memory", &mut |level| {
+            // The root of all has that file, and can have no limit.
+            if level.is_v1 && level.is_top && Metadata::at(level.directory.as_fd(), b"release_agent").is_ok() {
+                return;
+            }
+            if let Some(left) = memory_left(&|name| read(level, name), level.is_v1, level.is_top) {
+                rooms.add(identity(level).map(Limit::MemoryCgroup), Some(left));
+            }
         });
         let machine = file::read_at(CWD, b"/proc/meminfo").unwrap_or_default();
         rooms.add(Some(Limit::MachineMemory), kibibytes(&machine, "MemAvailable:"));
@@ -77,23 +83,27 @@ impl Rooms {
 
     /// For mappings, whether or not their pages are used.
     pub fn mapped(process: &Process) -> Self {
-        let (limits, status) = (process.file("limits").unwrap_or_default(), process.file("status").unwrap_or_default());
-        let left = |limit, usage| Some(soft_limit(&limits, limit)?.saturating_sub(kibibytes(&status, usage)?));
+        let limits = process.file("limits").unwrap_or_default();
+        let used = |field| kibibytes(&process.file("status").ok()?, field);
+        let left = |limit, usage| Some(soft_limit(&limits, limit)?.saturating_sub(used(usage)?));
         let mut rooms = Self::default();
         rooms.add(Some(Limit::AddressSpace), left("Max address space", "VmSize:"));
         rooms.add(Some(Limit::Data), left("Max data size", "VmData:"));
         rooms
     }
 
-    pub fn threads(process: &Process) -> Self {
+    /// `uid` is the process's real one.
+    pub fn threads(process: &Process, uid: u32, groups: &Groups) -> Self {
         let mut rooms = Self::default();
-        cgroup::each_level(process, "pids", &mut |level| {
+        groups.each_level("pids", &mut |level| {
             let number = |name| first_number(&read(level, name)?);
-            let left = number("pids.max").zip(number("pids.current")).map(|(max, used)| max.saturating_sub(used));
-            rooms.add(identity(level).map(Limit::PidsCgroup), left);
+            if let Some(max) = number("pids.max") {
+                let left = number("pids.current").map(|used| max.saturating_sub(used));
+                rooms.add(identity(level).map(Limit::PidsCgroup), left);
+            }
         });
         // The kernel does not hold root to this limit.
-        if let Some(uid) = process.status().ok().map(|status| status.uid.real).filter(|&uid| uid != 0) {
+        if uid != 0 {
             let limit = soft_limit(&process.file("limits").unwrap_or_default(), "Max processes");
             rooms.add(Some(Limit::UserThreads(uid)), limit.map(|limit| user_threads_left(uid, limit)));
         }
@@ -123,12 +133,12 @@ pub fn file_size_limit(process: &Process) -> Option<u64> {
     soft_limit(&process.file("limits").ok()?, "Max file size")
 }
 
-fn read(level: &OwnedFd, name: &str) -> Option<Bytes> {
-    file::read_at(level.as_fd(), name.as_bytes()).ok()
+fn read(level: &Level, name: &str) -> Option<Bytes> {
+    file::read_at(level.directory.as_fd(), name.as_bytes()).ok()
 }
 
-fn identity(level: &OwnedFd) -> Option<[u64; 2]> {
-    Metadata::of(level).ok().map(|metadata| metadata.id)
+fn identity(level: &Level) -> Option<[u64; 2]> {
+    Metadata::of(&level.directory).ok().map(|metadata| metadata.id)
 }
 
 /// `None` for the words that stand for no limit.
@@ -144,9 +154,14 @@ fn kibibytes(text: &[u8], field: &str) -> Option<u64> {
     decimal(Fields::of(text)?.get(field).next()?)?.checked_mul(1024)
 }
 
-/// What one cgroup has left, given its files. `None` if it has no limit.
-fn memory_left(read: &dyn Fn(&str) -> Option<Bytes>) -> Option<u64> {
+/// What one cgroup has left, given its files. `None` if it has no limit. One that `is_top` may have hidden ancestors.
+fn memory_left(read: &dyn Fn(&str) -> Option<Bytes>, is_v1: bool, is_top: bool) -> Option<u64> {
     let number = |name| first_number(&read(name)?);
+    let limits = if is_v1 { V1_FILES } else { V2_FILES }.map(|[limit, usage]| (number(limit), usage));
+    // The kernel takes long to add up the statistics.
+    if !(is_v1 && is_top) && limits.iter().all(|(limit, _)| limit.is_none()) {
+        return None;
+    }
     let stat = read("memory.stat").unwrap_or_default();
     // In v1, only the `total_` counters include the groups below.
     let sum = |v1: [&str; 2], v2: [&str; 2]| {
@@ -157,9 +172,8 @@ fn memory_left(read: &dyn Fn(&str) -> Option<Bytes>) -> Option<u64> {
     let clean = cache.saturating_sub(sum(["total_dirty", "total_writeback"], ["file_dirty", "file_writeback"]));
     // v1 also shows the lowest limit of the ancestors, which a container cannot see itself.
     let inherited = look_up(&stat, b"hierarchical_memory_limit").and_then(first_number);
-    let limits = MEMORY_FILES.into_iter().map(|[limit, usage]| (number(limit), usage));
     let left = |(limit, usage): (Option<u64>, _)| Some(limit?.saturating_sub(number(usage)?.saturating_sub(clean)));
-    limits.chain([(inherited, "memory.usage_in_bytes")]).filter_map(left).min()
+    limits.into_iter().chain([(inherited, "memory.usage_in_bytes")]).filter_map(left).min()
 }
 
 /// A lower bound. The user's threads are counted only if all the machine's together come near the limit.
@@ -183,7 +197,11 @@ mod tests {
     use super::*;
 
     fn left(files: &[(&str, &str)]) -> Option<u64> {
-        memory_left(&|name| Bytes::concat(&[files.iter().find(|file| file.0 == name)?.1.as_bytes()]).ok())
+        memory_left(
+            &|name| Bytes::concat(&[files.iter().find(|file| file.0 == name)?.1.as_bytes()]).ok(),
+            files[0].0.ends_with("in_bytes"),
+            true,
+        )
     }
 
     #[test]

@@ -160,6 +160,10 @@ impl Store<'_> {
             8 * v2::Layout::OPEN_NAME_WORDS - NAME_HEADER
         };
         let end = NAME_HEADER + length.min(longest as u64) as usize;
+        // Where a name has been overwritten, any word may be in the place of its length.
+        if length > u32::MAX.into() {
+            return None;
+        }
         if end > SHORT_NAME {
             self.read_wrapping(&part, offset + SHORT_NAME as u64, &mut buffer[SHORT_NAME..end])?;
         }

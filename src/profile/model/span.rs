@@ -44,8 +44,11 @@ impl Kind {
         }
     }
 
-    pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| kind.name() == name)
+    #[inline]
+    pub fn from_name(name: &[u8]) -> Option<Self> {
+        // Each comparison is then of a known length, and takes no call.
+        let is = |kind: Self| (kind.name().as_bytes() == name).then_some(kind);
+        is(Self::Hip).or_else(|| is(Self::Kernel)).or_else(|| Self::ALL.into_iter().find_map(is))
     }
 
     #[inline]

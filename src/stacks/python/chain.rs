@@ -58,11 +58,18 @@ impl Runtime {
         pointer(state.address, layout.pthread).filter(|&pthread| pthread == state.pthread)?;
         let current = pointer(state.address, layout.current_frame)?;
         let mut frame = layout.cframe_frame.map_or(Some(current), |offset| pointer(current, offset))?;
-        let mut links = Vec::new();
+        let (mut links, mut mark) = (Vec::new(), Address::NULL);
         // Each frame may have an entry frame beside it.
-        for _ in 0..2 * MAX_FRAMES {
+        for step in 1..=2 * MAX_FRAMES {
             if frame == Address::NULL || links.len() == MAX_FRAMES {
                 break;
+            }
+            // Frames that were read at different moments can form a cycle, which soon comes back to the mark.
+            if frame == mark {
+                return None;
+            }
+            if step.is_power_of_two() {
+                mark = frame;
             }
             let (kind, place, caller) = self.read_frame(memory, frame)?;
             match kind {

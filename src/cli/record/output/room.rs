@@ -2,6 +2,7 @@
 
 use linux_raw_sys::general::TMPFS_MAGIC;
 use rocinject_core::process::Process;
+use rocinject_core::process::cgroup::Groups;
 use rocinject_core::process::room::Rooms;
 use rocinject_core::sys::clock::{self, Time};
 use rocinject_core::sys::file::Metadata;
@@ -81,7 +82,7 @@ fn disk(file: &OwnedFd) -> Option<u64> {
 fn memory(file: &OwnedFd) -> Option<u64> {
     fstatfs(file).ok().filter(|disk| disk.f_type == i64::from(TMPFS_MAGIC))?;
     let ourselves = Process::open(getpid()).ok()?;
-    Rooms::resident(&ourselves).tightest().map(|room| room.left)
+    Rooms::resident(&Groups::of(&ourselves)).tightest().map(|room| room.left)
 }
 
 #[cfg(test)]

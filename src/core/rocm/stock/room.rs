@@ -3,9 +3,10 @@
 
 use core::cell::RefCell;
 
-use crate::buffer::pages::PageVec;
+use crate::buffer::pages::{Bytes, PageVec};
 use crate::buffer::text::{contains, decimal};
 use crate::error::{Cause, Result};
+use crate::process::cgroup::Groups;
 use crate::process::room::{Limit, Room, Rooms};
 use crate::rocm::settings::Effective;
 use crate::rocm::target::Context;
@@ -28,22 +29,28 @@ struct Needs {
 pub struct Budget {
     processes: u64,
     granted: RefCell<PageVec<(Limit, u64)>>,
+    /// The cgroups of the last process, which the next mostly shares, and the memory that they had left.
+    last: RefCell<(Bytes, Rooms)>,
 }
 
 impl Budget {
     pub fn new(processes: usize) -> Self {
-        Self { processes: processes.max(1) as u64, granted: RefCell::default() }
+        Self { processes: processes.max(1) as u64, granted: RefCell::default(), last: RefCell::default() }
     }
 
     /// Grants the room for an attach. Returns how many bytes of records the process could write out.
     pub(in crate::rocm) fn take(&self, context: &Context, settings: Effective) -> Result<u64> {
         let process = &*context.target.process;
         let needs = if context.was_attached() { LATER } else { FIRST };
-        let (resident, mapped) = (Rooms::resident(process), Rooms::mapped(process));
+        let (groups, mapped, mut last) = (Groups::of(process), Rooms::mapped(process), self.last.borrow_mut());
+        if last.0.is_empty() || *last.0 != *groups.memberships {
+            *last = (Bytes::concat(&[&groups.memberships])?, Rooms::resident(&groups));
+        }
+        let (resident, uid) = (&last.1, context.target.status.uid.real);
         // A thread that cannot start is fatal only while the SDK loads.
-        let threads = if context.was_attached() { Rooms::default() } else { Rooms::threads(process) };
+        let threads = if context.was_attached() { Rooms::default() } else { Rooms::threads(process, uid, &groups) };
         let mapped_bytes = needs.mapped.saturating_add(perfetto_buffer(settings));
-        let demands = [(&resident, needs.resident), (&mapped, mapped_bytes), (&threads, needs.threads)];
+        let demands = [(resident, needs.resident), (&mapped, mapped_bytes), (&threads, needs.threads)];
         let demands = || demands.iter().flat_map(|&(rooms, amount)| rooms.iter().map(move |room| (room, amount)));
         if let Some((room, amount)) = demands().find(|&(room, amount)| self.left(room) < amount) {
             let (unit, name) = match room.limit {

@@ -4,8 +4,6 @@ use super::scan::{Quoted, Scanned, Scanner};
 
 /// How many arrays and objects are around an event's members.
 const DEPTH: usize = 3;
-/// What we write between an arrow's time and its id.
-const ARROW: &[u8; 46] = br#","name":"launch","cat":"launch","bp":"e","id":"#;
 
 /// Times are nanoseconds from the origin.
 pub struct Event<'a> {
@@ -63,55 +61,17 @@ impl<'a> Event<'a> {
         }
     }
 
-    /// Fills in a blank event. It is large, and moving it would take a tenth of the reader's time.
-    #[inline(always)]
+    /// Fills in a blank event.
     pub fn read(&mut self, scanner: &mut Scanner<'a>) -> Scanned<()> {
         scanner.expect(b'{')?;
         let start = scanner.position - 1;
-        // Guessing each key saves most of the time, for a file that is as we wrote it.
-        self.member_if_next(b"\"ph\":", scanner)?;
-        self.member_if_next(b",\"pid\":", scanner)?;
-        self.member_if_next(b",\"tid\":", scanner)?;
-        self.member_if_next(b",\"ts\":", scanner)?;
-        if scanner.accept_exactly(ARROW) {
-            self.name = Quoted::LAUNCH;
-            self.category = Quoted::LAUNCH;
-            self.member(b"id", scanner)?;
-        } else {
-            self.member_if_next(b",\"dur\":", scanner)?;
-            self.member_if_next(b",\"cat\":", scanner)?;
-            self.member_if_next(b",\"name\":", scanner)?;
-            self.member_if_next(b",\"args\":", scanner)?;
-        }
         while let Some(key) = scanner.next_key(start)? {
-            self.any_member(&key, scanner)?;
+            self.member(&key, scanner)?;
         }
         self.json = scanner.since(start);
         Ok(())
     }
 
-    /// The same for an event that was put aside, without a second copy of the code that guesses.
-    pub fn read_again(&mut self, json: &'a [u8]) -> Scanned<()> {
-        let mut scanner = Scanner::new(json);
-        scanner.expect(b'{')?;
-        while let Some(key) = scanner.next_key(0)? {
-            self.any_member(&key, &mut scanner)?;
-        }
-        self.json = json;
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn member_if_next<const N: usize>(&mut self, text: &[u8; N], scanner: &mut Scanner<'a>) -> Scanned<()> {
-        if scanner.accept_exactly(text) { self.member(bare(text), scanner) } else { Ok(()) }
-    }
-
-    #[inline(never)]
-    fn any_member(&mut self, key: &[u8], scanner: &mut Scanner<'a>) -> Scanned<()> {
-        self.member(key, scanner)
-    }
-
-    #[inline(always)]
     fn member(&mut self, key: &[u8], scanner: &mut Scanner<'a>) -> Scanned<()> {
         match key {
             b"ph" => {
@@ -132,21 +92,9 @@ impl<'a> Event<'a> {
         Ok(())
     }
 
-    #[inline(never)]
     fn read_arguments(&mut self, scanner: &mut Scanner<'a>) -> Scanned<()> {
         let start = scanner.position;
         scanner.expect(b'{')?;
-        if scanner.accept_exactly(b"\"gpu\":") {
-            self.argument(b"gpu", scanner)?;
-            self.argument_if_next(b",\"queue\":", scanner)?;
-            self.argument_if_next(b",\"grid\":", scanner)?;
-            self.argument_if_next(b",\"workgroup\":", scanner)?;
-            self.argument_if_next(b",\"thread\":", scanner)?;
-            self.argument_if_next(b",\"launched\":", scanner)?;
-            self.argument_if_next(b",\"correlation\":", scanner)?;
-        } else {
-            self.argument_if_next(b"\"correlation\":", scanner)?;
-        }
         while let Some(key) = scanner.next_key(start)? {
             self.argument(&key, scanner)?;
         }
@@ -154,12 +102,6 @@ impl<'a> Event<'a> {
         Ok(())
     }
 
-    #[inline(always)]
-    fn argument_if_next<const N: usize>(&mut self, text: &[u8; N], scanner: &mut Scanner<'a>) -> Scanned<()> {
-        if scanner.accept_exactly(text) { self.argument(bare(text), scanner) } else { Ok(()) }
-    }
-
-    #[inline(always)]
     fn argument(&mut self, key: &[u8], scanner: &mut Scanner<'a>) -> Scanned<()> {
         let is_true = |scanner: &mut Scanner| Ok(scanner.value(DEPTH + 1)? == b"true");
         match key {
@@ -185,7 +127,6 @@ impl<'a> Event<'a> {
         Ok(())
     }
 
-    #[inline(always)]
     fn text(&mut self, scanner: &mut Scanner<'a>) -> Scanned<Quoted<'a>> {
         if scanner.peek()? == b'"' {
             return scanner.string();
@@ -194,17 +135,14 @@ impl<'a> Event<'a> {
         scanner.value(DEPTH).map(|_| Quoted::EMPTY)
     }
 
-    #[inline(always)]
     fn integer<T: TryFrom<i128>>(&mut self, scanner: &mut Scanner) -> Scanned<Option<T>> {
         scanner.number::<0>(DEPTH).map(|number| self.narrow(number))
     }
 
-    #[inline(always)]
     fn nanoseconds<T: TryFrom<i128>>(&mut self, scanner: &mut Scanner) -> Scanned<Option<T>> {
         scanner.number::<3>(DEPTH).map(|number| self.narrow(number))
     }
 
-    #[inline(always)]
     fn narrow<T: TryFrom<i128>>(&mut self, number: Option<i128>) -> Option<T> {
         let number = number.and_then(|number| number.try_into().ok());
         self.has_bad_value |= number.is_none();
@@ -229,14 +167,5 @@ impl<'a> Event<'a> {
         }
         self.has_bad_value |= count != sizes.len();
         Ok(Some(sizes))
-    }
-}
-
-/// The key in such a text as `,"pid":`.
-#[inline(always)]
-fn bare(text: &[u8]) -> &[u8] {
-    match text {
-        [b',', b'"', key @ .., b'"', b':'] | [b'"', key @ .., b'"', b':'] => key,
-        other => other,
     }
 }

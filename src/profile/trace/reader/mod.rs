@@ -3,6 +3,7 @@
 //! Another program may have saved the file again, so nothing here depends on white space, on how a number or a string
 //! is spelled, or on the order of members. The file is untrusted.
 
+mod as_written;
 mod error;
 mod event;
 mod format1;
@@ -134,8 +135,19 @@ fn events(input: &mut Input, replay: &mut Replay) -> Result<(), Halt> {
     }
     let mut has_next = !input.parse(|scanner| scanner.accept(b']'))?;
     while has_next {
-        let mut scanner = Scanner::new(input.unread());
+        if !replay.needs_arrows()
+            && let Some(length) = as_written::arrow(input.unread())
+        {
+            input.consume(length);
+            continue;
+        }
         let mut event = Event::blank();
+        if let Some(length) = as_written::span(input.unread(), &mut event) {
+            replay.event(&event).map_err(|problem| input.error(problem, 1))?;
+            input.consume(length);
+            continue;
+        }
+        let (mut scanner, mut event) = (Scanner::new(input.unread()), Event::blank());
         match event.read(&mut scanner) {
             Ok(()) => {
                 let start = scanner.position - event.json.len();

@@ -8,7 +8,7 @@ use super::event::Event;
 use super::format1::{self, Links};
 use super::metadata::{check_format, convert, parse};
 use super::process::ProcessState;
-use super::scan::Quoted;
+use super::scan::{Quoted, Scanner};
 use super::{About, Gap, MAX_HELD, MAX_PROCESSES, MAX_UNFINISHED, Problem};
 use crate::model::{
     Detail, Frame, Grid, Item, Kind, Loss, LossKind, Map, Name, Names, Process, ProcessId, Sample, Set, Shape, Sink,
@@ -69,6 +69,10 @@ impl<'s> Replay<'s> {
         self.processes.is_empty()
     }
 
+    pub fn needs_arrows(&self) -> bool {
+        !self.has_format2
+    }
+
     pub fn other_data(&mut self, json: &[u8]) -> Result<()> {
         // Other programs have an `otherData` too, of any shape.
         match parse(json) {
@@ -82,18 +86,17 @@ impl<'s> Replay<'s> {
     }
 
     /// Events that we do not write are ignored: a user may have added notes.
-    #[inline(always)]
     pub fn event(&mut self, event: &Event) -> Result<()> {
         let category = event.category.bytes().ok_or(Problem::BadText)?;
         let kind = match (event.phase, &*category) {
             (b'M', _) => return self.metadata(event),
-            (b's' | b'f', b"launch") if !self.has_format2 => return self.arrow(event),
+            (b's' | b'f', b"launch") if self.needs_arrows() => return self.arrow(event),
             (b'i' | b'I', b"sample") => return self.sample(event),
             (b'i' | b'I', b"dropped") => return self.dropped(event),
-            (b'X' | b'i' | b'I', name) => Kind::ALL.into_iter().find(|kind| kind.name().as_bytes() == name),
+            (b'X' | b'i' | b'I', name) => Kind::from_name(name),
             _ => None,
         };
-        kind.map_or(Ok(()), |kind| self.span(kind, event))
+        if let Some(kind) = kind { self.span(kind, event) } else { Ok(()) }
     }
 
     /// The index of the event's process, or `None` with the event put aside until that is described.
@@ -126,7 +129,7 @@ impl<'s> Replay<'s> {
         for json in self.held.remove(&awaited).unwrap_or_default() {
             self.held_size -= json.len();
             let mut event = Event::blank();
-            event.read_again(&json).map_err(|_| Problem::Syntax)?;
+            event.read(&mut Scanner::new(&json)).map_err(|_| Problem::Syntax)?;
             self.event(&event)?;
         }
         Ok(())

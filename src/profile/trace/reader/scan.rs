@@ -27,7 +27,13 @@ pub struct Quoted<'a> {
 
 impl<'a> Quoted<'a> {
     pub const EMPTY: Self = Self { json: b"\"\"", has_escapes: false };
-    pub const LAUNCH: Self = Self { json: b"\"launch\"", has_escapes: false };
+
+    /// Takes a string that has no escapes off the start of `text`.
+    #[inline(always)]
+    pub fn split_plain(text: &mut &'a [u8]) -> Option<Self> {
+        let (length, b'"') = find_quote_or_backslash(text.strip_prefix(b"\"")?)? else { return None };
+        Some(Self { json: text.split_off(..length + 2)?, has_escapes: false })
+    }
 
     /// `None` if an escape is not valid.
     #[inline(always)]
@@ -93,7 +99,6 @@ impl<'a> Scanner<'a> {
     }
 
     /// The next key of the object that opened at `start`, or `None` once its end has been taken.
-    #[inline(always)]
     pub fn next_key(&mut self, start: usize) -> Scanned<Option<Cow<'a, [u8]>>> {
         let has_next = if self.position == start + 1 { !self.accept(b'}')? } else { self.has_next(b'}')? };
         if has_next { self.key().map(Some) } else { Ok(None) }
@@ -110,7 +115,6 @@ impl<'a> Scanner<'a> {
         if self.accept(b',')? { Ok(true) } else { self.expect(closing).map(|()| false) }
     }
 
-    #[inline(always)]
     pub fn string(&mut self) -> Scanned<Quoted<'a>> {
         self.expect(b'"')?;
         let start = self.position - 1;
@@ -136,7 +140,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// A number times ten to the power of `DECIMALS`, rounded. Any other value is skipped, and gives `None`.
-    #[inline(always)]
+    #[inline(never)]
     pub fn number<const DECIMALS: usize>(&mut self, depth: usize) -> Scanned<Option<i128>> {
         self.peek()?;
         let start = self.position;
@@ -161,12 +165,14 @@ impl<'a> Scanner<'a> {
     /// Appends decimal digits to `value`, which may wrap, and counts them.
     #[inline(always)]
     fn digits(&mut self, mut value: u64) -> (u64, usize) {
-        let start = self.position;
-        while let Some(digit @ b'0'..=b'9') = self.bytes.get(self.position) {
+        let rest = self.bytes.get(self.position..).unwrap_or_default();
+        let mut count = 0;
+        while let Some(digit @ b'0'..=b'9') = rest.get(count) {
             value = value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
-            self.position += 1;
+            count += 1;
         }
-        (value, self.position - start)
+        self.position += count;
+        (value, count)
     }
 
     /// Trace Event JSON also allows a number in quotes.
