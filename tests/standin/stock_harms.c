@@ -25,6 +25,12 @@ static void die(int number) {
     raise(number);
 }
 
+// It counts only where the tool is preloaded. Otherwise even the tool's own calls go to libc's.
+EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old) {
+    __typeof__(sigaction) *next = dlsym(RTLD_NEXT, "sigaction");
+    return next(number, action, old);
+}
+
 void settle_in(void) {
     static const int fatal_signals[] = {SIGTERM, SIGSEGV, SIGILL, SIGFPE, SIGABRT, SIGBUS, SIGTRAP};
     struct sigaction action = {.sa_handler = die, .sa_flags = SA_RESETHAND | SA_NODEFER};

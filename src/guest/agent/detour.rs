@@ -117,8 +117,10 @@ fn patch(module: &Module, entry: usize, function: usize) {
     // SAFETY: the entry is a word of this library, which the walk keeps loaded.
     let (cell, target) = (unsafe { cell(entry) }, TARGETS[function].load(Relaxed));
     let before = cell.load(Acquire);
-    // An entry that is bound lazily points into its own library until its first call.
-    let is_lazy = module.holds(before) && module.dynamic().is_some_and(|it| it.symbol(FUNCTIONS[function]).is_none());
+    // An entry that is bound lazily points into its own library until its first call. So does one that is bound to that
+    // library's own function. The stock tool has a `sigaction` for when it is preloaded, but here it gets libc's.
+    let is_lazy =
+        module.holds(before) && module.dynamic().and_then(|it| it.symbol(FUNCTIONS[function])) != Some(before);
     if target != 0
         && (before == target || is_lazy)
         && !got::is_being_loaded(module, cell)

@@ -19,7 +19,7 @@ fn start(way: Way) -> Job {
 
 /// Gives the job a library that starts the SDK for a profiler of its own, as PyTorch's does.
 fn like_pytorch(mut command: Command) -> Command {
-    command.env("LD_PRELOAD", other_tool(&path(""))).env("OTHER_TOOL", "kernels");
+    command.env("LD_PRELOAD", other_tool(&path("")));
     command
 }
 

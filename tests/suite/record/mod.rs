@@ -153,5 +153,5 @@ pub fn other_tool(root: &str) -> String {
 
 /// The job, as an application with a profiler of its own.
 fn like_pytorch(command: &mut Command) -> &mut Command {
-    command.env("LD_PRELOAD", other_tool(&Rocm::current().path(""))).env("OTHER_TOOL", "kernels")
+    command.env("LD_PRELOAD", other_tool(&Rocm::current().path("")))
 }

@@ -1,4 +1,4 @@
-//! `report` and `diff`, which read saved traces. The reader's and the comparison's own tests are in `src/profile`.
+//! `report` and `diff`, which read saved traces. The reader's and the comparison's own tests are beside their code.
 
 mod comparing;
 mod kineto;
