@@ -1,7 +1,7 @@
 # What the agent puts in place of a function for the length of a call. System V ABI.
 #
-# Entry N calls the agent with N, and then jumps to the function that this returns. The arguments and the return
-# address are as the caller left them: `dlsym` goes by that address, and `vfork` returns to it twice.
+# Entry N calls the agent with N and the place of the sixth argument, and then jumps to the function that this
+# returns. The return address is the caller's: `dlsym` goes by that address, and `vfork` returns to it twice.
 
     .pushsection .text.rocinject_detours, "ax", @progbits
     .globl rocinject_detours
@@ -26,6 +26,7 @@ rocinject_detours:
     push r9
     push rax                        # aligns the stack
     mov edi, r11d
+    lea rsi, [rsp + 8]
     call {BEFORE}
     mov r11, rax
     pop rax

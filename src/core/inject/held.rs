@@ -20,8 +20,8 @@ const USER_CODE_64: u64 = 0x33;
 /// What a thread was chosen as.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
-    /// It exists to take such calls.
-    Helper,
+    /// It exists to take such calls, or the user has accepted the risk that it may not.
+    Trusted,
     /// One of the application's, which waits.
     Idle,
     /// One of the application's that may be running. It is held only if it stops at a point that is safe for a call.
@@ -139,10 +139,11 @@ impl<'t> Stopping<'t> {
             return Err(shadow_stack());
         }
         saved.save(tid).to("save its registers")?;
-        if role != Role::Helper
+        if role != Role::Trusted
             && let Err(why) = safe_point::check_waiting(process, tid, &saved)
         {
-            bail!(NoSafeThread, "its thread {tid} {why}");
+            let error = error!(NoSafeThread, "its thread {tid} {why}");
+            return Err(error.with_remedy("Try again when it has got on, or add --force to accept the risk"));
         }
         Ok(Held { tracee, site, saved, wait, signals_in_use, filter_count })
     }

@@ -23,7 +23,7 @@ pub fn check_waiting(process: &Process, tid: Pid, state: &ThreadState) -> Result
     let is_unsafe = |frame: SignalFrame| {
         frame.old_mask != state.mask || (!frame.was_in_system_call && !is_own_code(process, frame.interrupted))
     };
-    if stack.signal_frames().any(is_unsafe) { Err("is in a signal handler, and may hold a lock") } else { Ok(()) }
+    if stack.signal_frames().any(is_unsafe) { Err("may be in a signal handler, and hold a lock") } else { Ok(()) }
 }
 
 /// For a thread that was stopped in the middle of its work. A signal frame that is no longer in use counts too.

@@ -5,11 +5,12 @@ use rustix::process::Pid;
 use crate::buffer::pages::Bytes;
 use crate::memory::Address;
 use crate::process::Process;
+use crate::process::maps::Mapping;
 use crate::sys::ptrace::Registers;
 use crate::sys::signal::SignalSet;
 
-/// A deeper stack is not searched.
-const MAX_DEPTH: u64 = 1 << 20;
+/// Of a deeper stack, this much is searched.
+const SEARCHED: u64 = 1 << 20;
 /// The words of a signal frame, up to the old signal mask.
 const FRAME_WORDS: usize = 28;
 const USER_CODE_64: u16 = 0x33;
@@ -32,11 +33,19 @@ impl Stack {
     /// `None` unless the thread is on the stack that it started with. That of a coroutine or of a signal handler may have
     /// no room for our frame, and no guard page to show it.
     pub fn of(process: &Process, tid: Pid, registers: &Registers) -> Option<Self> {
-        // Every thread but the first has its control block above its stack.
-        let top = if tid == process.pid { process.stat.stack.0 } else { registers.thread_pointer() };
         let (start, mut bytes) = (Address(registers.general.rsp).align_down(8), Bytes::new());
-        let depth = top.checked_sub(start.0).filter(|&depth| depth <= MAX_DEPTH)?;
-        process.read_live(start, bytes.extend_zeroed(depth as usize).ok()?).ok()?;
+        // Every thread but the first has its control block above its stack. Any thread can have forked a process.
+        let is_first = tid == process.pid;
+        let control_block = (!is_first || process.stat.is_fork_only).then(|| Address(registers.thread_pointer()));
+        let tops = [is_first.then_some(process.stat.stack), control_block];
+        let depth = tops.into_iter().filter_map(|top| top?.0.checked_sub(start.0)).min()?;
+        // Reading the mappings is slow, so a short way to the top is taken for one mapping.
+        let mut holds_all =
+            |mapping: &Mapping| mapping.range.contains(&start) && mapping.range.contains(&(start + depth));
+        if depth > SEARCHED && process.any_mapping(&mut holds_all) != Ok(true) {
+            return None;
+        }
+        process.read_live(start, bytes.extend_zeroed(depth.min(SEARCHED) as usize).ok()?).ok()?;
         Some(Self { start, bytes })
     }
 

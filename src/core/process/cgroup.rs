@@ -43,7 +43,7 @@ impl<'p> Groups<'p> {
         let theirs = self.process.dir();
         let mounts = self.mounts.get_or_init(|| {
             let is_apart = !self.process.shares(b"ns/mnt", b"/proc/self/ns/mnt");
-            [mounts(CWD, b"/proc/self/mountinfo"), is_apart.then(|| mounts(theirs, b"mountinfo")).unwrap_or_default()]
+            [mounts(CWD, b"/proc/self/mountinfo"), if is_apart { mounts(theirs, b"mountinfo") } else { Bytes::new() }]
         });
         for (lines, (dir, root)) in mounts.iter().zip([(CWD, &b""[..]), (theirs, b"root")]) {
             for (mount_point, below) in pieces(lines, b"\n").filter_map(|line| membership.place_in(line)) {

@@ -90,6 +90,7 @@ impl Agent {
             return Err(Obstacle::Attached.code(0));
         }
         let mut capture = Capture::of(request);
+        capture.stock.is_some().then(delay_forks);
         let mut begin = || self.begin(&capture, request);
         let refuses_handlers = !request.has(flag::KEEP_HANDLERS) && state::read(StateWord::Since) == 0;
         if let Err(code) = if request.has(flag::STOCK) { detour::during(refuses_handlers, begin) } else { begin() } {
@@ -140,7 +141,6 @@ impl Agent {
 
     fn begin(&mut self, capture: &Capture, request: &Request) -> Result<(), i32> {
         if let Some(stock) = &capture.stock {
-            delay_forks();
             stock.prepare(request.has(flag::CLAIM))?;
         }
         // Its thread waits for the lock, and so for the deadline to be known.

@@ -141,12 +141,12 @@ fn is_caller() -> bool {
     CALLER.load(Relaxed) == process::thread_id()
 }
 
-/// Returns the function to go on to.
-extern "C" fn before(function: usize) -> usize {
+/// Returns the function to go on to. The `sixth` argument is the environment of `posix_spawn`, and the others have none.
+extern "C" fn before(function: usize, sixth: &mut usize) -> usize {
     match (function, is_caller()) {
         (DLSYM, true) => patch_all(false),
         (DLSYM, false) | (_, true) => {}
-        _ if state::is_owner() => environment::wait_until_hidden(),
+        _ if state::is_owner() => environment::wait_until_hidden(sixth),
         _ => {}
     }
     TARGETS[function % FUNCTIONS.len()].load(Relaxed)

@@ -151,7 +151,7 @@ impl Variables {
             });
             if let Some(outcome) = outcome {
                 // A thread that has waited to start a program may have taken this array for its environment.
-                fill(&mut self.shown, &[swap.visible, swap.hidden].concat());
+                fill(&mut self.shown, &entries(environ.load(SeqCst)));
                 break outcome;
             }
         };
@@ -216,11 +216,15 @@ impl Swap {
     }
 }
 
-/// For a thread that is about to start a program.
-pub fn wait_until_hidden() {
+/// For a thread that is about to start a program. If the environment that it `passes` is the process's, it stays so.
+pub fn wait_until_hidden(passes: &mut usize) {
+    let passes_ours = *passes == environ.load(SeqCst).addr();
     let deadline = Clock::Monotonic.now() + LONGEST_WAIT;
     while IS_SHOWN.load(SeqCst) != 0 && Clock::Monotonic.now() < deadline {
         let _ = futex::wait(&IS_SHOWN, 1, Some((Clock::Monotonic, deadline)));
+    }
+    if passes_ours {
+        *passes = environ.load(SeqCst).expose_provenance();
     }
 }
 

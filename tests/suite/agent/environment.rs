@@ -128,7 +128,8 @@ fn a_program_that_is_spawned_in_mid_call_starts_once_the_variables_have_gone() {
             call.starts_with(&format!("{} ", libc::SYS_futex))
         });
         fs::write(host.directory.path("gate"), "").unwrap();
-        assert_eq!(host.expect("spawned").field::<String>("tool"), "none", "{way}");
+        let spawned = host.expect("spawned");
+        assert_eq!(["tool", "late"].map(|name| spawned.field::<String>(name)), ["none", "set"], "{way}");
         capturing.wait().succeeds();
         assert_eq!(library(&host), before);
     }

@@ -73,7 +73,10 @@ fn a_thread_that_waits_in_a_signal_handler_or_on_a_stack_from_the_heap_is_left_a
         canary.check();
         assert_eq!(canary.host.lines("called"), []);
     }
-    Canary::start("read", "signalled").capture();
+    canaries[0].attach().arg("--force").run().succeeds();
+    for option in ["signalled", "deep"] {
+        Canary::start("read", option).capture();
+    }
 }
 
 #[test]

@@ -100,7 +100,7 @@ impl<'t> Caller<'t> {
             helper = helper_thread::started(process, &site)?;
         }
         let (tid, role) = match helper {
-            Some(Helper::Running { tid, .. }) => (tid, Role::Helper),
+            Some(Helper::Running { tid, .. }) => (tid, Role::Trusted),
             _ => self.choose_thread(tried, may_interrupt)?,
         };
         let mut stopping = Stopping::begin(process, &site, tid, role, self.tracer)?;
@@ -130,7 +130,8 @@ impl<'t> Caller<'t> {
     /// An idle thread that has not been tried, or else a running one.
     fn choose_thread(&self, tried: &mut Tried, may_interrupt: bool) -> Result<(Pid, Role)> {
         let idle = choose::idle_thread(self.process, &self.site, tried, self.sandbox.is_forced);
-        let chosen = idle.map(|tid| (tid, Role::Idle)).or_else(|error| {
+        let role = if self.sandbox.is_forced && may_interrupt { Role::Trusted } else { Role::Idle };
+        let chosen = idle.map(|tid| (tid, role)).or_else(|error| {
             let running = choose::running_thread(self.process, tried).filter(|_| may_interrupt);
             running.map(|tid| (tid, Role::Running)).ok_or(error)
         });

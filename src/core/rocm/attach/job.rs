@@ -168,7 +168,8 @@ impl<'t, 'p> Job<'t, 'p> {
             self.first_try = None;
             return Ok(Progress::Waiting);
         }
-        let role = if borrowed.is_some() { Role::Idle } else { Role::Helper };
+        let is_last_resort = is_forced && self.first_try.is_some_and(|first| clock::since(first).0 > GRACE.0 / 2);
+        let role = if borrowed.is_none() || is_last_resort { Role::Trusted } else { Role::Idle };
         let stopping =
             Stopping::begin(&process, &plan.site, tid, role, tracer).map_err(|error| explain(plan, &process, error))?;
         let (phase, began) = (Phase::Stopping(stopping), clock::monotonic());

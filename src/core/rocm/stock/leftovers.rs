@@ -63,11 +63,15 @@ fn find(context: &Context, directory: &[u8], pattern: &[u8], has_new_name: bool)
     let judge = |name: &[u8]| {
         let path = join(directory, name).ok()?;
         let entry = root.walk(&path).ok().filter(|entry| entry.obstacle != Some(Obstacle::Hidden))?;
-        let is_usable = entry.obstacle.is_none() && entry.allows(root, Access::WRITE_OK);
-        match rest {
-            Some(rest) if is_usable && entry.kind() == FileType::Directory => find(context, &path, rest, has_new_name),
-            None if is_usable => None,
-            _ => Some(path),
+        let allows = |access| entry.obstacle.is_none() && entry.allows(root, access);
+        let Some(rest) = rest else { return (!allows(Access::WRITE_OK)).then_some(path) };
+        // It need not write in a directory that already has the next.
+        let next = split_once(rest, b'/').and_then(|(next, _)| root.walk(&join(&path, next).ok()?).ok());
+        let needed = if next.is_some_and(|next| next.obstacle.is_none()) { Access::EXEC_OK } else { Access::WRITE_OK };
+        if entry.kind() == FileType::Directory && allows(needed) {
+            find(context, &path, rest, has_new_name)
+        } else {
+            Some(path)
         }
     };
     let mut found = None;
