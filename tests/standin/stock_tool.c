@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 // From the SDK library, which the loader must therefore find.
 int rocprofiler_get_timestamp(uint64_t *now);
@@ -14,6 +15,10 @@ static struct config config;
 static bool recording, writing;
 static uint64_t start, end;
 static pthread_t writer;
+// A busy job is in a call at the detach, and the record of that comes afterwards. A forked child
+// inherits that record, but makes none of its own.
+static bool has_late_record;
+static pid_t recorded;
 
 // A child that is forked while the files are being written finds this held for good.
 static pthread_mutex_t records_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -35,6 +40,7 @@ static void start_recording(void) {
     if (!recording)
         rocprofiler_get_timestamp(&start);
     recording = true;
+    recorded = getpid();
     listen_to_gpu(true);
     if (env_flag("STANDIN_BUSY_GPU", false))
         open_spill_files(&config);
@@ -63,8 +69,7 @@ static int initialize(UNUSED void *finalizer, UNUSED void *data) {
 static void finalize(UNUSED void *data) {
     pthread_mutex_lock(&records_lock);
     pthread_mutex_unlock(&records_lock);
-    // A busy job is in a call at the detach, and the record of that comes afterwards.
-    if (!recording && env_flag("STANDIN_BUSY_GPU", false))
+    if (!recording && has_late_record)
         start_recording();
     stop_recording(true);
 }
@@ -89,6 +94,7 @@ static int attach(ATTACH_PARAMETERS) {
 }
 
 static void detach(UNUSED void *data) {
+    has_late_record = recording && recorded == getpid() && env_flag("STANDIN_BUSY_GPU", false);
     stop_recording(config.sync);
 }
 

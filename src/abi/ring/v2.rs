@@ -223,6 +223,17 @@ impl Autostart {
         };
         RING_ORDERS.contains(&parsed.ring_order).then_some(parsed)
     }
+
+    /// The order of the ring of a process whose memory cgroup has `left` bytes, or `None` if it gets no ring. Nobody
+    /// knows how many more processes will come, or how much the program will need later.
+    pub fn order_within(&self, left: u64) -> Option<u64> {
+        const SHARE: u64 = 16;
+        const SHARE_IF_KEPT: u64 = 64;
+        let fits = |order, share| Layout::new(order).is_some_and(|layout| layout.bytes() as u64 <= left / share);
+        let (smallest, share) = (*RING_ORDERS.start(), if self.is_kept { SHARE_IF_KEPT } else { SHARE });
+        let largest = (smallest..=self.ring_order).rev().find(|&order| fits(order, share));
+        largest.or(fits(smallest, SHARE).then_some(smallest))
+    }
 }
 
 impl core::fmt::Display for Autostart {

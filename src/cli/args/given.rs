@@ -62,8 +62,9 @@ impl Given {
             _ if is_number => self.options.extend(table::by_short('p').map(|pid| (pid, vec![word]))),
             _ if self.command == Command::Run => self.command = command(&word)?,
             _ => {
+                let hint = if self.command == Command::Record { ", and a program goes after --" } else { "" };
                 return Err(format!(
-                    "\"{}\" follows the command and is no PID; --match selects by title",
+                    "\"{}\" follows the command and is no PID; --match selects by title{hint}",
                     Escaped(&word)
                 ));
             }

@@ -33,9 +33,15 @@ pub fn diff(options: &DiffOptions, console: &Console) -> Result<Exit> {
     }
     let Some(limit) = options.fail_over else { return Ok(exit) };
     let Some(is_slower) = diff.is_slower_than(limit) else {
-        let error =
-            error!(IncompleteTrace, "--fail-over has nothing to judge: the traces share no step and no kernel times");
-        return Err(error.with_remedy("Record both in the same way, while the job uses its GPU"));
+        return Err(match diff.slowdown() {
+            Some(_) => error!(IncompleteTrace, "--fail-over cannot judge: the kernels disagree on what a step is")
+                .with_remedy("Put a ROCTx range around each step, and record both again"),
+            None => error!(
+                IncompleteTrace,
+                "--fail-over has nothing to judge: the traces share no step and no kernel times"
+            )
+            .with_remedy("Record both in the same way, while the job uses its GPU"),
+        });
     };
     if is_slower {
         console.err(format_args!("the new recording is slower than --fail-over allows"));

@@ -83,10 +83,15 @@ fn recorder_state(pid: Pid) -> (RecorderState, Option<&'static str>) {
 }
 
 fn tell_of_recorder(pid: Pid, state: &RecorderState, how: Option<&str>, console: &Console) {
-    match (how, state.obstacle.as_ref().map(|obstacle| obstacle.cause)) {
+    match (how, state.obstacle.as_ref().filter(|obstacle| obstacle.cause != Cause::NotRocm)) {
         (Some(how), _) => tell(console, format_args!("PID {pid} can be recorded, {how}")),
-        (None, None | Some(Cause::NotRocm)) => {}
-        (None, Some(cause)) => tell(console, format_args!("PID {pid} cannot be recorded: {}", cause.code())),
+        (None, None) => {}
+        (None, Some(obstacle)) => {
+            tell(
+                console,
+                format_args!("PID {pid} cannot be recorded: {} ({})", obstacle.message, obstacle.cause.code()),
+            );
+        }
     }
 }
 

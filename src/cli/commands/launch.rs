@@ -4,13 +4,13 @@ use rocinject_abi::ring::v2::Autostart;
 use rocinject_core::buffer::text::Escaped;
 use rocinject_core::error::Result;
 use rocinject_core::process::environment::Environment;
-use rocinject_core::process::own_status;
 
 use super::context::Context;
 use crate::options::launch::LaunchOptions;
 use crate::os::exec::exec_program;
 use crate::record::library::{Library, SDK_RECORDER};
 use crate::record::preload::Preload;
+use crate::record::program::allows_memfd;
 use crate::ui::console::Console;
 use crate::ui::exit::Exit;
 
@@ -32,7 +32,7 @@ fn preload(options: &LaunchOptions, console: &Console) -> Result<Preload> {
     let mut preload = Preload { stock_tool, ..Preload::for_domains(domains) };
     if options.keeps {
         // With no program, the variables are for another container, whose filters we do not know.
-        let may_share = !options.words.is_empty() && own_status().is_some_and(|status| status.filters == 0);
+        let may_share = !options.words.is_empty() && allows_memfd();
         let ring = Autostart { ring_order, domains, is_kept: true, may_share };
         if options.words.is_empty() {
             preload.ring = Some(ring);

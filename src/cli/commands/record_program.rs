@@ -56,7 +56,11 @@ pub fn record_program(options: &RecordOptions, &Context { ours, console, .. }: &
     program.release_signals();
     let ended = rings.finish(&mut sinks);
     if ended.is_empty() {
-        console.problem(WARNING, None, format_args!("no process of the program used HIP, so nothing was recorded"));
+        console.problem(
+            WARNING,
+            None,
+            format_args!("no process of the program used HIP with our LD_PRELOAD, so nothing was recorded"),
+        );
     }
     let (mut totals, trace) = sinks;
     let sum_up = || results::sum_up(rings::outcomes(ended, true, console), console);

@@ -33,7 +33,7 @@ pub fn top(options: &RecordOptions, context: &Context) -> Result<Exit> {
     let mut rings = Rings::open(recorders, live_mode(options, context)?, options.demangles, console);
     rings.sample_stacks(options);
     let mut totals = Totals::new(&options.view.settings);
-    let (mut announcement, mut screen) = (Announcement::of(options), Screen::new(&options.view, console));
+    let (mut announcement, mut screen) = (Announcement::of(options), Screen::new(options, console));
     pump(&mut rings, &mut totals, console, |rings, totals| {
         announcement.make_here(rings, context);
         match uplink {
@@ -62,7 +62,7 @@ pub fn top(options: &RecordOptions, context: &Context) -> Result<Exit> {
 
 /// On the head of `--all-nodes`.
 pub fn top_job(mut head: Head, options: &RecordOptions, console: &Console) -> Exit {
-    let (mut announcement, mut screen) = (Announcement::of(options), Screen::new(&options.view, console));
+    let (mut announcement, mut screen) = (Announcement::of(options), Screen::new(options, console));
     pump(&mut head, &mut Vec::new(), console, |head, _| {
         announcement.make_for_job(head, console);
         if let Some(summaries) = head.take_cut() {
@@ -86,18 +86,27 @@ struct Screen<'a> {
     console: &'a Console,
     /// When the current period began, by the monotonic clock.
     began: Time,
+    /// How much of the window was left then.
+    left: Time,
     /// Whether any period had a verdict of `--fail-on`.
     has_failed: bool,
 }
 
 impl<'a> Screen<'a> {
-    fn new(view: &'a ViewOptions, console: &'a Console) -> Self {
-        Self { view, console, began: clock::monotonic(), has_failed: false }
+    fn new(options: &'a RecordOptions, console: &'a Console) -> Self {
+        let left = options.timing.duration.unwrap_or(Time::MAX);
+        Self { view: &options.view, console, began: clock::monotonic(), left, has_failed: false }
     }
 
     /// Whether to end the period now. It grows while the last one's output waits for its reader.
     fn is_due(&mut self, announcement: &Announcement) -> bool {
-        let is_due = !announcement.is_pending() && clock::since(self.began) >= PERIOD && self.console.io.is_drained();
+        let length = clock::since(self.began);
+        // The windows end at slightly different times, so a cut just then would leave some processes out.
+        let is_near_end = length + Time(PERIOD.0 / 2) > self.left;
+        let is_due = !announcement.is_pending() && length >= PERIOD && !is_near_end && self.console.io.is_drained();
+        if is_due {
+            self.left = self.left - length;
+        }
         if is_due || announcement.is_pending() {
             self.began = clock::monotonic();
         }

@@ -296,7 +296,7 @@ pub const SECTIONS: &[Section] = &[
         opt(' ', "fallback-tool-library", "PATH", STOCK | DETACH | LIST, own(Ignored), "likewise"),
     ] },
     Section { title: "Reports", shown: 4, options: &[
-        opt(' ', "json", "", PRINTING, own(Json), "print one JSON object for each process"),
+        opt(' ', "json", "", PRINTING, own(Json), "print one JSON object for each process, or with diff one"),
         opt('v', "verbose", "", PRINTING, own(Verbose), "show what is sent and each step, or with dump every frame"),
         opt('q', "quiet", "", PRINTING, own(Quiet), "print only answers, warnings and errors"),
         opt(' ', "help-all", "", NONE, own(HelpAll), "show every option"),

@@ -12,10 +12,11 @@ const OTHER_FORMATS: [(&str, &str); 3] = [
         "ui.perfetto.dev opens it, and the stock tool writes ROCm's other formats",
     ),
     (
-        "csv tsv xls xlsx parquet arrow feather h5 hdf5 pkl pickle jsonl ndjson yaml yml xml html htm svg png pdf folded",
+        "csv tsv xls xlsx parquet arrow feather h5 hdf5 pkl pickle jsonl ndjson yaml yml xml html htm svg png pdf \
+         folded pq npz npy msgpack duckdb",
         "--json prints the tables for other programs",
     ),
-    ("zst zstd xz lzma lz lz4 bz2 br sz z zip 7z rar tar tgz tbz2 txz tzst", "gzip is the only compression"),
+    ("zst zstd xz lzma lz lz4 lzo bgz bz2 br sz z zip 7z rar tar tgz tbz2 txz tzst", "gzip is the only compression"),
 ];
 
 /// In lower case.

@@ -14,9 +14,10 @@ pub struct ViewOptions {
 }
 
 impl ViewOptions {
-    /// Whether a process has one of the verdicts of `--fail-on`.
+    /// Whether a process has one of the verdicts of `--fail-on`. With no process, the verdict is unknown.
     pub fn fails(&self, report: &Report) -> bool {
-        report.processes.iter().any(|process| self.fail_on.contains(&process.status))
+        let statuses = report.processes.iter().map(|process| process.status);
+        statuses.chain(report.processes.is_empty().then_some(Status::Unknown)).any(|it| self.fail_on.contains(&it))
     }
 }
 

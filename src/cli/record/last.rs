@@ -1,9 +1,9 @@
 //! `record --last`: what a running ring holds at one moment. It takes no seat, so the process may be stopped.
 
 use rocinject_abi::ring::v2::Status;
-use rocinject_abi::ring::{Event, Phase};
+use rocinject_abi::ring::{Ending, Event, LoadMethod, Phase};
 use rocinject_core::error;
-use rocinject_core::error::Result;
+use rocinject_core::error::{Error, Result};
 use rocinject_core::memory::Source;
 use rocinject_core::ring::{Cursor, Header, RecorderHandle, SharedFile, Store, Version};
 use rocinject_core::sys::clock::Time;
@@ -40,6 +40,27 @@ pub fn running_window(handle: &RecorderHandle) -> Result<Option<(usize, Status)>
         }
     })?;
     Ok(oldest.map(|(seat, status)| (seat, Status { domains, ..status })))
+}
+
+/// Why the ring that `launch` or `--keep` started is not running, if the recorder knows.
+pub fn why_not_running(handle: &RecorderHandle, header: &Header) -> Option<Error> {
+    if !header.is_own {
+        let error = || error!(NotRecording, "it has made no HIP call yet, and no ring starts before the first");
+        return (header.method == LoadMethod::Launch).then(|| error().with_remedy("Try again once it uses the GPU"));
+    }
+    let ended = (0..handle.seat_count()).filter_map(|seat| Some((seat, handle.seat(seat).status().ok()?)));
+    let was_wanted = |(seat, status): &(usize, Status)| status.is_kept || *seat == LAUNCH_SEAT;
+    match ended.filter(was_wanted).max_by_key(|(_, status)| status.ended)?.1.ending {
+        Ending::Displaced => Some(
+            error!(NotRecording, "its ring ended when another tool took HIP's callback")
+                .with_remedy("Start a new ring with `rocinject record --keep`, which works beside that tool"),
+        ),
+        Ending::NoMemory => Some(
+            error!(NoRoom, "it had too little memory left for a ring when it began to use HIP")
+                .with_remedy("Raise its limit on memory, or run fewer processes under that limit"),
+        ),
+        _ => None,
+    }
 }
 
 impl Last {

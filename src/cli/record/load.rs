@@ -17,8 +17,11 @@ use rocinject_core::rocm::attach::{Batch, Wake, Work};
 use rocinject_core::rocm::target::Inspection;
 use rocinject_core::rocm::target::attachment::Purpose;
 use rocinject_core::sys::clock::Time;
+use rocinject_core::sys::file;
 use rocinject_core::sys::signal::SignalSet;
 use rocinject_profile::model::Source;
+use rustix::fd::AsFd;
+use rustix::fs::{CWD, OFlags};
 use rustix::process::Pid;
 
 use super::load_plan::{LoadPlan, Need, Steps};
@@ -86,7 +89,8 @@ impl Checked {
 
     /// Checks one process by itself, as if it had been named.
     fn alone(target: &Inspection, need: Need) -> Result<Self> {
-        Self::new(LoadPlan::of(target, need, &|_| true, &Quiet)?, need, &Headroom::of(&target.process), &[])
+        let plan = LoadPlan::of(target, need, &|_| true, &Quiet)?;
+        Self::new(plan, need, &Headroom::beside_reader(&target.process)?, &[])
     }
 
     /// Makes the calls that are left, after any load through the SDK.
@@ -164,13 +168,15 @@ impl GpuUsers {
     }
 }
 
-fn check(rows: Vec<Row<Target>>, need: Need, console: &Console) -> Result<Vec<Row<Checked>>> {
+fn check(rows: Vec<Row<Target>>, options: &RecordOptions, console: &Console) -> Result<Vec<Row<Checked>>> {
+    let need = Need::from(options);
     let selected = rows.iter().filter_map(|row| row.state.as_ref().ok().copied()).collect();
     let gpu_users = GpuUsers { selected, users: OnceCell::new() };
     let planned = check::each(rows, Purpose::Load, console, |target| {
         let plan =
             LoadPlan::of(target, need, &|is_recording| gpu_users.accepts(&target.process, is_recording), console)?;
-        Ok((plan, Headroom::of(&target.process)))
+        let process = &target.process;
+        Ok((plan, if options.keeps { Headroom::of(process) } else { Headroom::beside_reader(process)? }))
     })?;
     let new_rings =
         planned.iter().filter_map(|row| row.state.as_ref().ok()).filter(|(_, (plan, _))| plan.since.is_none());
@@ -193,13 +199,14 @@ pub fn dry_run(rows: Vec<Row<Target>>, options: &RecordOptions, console: &Consol
         }
         Ok(Outcome::Recordable(state_of(&plan)))
     };
-    Ok(check(rows, options.into(), console)?.into_iter().map(|row| row.then(tell)).collect())
+    Ok(check(rows, options, console)?.into_iter().map(|row| row.then(tell)).collect())
 }
 
 /// Checks each process, and loads a recorder into those that need one.
 pub fn recorders(rows: Vec<Row<Target>>, options: &RecordOptions, console: &Console) -> Result<Vec<Row<Recorder>>> {
     let (need, timeout) = (Need::from(options), options.timing.timeout);
-    let rows = check(rows, need, console)?;
+    let rows = check(rows, options, console)?;
+    volunteer_for_oom_kill();
     console.without_waiting(|| {
         with_tracer(console, |tracer| {
             let ready = |pid, checked: Checked| {
@@ -209,6 +216,12 @@ pub fn recorders(rows: Vec<Row<Target>>, options: &RecordOptions, console: &Cons
             Ok(rows.into_iter().map(|row| row.then(ready)).collect())
         })
     })?
+}
+
+/// If memory runs out all the same, the kernel ends us and not the job.
+fn volunteer_for_oom_kill() {
+    let score = file::open(CWD, b"/proc/self/oom_score_adj", OFlags::WRONLY);
+    let _ = score.and_then(|score| file::write_all(score.as_fd(), b"1000"));
 }
 
 /// The same for one process, which is a child of ours that has begun to record.

@@ -14,7 +14,7 @@ use rocinject_core::sys::clock::Time;
 use rocinject_core::{bail, error};
 use rocinject_profile::model::Source;
 
-use super::last::running_window;
+use super::last::{running_window, why_not_running};
 use super::library::{HOOK_RECORDER, SDK_RECORDER};
 use super::ring_size::Overhead;
 use crate::options::record::needs_sdk;
@@ -83,7 +83,13 @@ impl LoadPlan {
                 (Some(recorder), _) => Ok(recorder.plan(target, release, Steps::None(recorder.location))),
                 (None, Some(error)) => Err(error),
                 (None, None) if present.is_empty() => bail!(NotRecording, "it has no recorder"),
-                (None, None) => bail!(NotRecording, "its recorder is not running"),
+                (None, None) => Err(present
+                    .into_iter()
+                    .find_map(|recorder| {
+                        let handle = RecorderHandle::open(target.process.identity(), recorder.location).ok()?;
+                        why_not_running(&handle, &recorder.header)
+                    })
+                    .unwrap_or_else(|| error!(NotRecording, "its recorder is not running"))),
             };
         };
 
@@ -116,7 +122,14 @@ impl LoadPlan {
             _ if unusable.is_some() => Err(unusable.expect("it has just been looked at")),
             Err(error) if error.cause().is_transient() || !(needs_sdk || target.has_opted_in()) => Err(error),
             _ => {
-                let (method, load) = Plan::load(target, SDK_RECORDER.contents(), is_forced, frontend)?;
+                let load = Plan::load(target, SDK_RECORDER.contents(), is_forced, frontend);
+                // If the SDK was only to stand in for the hook, the hook's refusal is the one that helps.
+                let (method, load) = match (load, &hook) {
+                    (Err(error), Err(_)) if !needs_sdk && error.cause() == Cause::SdkInUse => {
+                        return Err(hook.expect_err("it has just been looked at"));
+                    }
+                    (load, _) => load?,
+                };
                 let times_kernels = hook.is_err() && method == LoadMethod::Attach;
                 if times_kernels && !is_forced {
                     target.check_sdk_may_trace_kernels()?;

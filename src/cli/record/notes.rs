@@ -10,10 +10,13 @@ use super::ring_reader::{RingReader, kind_of};
 use super::ring_size::RingSize;
 
 /// These are part of the recording, and so are saved with it.
-pub fn warnings(reader: &RingReader, status: &Status) -> Vec<Warning> {
+pub fn warnings(reader: &RingReader, status: &Status, lacks_end: bool) -> Vec<Warning> {
     let has_untimed_graphs = reader.counted(Counter::UntimedGraphs) > 0 && status.domains & Domain::Kernel.bit() != 0;
-    let all =
-        [(Warning::GraphsUntimed, has_untimed_graphs), (Warning::WindowCutShort, status.ending == Ending::Displaced)];
+    let all = [
+        (Warning::GraphsUntimed, has_untimed_graphs),
+        (Warning::WindowCutShort, status.ending == Ending::Displaced),
+        (Warning::EndMissing, lacks_end),
+    ];
     all.into_iter().filter_map(|(warning, applies)| applies.then_some(warning)).collect()
 }
 

@@ -39,9 +39,11 @@ impl Preload {
     /// Adds a ring that runs from the first HIP call, of the size that fits the limits which the program inherits.
     pub fn add_ring(&mut self, wanted: Autostart) -> Result<RingSize> {
         let overhead = if self.sdk { Overhead::SDK } else { Overhead::HOOK };
-        let headroom = Headroom::of(&*Process::open(getpid())?);
+        let ourselves = Process::open(getpid())?;
+        let headroom = if wanted.is_kept { Headroom::of(&ourselves) } else { Headroom::beside_reader(&ourselves)? };
         let shared: Vec<_> = (0..LIKELY_PROCESSES).flat_map(|_| headroom.shared_limits()).collect();
-        let size = headroom.fit(wanted.ring_order, overhead, &shared)?;
+        let mut size = headroom.fit(wanted.ring_order, overhead, &shared)?;
+        size.shrink_to(headroom.at_start(wanted));
         self.ring = Some(Autostart { ring_order: size.order, ..wanted });
         Ok(size)
     }

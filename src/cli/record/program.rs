@@ -3,10 +3,10 @@
 use linux_raw_sys::general::{
     SI_KERNEL, SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ,
 };
+use rocinject_abi::ring::LoadMethod;
 use rocinject_abi::ring::v2::Autostart;
-use rocinject_core::bail;
 use rocinject_core::buffer::text::Escaped;
-use rocinject_core::error::{Attempt, Cause, Result};
+use rocinject_core::error::{Attempt, Cause, Error, Result};
 use rocinject_core::process::ending::Ending;
 use rocinject_core::process::environment::Environment;
 use rocinject_core::process::tree::family;
@@ -18,6 +18,7 @@ use rocinject_core::sys::clock::{self, Time};
 use rocinject_core::sys::signal::{self, SignalSet};
 use rocinject_core::sys::stdio::STDERR;
 use rocinject_core::sys::{exec, file};
+use rocinject_core::{bail, error};
 use rocinject_profile::model::Map;
 use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -25,7 +26,7 @@ use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{self as posix, DumpableBehavior, Pid, Signal, WaitId, WaitIdOptions, WaitOptions, getpid};
 use rustix::stdio::dup2_stdout;
 
-use super::last::running_window;
+use super::last::{running_window, why_not_running};
 use super::load::{self, Recorder};
 use super::preload::Preload;
 use crate::options::record::RecordOptions;
@@ -51,6 +52,8 @@ pub struct Program {
     ending: Option<Ending>,
     /// Our descendants that have the recorder's library.
     watched: Map<Pid, Watched>,
+    /// Those of which we have said that they cannot be recorded.
+    missed: Vec<Pid>,
     /// By the monotonic clock.
     search_at: Time,
 }
@@ -73,7 +76,7 @@ impl Program {
         posix::set_child_subreaper(Some(getpid())).to("adopt the program's orphans")?;
         let signals = PASSED_ON.descriptor().to("watch for signals")?;
         let pid = spawn(options, &environment)?;
-        Ok(Self { pid, signals, ending: None, watched: Map::default(), search_at: Time::ZERO })
+        Ok(Self { pid, signals, ending: None, watched: Map::default(), missed: Vec::new(), search_at: Time::ZERO })
     }
 
     /// Passes on the signals that have come, and returns how the program ended once it has.
@@ -106,7 +109,15 @@ impl Program {
         let descendants = family(getpid()).unwrap_or_default();
         let mut started = Vec::new();
         for &pid in descendants.iter().skip(1) {
-            let Some(location) = self.has_started(pid) else { continue };
+            let location = match self.has_started(pid) {
+                None => continue,
+                Some(Ok(location)) => location,
+                Some(Err(error)) => {
+                    self.missed.push(pid);
+                    started.push(Row { pid, rank: rank_of(pid), state: Err(load::refuse(pid, error, console)) });
+                    continue;
+                }
+            };
             let target = Process::open(pid).and_then(Inspection::of);
             let state = match target.and_then(|target| load::recorder_of(&target, location, options)) {
                 // It may be in the middle of loading HIP.
@@ -116,25 +127,35 @@ impl Program {
             self.watched.entry(pid).and_modify(|watched| watched.is_recorded = true);
             started.push(Row { pid, rank: rank_of(pid), state });
         }
+        self.missed.retain(|pid| descendants.contains(pid));
         self.watched.retain(|_, watched| clock::since(watched.seen_at) < STATUS_WAIT + SEARCH_LIMIT);
         self.search_at = began + Time(clock::since(began).0.saturating_mul(SEARCH_SHARE)).min(SEARCH_LIMIT);
         started
     }
 
-    /// The recorder of `pid`, if it is recording and we have not joined it yet.
-    fn has_started(&mut self, pid: Pid) -> Option<Location> {
+    /// The recorder of `pid`, if it is recording and we have not joined it yet, or why it never will be.
+    fn has_started(&mut self, pid: Pid) -> Option<Result<Location>> {
+        let is_missed = self.missed.contains(&pid);
         if let Some(watched) = self.watched.get_mut(&pid)
             && let Ok(header) = watched.handle.header()
         {
             watched.seen_at = clock::monotonic();
-            let is_new = header.is_awake && !watched.is_recorded;
-            let is_running = || running_window(&watched.handle).is_ok_and(|window| window.is_some());
-            return (is_new && is_running()).then_some(watched.handle.location);
+            return match header.is_awake {
+                _ if watched.is_recorded || is_missed => None,
+                // A program that is built for gprof has a `__gmon_start__` of its own.
+                false if header.method != LoadMethod::Launch => escape(&watched.handle.process).map(Err),
+                false => None,
+                true if running_window(&watched.handle).ok()?.is_some() => Some(Ok(watched.handle.location)),
+                true => why_not_running(&watched.handle, &header).filter(|why| why.cause() == Cause::NoRoom).map(Err),
+            };
         }
         // It is new, has run another program, or has exited.
         match Process::open(pid) {
             Ok(process) => {
-                let handle = recorder_in(&process).filter(|handle| handle.header().is_ok())?;
+                let Some(handle) = recorder_in(&process) else {
+                    return if is_missed { None } else { escape(&process).map(Err) };
+                };
+                handle.header().ok()?;
                 self.watched.insert(pid, Watched { handle, is_recorded: false, seen_at: clock::monotonic() });
                 None
             }
@@ -197,6 +218,19 @@ fn forbid_core_dump() {
     let _ = posix::set_dumpable_behavior(DumpableBehavior::NotDumpable);
 }
 
+/// For a process whose recorder is missing or has not been started: says so if it has begun to use the GPU.
+fn escape(process: &Process) -> Option<Error> {
+    let target = Inspection::of(Process::reopen(process.identity()).ok()?).ok()?;
+    target.check_gpu_open().ok()?;
+    target.libraries.modules().find(|module| module.is_named("libamdhip64"))?;
+    // It may have run another program since we looked.
+    if recorder_in(process).is_some_and(|handle| handle.header().is_ok_and(|it| it.method == LoadMethod::Launch)) {
+        return None;
+    }
+    let error = error!(NotRecording, "it uses the GPU, but its LD_PRELOAD was replaced or it was built with -pg");
+    Some(error.with_remedy("Have its wrapper add to LD_PRELOAD, or record it while it runs with `rocinject record -p`"))
+}
+
 fn recorder_in(process: &Process) -> Option<RecorderHandle> {
     let libraries = LinkMap::read(process.memory(), process.auxv()?.executable).ok()?;
     let location = Location::all(process.memory(), &libraries).find(|location| location.wake.is_some())?;
@@ -204,9 +238,13 @@ fn recorder_in(process: &Process) -> Option<RecorderHandle> {
 }
 
 /// The program inherits our seccomp filters, so a child of ours can try the call first.
-fn allows_memfd() -> bool {
+pub fn allows_memfd() -> bool {
     if own_status().is_some_and(|status| status.filters == 0) {
         return true;
+    }
+    // A blocked SIGCHLD would still be pending in a program that we become.
+    if SignalSet::blocked().is_ok_and(|blocked| blocked.0 & SignalSet::of(&[SIGCHLD]).0 != 0) {
+        return false;
     }
     match exec::fork() {
         Ok(None) => {

@@ -1,16 +1,20 @@
 //! Fitting a recording into what a job's limits leave. It takes at most half of that.
 
-use rocinject_abi::ring::v2::Layout;
+use rocinject_abi::ring::v2::{Autostart, Layout};
 use rocinject_abi::ring::{RING_ORDERS, Slot};
 use rocinject_core::error::Result;
 use rocinject_core::process::Process;
 use rocinject_core::process::cgroup::Groups;
-use rocinject_core::process::room::{Limit, Room, Rooms};
+use rocinject_core::process::room::{self, Limit, Room, Rooms};
 use rocinject_core::{bail, error};
+use rustix::process::getpid;
 
 const MIB: u64 = 1 << 20;
 /// The first `malloc` on a thread reserves this much address space for an arena, where twice as much is free.
 const ARENA: u64 = 64 * MIB;
+/// What rocinject itself usually takes to read a recording. With very many names it takes nearly twice as much, which
+/// the half that is left to the job covers.
+const READER: u64 = 24 * MIB;
 
 /// What a recording takes beside its own mapping.
 #[derive(Clone, Copy)]
@@ -32,6 +36,8 @@ pub struct Headroom {
     resident: Vec<Room>,
     mapped: Vec<Room>,
     threads: Vec<Room>,
+    /// A larger ring cannot be in a memfd, and so would go with a process that crashes.
+    file_size: Option<u64>,
 }
 
 /// The ring that a process can have.
@@ -49,7 +55,43 @@ impl Headroom {
         let (groups, uid) = (Groups::of(process), process.status().map_or(0, |status| status.uid.real));
         let all = [Rooms::resident(&groups), Rooms::mapped(process), Rooms::threads(process, uid, &groups)];
         let [resident, mapped, threads] = all.map(|rooms| rooms.iter().collect());
-        Self { resident, mapped, threads }
+        Self { resident, mapped, threads, file_size: room::file_size_limit(process) }
+    }
+
+    /// Less what rocinject takes, where it shares a memory cgroup with the process, as under `docker exec` or `srun`.
+    pub fn beside_reader(process: &Process) -> Result<Self> {
+        let mut headroom = Self::of(process);
+        if headroom.cgroups().next().is_none() {
+            return Ok(headroom);
+        }
+        let ours = Rooms::resident(&Groups::of(&*Process::open(getpid())?));
+        let is_shared = |limit| limit != Limit::MachineMemory && ours.iter().any(|room| room.limit == limit);
+        for room in headroom.resident.iter_mut().filter(|room| is_shared(room.limit)) {
+            let needed = 2 * (READER + mapping_bytes(*RING_ORDERS.start()) + Overhead::HOOK.resident);
+            if room.left < needed {
+                let (left, needed) = (room.left / MIB, needed.div_ceil(MIB));
+                let error = error!(
+                    NoRoom,
+                    "its memory cgroup has {left} MiB left, and a recording from inside it needs {needed} MiB to be free"
+                );
+                return Err(error.with_remedy("Raise that limit, or run rocinject outside that cgroup"));
+            }
+            room.left -= 2 * READER;
+        }
+        Ok(headroom)
+    }
+
+    fn cgroups(&self) -> impl Iterator<Item = &Room> {
+        self.resident.iter().filter(|room| room.limit != Limit::MachineMemory)
+    }
+
+    /// What the first process of a launched program will choose for itself.
+    pub fn at_start(&self, wanted: Autostart) -> RingSize {
+        let Some(room) = self.cgroups().min_by_key(|room| room.left) else {
+            return RingSize::unlimited(wanted.ring_order);
+        };
+        let order = wanted.order_within(room.left).unwrap_or(*RING_ORDERS.start());
+        RingSize { order, wanted: wanted.ring_order, largest: order, limit: Some(room.limit) }
     }
 
     /// The limits that other processes can draw on too.
@@ -85,6 +127,10 @@ impl Headroom {
                 size = RingSize { order: wanted.min(largest), wanted, largest, limit: Some(room.limit) };
             }
         }
+        let in_file = self.file_size.and_then(|most| RING_ORDERS.rev().find(|&order| mapping_bytes(order) <= most));
+        if let Some(largest) = in_file.filter(|&largest| largest < size.largest) {
+            size = RingSize { order: wanted.min(largest), wanted, largest, limit: Some(Limit::FileSize) };
+        }
         Ok(size)
     }
 }
@@ -105,6 +151,12 @@ impl RingSize {
     pub fn shrinkage(&self) -> Option<String> {
         let limit = self.limit.filter(|_| self.order < self.wanted)?;
         Some(format!("its ring is {}, since {limit} has no room for {}", size_name(self.order), size_name(self.wanted)))
+    }
+
+    /// Says that a ring which was running already has another size, `actual`.
+    pub fn difference(&self, actual: u64) -> Option<String> {
+        let (there, wanted) = (size_name(actual), size_name(self.wanted));
+        (actual < self.order).then(|| format!("its ring stays at {there}, not {wanted}, until `rocinject detach`"))
     }
 
     /// What would help a reader that has lost events of a ring whose order is `actual`.

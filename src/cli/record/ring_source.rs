@@ -9,7 +9,7 @@ use rocinject_core::ring::{Header, SharedFile, Store, Totals, Version};
 use rocinject_core::sys::clock::{self, Time};
 use rocinject_profile::model::{self, End, Exit, Item, Process, ProcessId, Sink, Span, Window};
 
-use super::exit_watch::{self, ExitWatch};
+use super::exit_watch::{self, ExitWatch, Fate};
 use super::last::{Last, running_window};
 use super::lease::{Answer, Lease, recorder_now, stalled};
 use super::load::Recorder;
@@ -75,6 +75,9 @@ pub struct RingSource {
     remember_at: Time,
     unfinished: Vec<Span>,
     exit: Option<Exit>,
+    /// Whether the ring went with the process before all of it was read.
+    lacks_end: bool,
+    has_execed: bool,
     error: Option<Error>,
 }
 
@@ -102,6 +105,8 @@ impl RingSource {
             remember_at: Time::ZERO,
             unfinished: Vec::new(),
             exit: None,
+            lacks_end: false,
+            has_execed: false,
             error: None,
         };
         match mode {
@@ -229,6 +234,14 @@ impl RingSource {
         Time(self.process.started_at)
     }
 
+    pub fn has_begun(&self) -> bool {
+        self.reader.is_some()
+    }
+
+    pub fn has_execed(&self) -> bool {
+        self.has_execed
+    }
+
     pub fn is_starting(&self) -> bool {
         self.state == State::Asking
     }
@@ -347,6 +360,7 @@ impl RingSource {
         } else if self.status.ended == 0 {
             self.exit = Some(Exit::Unknown);
         }
+        self.lacks_end = is_gone && !is_readable && self.lease.is_some();
         self.close(end, is_readable);
         false
     }
@@ -357,6 +371,7 @@ impl RingSource {
             let (exit, failure) = exit_watch::judge(fate, ran_exit_handlers);
             self.exit = Some(exit);
             self.error = failure.or(self.error.take());
+            self.has_execed = matches!(fate, Fate::Alive) && !ran_exit_handlers;
             self.state = State::Over;
         }
     }
@@ -396,7 +411,7 @@ impl RingSource {
             unfinished: std::mem::take(&mut self.unfinished),
             exit: self.exit,
             rccl_counts: if self.lease.is_none() { reader.rccl_counts() } else { Vec::new() },
-            warnings: notes::warnings(reader, &self.status),
+            warnings: notes::warnings(reader, &self.status, self.lacks_end),
             ..End::default()
         })));
     }
@@ -406,6 +421,10 @@ impl RingSource {
         let Some(reader) = &self.reader else { return Vec::new() };
         let mut notes = notes::of_losses(reader, &self.recorder.ring);
         notes.extend(notes::of_hip(&self.header));
+        if self.lease.as_ref().is_some_and(|lease| lease.request.is_kept) {
+            notes.extend(self.recorder.ring.difference(reader.layout.order()));
+        }
+        notes.extend(self.has_execed.then(|| "it ran another program, which ended this recording".into()));
         notes.extend(self.lease.iter().flat_map(|lease| {
             notes::of_window(lease, &self.status, Domain::among(self.status.domains).map(kind_of).collect())
         }));

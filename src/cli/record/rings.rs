@@ -4,7 +4,7 @@ use rocinject_core::error::{Attempt, Error, Result};
 use rocinject_core::frontend::{Frontend, Level};
 use rocinject_core::sys::clock::{self, Time};
 use rocinject_core::{bail, error};
-use rocinject_profile::model::{Item, ProcessId, Sink};
+use rocinject_profile::model::{Exit, Item, ProcessId, Sink};
 
 use super::load::{Recorder, refuse};
 use super::pump::{Flow, Source};
@@ -33,7 +33,9 @@ pub struct Rings<'a> {
 /// A process whose recording is over, and of which the user has not been told yet.
 pub struct Ended {
     id: ProcessId,
-    has_exited: bool,
+    /// How its process exited, if it did.
+    exit: Option<Exit>,
+    has_execed: bool,
     warnings: Vec<String>,
     error: Option<Error>,
 }
@@ -103,10 +105,10 @@ impl<'a> Rings<'a> {
         self.sources().map(RingSource::started).min()
     }
 
-    /// How many recorders are at work. `None` until all have answered.
+    /// How many windows have opened. `None` until all have answered.
     pub fn recording(&self) -> Option<usize> {
         let is_known = !self.sources().any(RingSource::is_starting);
-        is_known.then(|| self.sources().filter(|source| !source.is_over()).count())
+        is_known.then(|| self.sources().filter(|source| source.has_begun()).count())
     }
 
     /// Ends each window, and begins the next.
@@ -118,6 +120,7 @@ impl<'a> Rings<'a> {
     pub fn finish(self, sink: &mut dyn Sink) -> Vec<Row<Ended>> {
         let mut end = |pid, source: RingSource| {
             let (id, warnings) = (source.process().id, source.notes());
+            let (mut exit, has_execed) = (None, source.has_execed());
             let mut last = Vec::new();
             let error = source.finish(&mut last);
             for item in &mut last {
@@ -125,11 +128,11 @@ impl<'a> Rings<'a> {
                 if let Item::End(end) = item {
                     end.notes = [self.console.warnings(pid), warnings.clone()].concat();
                     end.failure = error.as_ref().map(saved::failure);
+                    exit = end.exit;
                 }
                 sink.accept(item);
             }
-            let has_exited = last.iter().any(|item| matches!(item, Item::End(end) if end.exit.is_some()));
-            Ok(Ended { id, has_exited, warnings, error })
+            Ok(Ended { id, exit, has_execed, warnings, error })
         };
         self.rows.into_iter().map(|row| row.then(&mut end)).collect()
     }
@@ -193,12 +196,18 @@ impl Source for Rings<'_> {
 
 /// Tells the user of each warning and failure, and of each exit unless it `expects_exits`.
 pub fn outcomes(rows: Vec<Row<Ended>>, expects_exits: bool, console: &Console) -> Vec<Row<Outcome>> {
-    let tell = |pid, Ended { id, has_exited, warnings, error }| {
-        let has_exited = has_exited && !expects_exits;
+    let tell = |pid, Ended { id, exit, has_execed, warnings, error }| {
+        let has_exited = exit.is_some() && !expects_exits;
         warnings.iter().for_each(|warning| console.say(Level::Warning, pid, format_args!("{warning}")));
         match &error {
             Some(error) => console.fail("record", pid, error),
-            None if has_exited => console.err(format_args!("PID {pid} exited while it was recorded")),
+            None if has_exited && !has_execed => {
+                let status = match exit {
+                    Some(Exit::Status(status @ 1..)) => format!(", with status {status}"),
+                    _ => String::new(),
+                };
+                console.err(format_args!("PID {pid} exited while it was recorded{status}"));
+            }
             None => {}
         }
         Ok(Outcome::Recorded { id, has_exited, error })

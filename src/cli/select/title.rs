@@ -33,7 +33,7 @@ impl Title {
             INTERPRETERS.iter().any(|name| program.strip_prefix(name.as_bytes()).is_some_and(is_version));
         let rest = match is_interpreter {
             true => script(program, all),
-            false => words(first).skip(1).take_while(|word| !is_argument(word)).collect(),
+            false => words(first).skip(1).take_while(|word| is_plain(word)).collect(),
         };
         [&[program][..], &rest].concat().join(&b' ')
     }
@@ -69,9 +69,13 @@ fn is_version(text: &[u8]) -> bool {
     text.first().is_none_or(u8::is_ascii_digit)
 }
 
-/// Whether a word of a title looks like something from a command line.
-fn is_argument(word: &[u8]) -> bool {
-    word.starts_with(b"-") || contains(word, b"=") || contains(word, b"://")
+/// Whether a word of a title is such as `serve`, `3` or `TP0`, and so too plain to be a key.
+fn is_plain(word: &[u8]) -> bool {
+    match word.len() {
+        ..=4 => word.iter().all(u8::is_ascii_alphanumeric),
+        5..=10 => word.iter().all(u8::is_ascii_lowercase),
+        _ => false,
+    }
 }
 
 /// The words that name what an interpreter runs.
@@ -118,6 +122,9 @@ mod tests {
             ("VLLM::Worker_TP3||||", "VLLM::Worker_TP3"),
             ("ray::Trainer.fit|SECRET|", "ray::Trainer.fit"),
             ("vllm serve --api-key SECRET    ", "vllm serve"),
+            ("vllm serve hf_SECRET", "vllm serve"),
+            ("gunicorn: worker [app:create('SECRET')]", "gunicorn: worker"),
+            ("serve token:SECRET", "serve"),
             ("worker 3 KEY=SECRET", "worker 3"),
             ("loader https://me:SECRET@host/", "loader"),
             ("python train.py SECRET", "python train.py"),

@@ -17,6 +17,7 @@ use super::directory::{descend, enter, leads_to, make};
 use super::draft::Draft;
 use super::found::Found;
 use super::transfer::{CopyError, extents, free_prefix, prefixes, read_extents, sync};
+use crate::record::output::room;
 use crate::ui::meter::Meter;
 
 const NAME_MAX: usize = linux_raw_sys::general::NAME_MAX as usize;
@@ -78,6 +79,7 @@ impl Copies {
             .map_err(|errno| error!(CollectFailed, "cannot make {}: {}", Escaped(&self.path), Reason(errno)))?;
         let is_in_place = |found: &Found| leads_to(&self.path_of(&found.path), found.id);
         let is_taken = |top: &[u8]| statat(&to, top, AtFlags::SYMLINK_NOFOLLOW).is_ok();
+        self.check_room(&to, from, files.iter().filter(|found| !is_in_place(found)))?;
         let prefix = free_prefix(files.iter().filter(|found| !is_in_place(found)), is_taken);
         for found in files {
             let path = found.path_with(&prefix);
@@ -88,6 +90,21 @@ impl Copies {
             })?);
         }
         Ok(())
+    }
+
+    /// The job may need the same disk, so the copies of a capture leave it half of what is free.
+    fn check_room<'f>(&self, to: &OwnedFd, from: &OwnedFd, files: impl Iterator<Item = &'f Found>) -> Result<()> {
+        let data = |found: &Found| Some(extents(&found.open(from).ok()?, found.size));
+        let size: u64 = files.filter_map(data).flatten().map(|extent| extent.end - extent.start).sum();
+        let Ok(directory) = file::open(to.as_fd(), b".", OFlags::RDONLY) else { return Ok(()) };
+        match room::free(&directory).into_iter().find(|(_, free)| free.is_some_and(|free| size > free / 2)) {
+            None => Ok(()),
+            Some((bound, _)) => {
+                let (size, path) = (size.div_ceil(1 << 10), Escaped(&self.path));
+                let error = error!(CollectFailed, "{size} KiB were not copied to {path}, {}", bound.reason());
+                Err(error.with_remedy("Give --collect a directory with twice as much room"))
+            }
+        }
     }
 
     /// The contents of a copy reach the disk before it gets its name. This sends the names after them.

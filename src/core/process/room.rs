@@ -28,6 +28,7 @@ pub enum Limit {
     MachineMemory,
     AddressSpace,
     Data,
+    FileSize,
     PidsCgroup([u64; 2]),
     UserThreads(u32),
 }
@@ -35,7 +36,7 @@ pub enum Limit {
 impl Limit {
     /// Whether other processes can draw on the same room.
     pub fn is_shared(self) -> bool {
-        !matches!(self, Self::AddressSpace | Self::Data)
+        !matches!(self, Self::AddressSpace | Self::Data | Self::FileSize)
     }
 }
 
@@ -46,6 +47,7 @@ impl fmt::Display for Limit {
             Self::MachineMemory => "the machine's memory",
             Self::AddressSpace => "its limit on address space (ulimit -v)",
             Self::Data => "its limit on data (ulimit -d)",
+            Self::FileSize => "its limit on a file's size (ulimit -f)",
             Self::PidsCgroup(_) => "its cgroup's pids.max",
             Self::UserThreads(_) => "its user's limit on processes (ulimit -u)",
         })

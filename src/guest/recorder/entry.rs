@@ -17,7 +17,7 @@ use crate::control::{Control, IS_EXITING};
 use crate::os::{self, Limit};
 use crate::recording::Recording;
 use crate::threads::Thread;
-use crate::{clock, header, mapping, sources};
+use crate::{cgroup, clock, header, mapping, sources};
 
 /// The second is for a C library that refuses the first, and does not say what thread-local variables take of it.
 const STACK_SIZES: [usize; 2] = [256 << 10, 8 << 20];
@@ -138,6 +138,7 @@ fn autostart_request(wish: &Autostart) -> Request {
     const SHARE: u64 = 64;
     let room = os::limit(Limit::AddressSpace).min(os::limit(Limit::Data)) / SHARE;
     let fits = |&order: &u64| Layout::new(order).is_some_and(|layout| layout.bytes() as u64 <= room);
+    let largest = |most| (*RING_ORDERS.start()..=most).rev().find(fits).unwrap_or(*RING_ORDERS.start());
     Request {
         ticket: mix(Clock::Wall.now(), process::id().into()) | 1,
         domains: wish.domains,
@@ -145,7 +146,8 @@ fn autostart_request(wish: &Autostart) -> Request {
         from_start: false,
         forces_graphs: false,
         may_share: wish.may_share,
-        ring_order: (*RING_ORDERS.start()..=wish.ring_order).rev().find(fits).unwrap_or(*RING_ORDERS.start()),
+        // No ring has the order 0, so that window ends at once, for lack of memory.
+        ring_order: wish.order_within(cgroup::memory_left()).map_or(0, largest),
         start_at: 0,
         duration: u64::MAX,
     }

@@ -13,6 +13,7 @@
 
 #![no_std]
 
+mod cgroup;
 mod clock;
 mod control;
 mod entry;

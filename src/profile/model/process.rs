@@ -102,6 +102,8 @@ pub enum Warning {
     WindowCutShort,
     /// The saved trace ends before its recording did.
     TraceCutShort,
+    /// The ring went with the process, and with it the events that had not been read yet.
+    EndMissing,
 }
 
 /// How a node's clock compares with the head's, in nanoseconds.

@@ -104,6 +104,11 @@ impl Row {
         self.durations.percentile(50)
     }
 
+    /// The distance between the quartiles, which a few long spans do not move.
+    pub fn spread(&self) -> u64 {
+        self.durations.percentile(75).saturating_sub(self.durations.percentile(25))
+    }
+
     pub fn p99(&self) -> u64 {
         self.durations.percentile(99)
     }

@@ -80,6 +80,11 @@ impl Summary {
         self.losses[kind as usize]
     }
 
+    /// Whether its process was killed, or exited with another status than 0.
+    pub fn has_failed(&self) -> bool {
+        matches!(self.exit, Some(Exit::Signal(_) | Exit::Status(1..)))
+    }
+
     /// The events that are in no total and in no trace.
     pub fn dropped(&self) -> u64 {
         sum([LossKind::Overwritten, LossKind::Expired, LossKind::Unreported].map(|kind| self.lost(kind)))

@@ -34,10 +34,13 @@ fn signed_time(nanoseconds: f64) -> String {
 fn answer(diff: &Diff) -> String {
     let (old, new) = (time(diff.old.step), time(diff.new.step));
     let step = |word, growth: f64| format!("{word}: a step took {old} and now takes {new} ({:+.1}%).", 100.0 * growth);
-    let kernels =
-        |word, growth: f64| format!("{word}: the kernels that changed add {:+.1}% to kernel time.", 100.0 * growth);
+    let kernels = |word, growth: f64| format!("{word}: the time in kernels changed by {:+.1}%.", 100.0 * growth);
     match (diff.step_growth, diff.kernel_growth) {
+        _ if diff.has_broken() => "Worse: only the new run stalled or failed.".into(),
         (None, None) => "Nothing could be compared.".into(),
+        (None, Some(growth)) if growth <= 0.0 && diff.caveats.contains(&Caveat::AmbiguousStep) => {
+            "It is not known whether a step takes longer.".into()
+        }
         (Some(growth), _) if growth > 0.0 => step("Slower", growth),
         (Some(growth), _) if growth < 0.0 => step("Faster", growth),
         _ if diff.changes.is_empty() => "No change beyond noise.".into(),
@@ -63,6 +66,8 @@ fn compared_by(diff: &Diff, layout: &Layout) -> String {
 fn caveat(caveat: &Caveat) -> String {
     String::from(match caveat {
         Caveat::NewlyStalled => "The new recording ends with no progress; `rocinject report` says where it stopped.",
+        Caveat::NewlyFailed => "A process of the new recording was killed or failed; `rocinject report` says which.",
+        Caveat::AmbiguousStep => "The kernels disagree on the number of steps. A range around each step would tell.",
         Caveat::NoKernels => "Kernels and idle time are not compared, because a recording has no kernels.",
         Caveat::TimedDifferently => "Kernels and idle time are not compared, because only one is timed by HIP events.",
         Caveat::MissingEvents => "Idle time is not compared, because a recording lacks some of its work.",

@@ -255,6 +255,7 @@ fn warnings(summary: &Summary) -> Vec<&'static str> {
         Warning::GraphsUntimed => "graphs_untimed",
         Warning::WindowCutShort => "window_cut_short",
         Warning::TraceCutShort => "trace_cut_short",
+        Warning::EndMissing => "end_missing",
     };
     summary.warnings.iter().map(name).chain(summary.is_out_of_order.then_some("out_of_order")).collect()
 }

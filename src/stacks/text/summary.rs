@@ -76,7 +76,7 @@ impl Summary {
                 summary.stacks.push(line(thread));
             } else if stands_out || (!thread.python.is_empty() && !is_idle(thread)) {
                 others.push(line(thread));
-            } else if has_python || is_idle(thread) {
+            } else if has_python || is_idle(thread) || thread.name.starts_with("rocinject-") {
                 summary.folded += 1;
             } else {
                 extras.push(line(thread));

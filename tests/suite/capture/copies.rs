@@ -170,3 +170,16 @@ fn a_file_system_with_no_unnamed_files_gets_the_same_copies() {
     assert_eq!(fs::read(&files[0]).unwrap(), fs::read(host.directory.join("x_results.db")).unwrap());
     assert_eq!(ours.files(), ["1-x_results.db", "x_results.db"]);
 }
+
+#[test]
+fn copies_leave_half_of_the_disk_and_the_originals_then_stay() {
+    in_pid_namespace(|| {
+        let (host, ours) = (attached(), TempDir::shared());
+        command("mount").args(["-t", "tmpfs", "-o", "size=4m", "none"]).arg(&*ours).run().succeeds();
+        fs::write(host.directory.join("x_large.csv"), vec![b'x'; 3 << 20]).unwrap();
+        let report = only(&on(&host, "detach --json --collect").arg(&*ours).run().exits(1));
+        assert!(report["message"].as_str().unwrap().ends_with("to leave room on its disk"), "{report}");
+        assert!(ours.files().is_empty() && host.directory.join("x_large.csv").exists());
+        command("umount").arg(&*ours).run().succeeds();
+    });
+}

@@ -81,3 +81,13 @@ fn options_that_choose_other_processes_or_another_window_are_refused() {
         record(option, "echo ran").run().exits(2).stderr_has("does not go with a program");
     }
 }
+
+#[test]
+fn a_worker_that_has_lost_the_preloaded_recorder_is_named() {
+    let mut recorder = record(&JSON, r#"echo work 1 | "$0"; LD_PRELOAD= "$0""#).start();
+    recorder.expect_stderr("its LD_PRELOAD was replaced");
+    let outcome = recorder.finish();
+    assert!(!outcome.status.success(), "{outcome}");
+    let outcomes: Vec<_> = reports(&outcome).iter().map(|report| report["outcome"].clone()).collect();
+    assert!(outcomes.len() == 2 && outcomes.contains(&json!("recorded")), "{outcome}");
+}

@@ -113,3 +113,9 @@ fn the_verdict_and_eight_ranks_fit_80_by_24_and_record_fits_the_width_of_standar
     recorder.wait().succeeds();
     assert!(shown.contains("Straggler: rank 5 ") && shown.lines().all(|line| line.len() <= 80), "{shown}");
 }
+
+#[test]
+fn a_window_of_whole_seconds_has_every_process_in_each_period() {
+    let ranks = Ranks::start(8);
+    assert_eq!(ranks.rocinject(&["top", "--json", "-d", "2s"]).run().succeeds().json().len(), 2 * 8);
+}

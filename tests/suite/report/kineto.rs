@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::training::Training;
 use super::{shell, traces};
-use crate::support::{Launch, command};
+use crate::support::{Launch, command, in_pid_namespace};
 
 const JOB: Training = Training { ranks: 3, steps: 6, straggling: 400_000, ..Training::USUAL };
 
@@ -58,4 +58,15 @@ fn hta_loads_the_files_and_agrees_on_compute_and_idle_time() {
     );
     assert!(theirs["queue"].as_array().unwrap().iter().any(|stream| stream["max"].as_f64() > Some(60.0)), "{theirs}");
     assert!((theirs["bandwidth"][0]["max"].as_f64().unwrap() - 33.55).abs() < 0.01, "{theirs}");
+}
+
+#[test]
+fn the_files_leave_most_of_a_small_disk_free() {
+    in_pid_namespace(|| {
+        let directory = traces(&[("t.json", JOB)]);
+        let script = "rocinject report t.json --kineto all >/dev/null; size=$(cat all/* | wc -c); mkdir disk
+            mount -t tmpfs -o size=$((size * 3)) none disk; rocinject report t.json --kineto disk/some; echo $?
+            ls disk; umount disk";
+        assert_eq!(shell(script, &directory).run().stderr_has("to leave room on its disk").stdout, "1\n");
+    });
 }

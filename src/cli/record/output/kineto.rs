@@ -1,6 +1,6 @@
 //! The directory of `report --kineto`.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::io::{self, ErrorKind, Write};
 
 use linux_raw_sys::general::SIGXFSZ;
@@ -14,15 +14,21 @@ use rustix::fs::{AtFlags, CWD, Mode, OFlags, mkdirat, unlinkat};
 use rustix::io::Errno;
 
 use super::file::MODE;
+use super::room::Room;
 use crate::os::raise_file_limit;
 
 const REMEDY: &str = "Give --kineto a new or empty directory where there is room";
+/// Stands for the end of our share of the room.
+const FULL: Errno = Errno::CANCELED;
 
 pub struct KinetoDirectory {
     path: Vec<u8>,
     directory: OwnedFd,
     is_new: bool,
     failure: Cell<Option<Errno>>,
+    /// All the files together take what one trace may. `ulimit -f` is for each, and the kernel sees to that.
+    room: RefCell<Room>,
+    written: Cell<u64>,
 }
 
 pub struct RankFile<'d> {
@@ -51,7 +57,8 @@ impl KinetoDirectory {
                 error!(TraceFailed, "{} already has .json or .gz files, which would be taken for ranks", Escaped(path));
             return Err(error.with_remedy(REMEDY));
         }
-        Ok(Self { path: path.into(), directory, is_new: made.is_ok(), failure: Cell::new(None) })
+        let (failure, room, written) = (Cell::new(None), Room::of_directory().into(), Cell::new(0));
+        Ok(Self { path: path.into(), directory, is_new: made.is_ok(), failure, room, written })
     }
 
     pub fn create(&self, name: &str) -> io::Result<RankFile<'_>> {
@@ -64,6 +71,10 @@ impl KinetoDirectory {
     pub fn keep(&self, files: &[KinetoFile]) -> Result<usize> {
         let kept = files.iter().filter(|file| file.has_gpu_work).count();
         let error = match self.failure.get() {
+            Some(FULL) => {
+                let (path, reason) = (Escaped(&self.path), self.room.borrow().bound.reason());
+                error!(TraceFailed, "nothing was written to {path}, {reason}").with_remedy(REMEDY)
+            }
             Some(errno) => failure(&self.path, errno),
             None if kept == 0 => error!(TraceFailed, "the trace has no kernel or copy for --kineto to write")
                 .with_remedy("Record while the job uses its GPU"),
@@ -94,7 +105,11 @@ impl KinetoDirectory {
 
 impl Write for RankFile<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.directory.note(file::write_all(self.file.as_fd(), bytes)).map(|()| bytes.len())
+        let KinetoDirectory { room, written, .. } = self.directory;
+        let left = room.borrow_mut().left(&self.file, written.get());
+        written.update(|written| written + bytes.len() as u64);
+        let result = if bytes.len() as u64 <= left { file::write_all(self.file.as_fd(), bytes) } else { Err(FULL) };
+        self.directory.note(result).map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

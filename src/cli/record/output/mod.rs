@@ -2,7 +2,7 @@
 
 mod file;
 mod kineto;
-mod room;
+pub mod room;
 mod trace_file;
 
 pub use self::file::Output;

@@ -51,20 +51,29 @@ impl Room {
     pub fn of(file: &OwnedFd) -> Option<Self> {
         let size = Metadata::of(file).ok().filter(Metadata::is_file)?.size;
         let under_size_limit = getrlimit(Resource::Fsize).current.map_or(u64::MAX, |limit| limit.saturating_sub(size));
-        Some(Self { most: 0, bound: Bound::Disk, under_size_limit, next_time: Time::ZERO, next_size: 0 })
+        Some(Self { under_size_limit, ..Self::of_directory() })
+    }
+
+    /// For several files together.
+    pub fn of_directory() -> Self {
+        Self { most: 0, bound: Bound::Disk, under_size_limit: u64::MAX, next_time: Time::ZERO, next_size: 0 }
     }
 
     /// How many bytes may follow the `written` ones.
     pub fn left(&mut self, file: &OwnedFd, written: u64) -> u64 {
         let now = clock::monotonic();
         if now >= self.next_time || written >= self.next_size {
-            let free = [(Bound::Disk, disk(file)), (Bound::Quota, quota::left(file)), (Bound::Memory, memory(file))];
-            (self.bound, self.most) = tightest(free, written, self.under_size_limit);
+            (self.bound, self.most) = tightest(free(file), written, self.under_size_limit);
             self.next_time = now + MEASURE_EVERY;
             self.next_size = written.saturating_add(self.most / 8);
         }
         self.most.saturating_sub(written + RESERVE)
     }
+}
+
+/// What is free where `file` is, under each bound that applies there.
+pub fn free(file: &OwnedFd) -> [(Bound, Option<u64>); 3] {
+    [(Bound::Disk, disk(file)), (Bound::Quota, quota::left(file)), (Bound::Memory, memory(file))]
 }
 
 fn tightest(free: [(Bound, Option<u64>); 3], written: u64, under_size_limit: u64) -> (Bound, u64) {

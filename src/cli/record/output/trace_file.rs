@@ -53,7 +53,10 @@ impl<'c> TraceFile<'c> {
         if has_stopped {
             let error =
                 error!(TraceFailed, "{}; it is valid, but holds only the start of the window", pieces.why_full());
-            return Err(error.with_remedy("Give -o a place with more room or a name that ends in .gz, or a shorter -d"));
+            return Err(error.with_remedy(match pieces.gzip {
+                Some(_) => "Give -o a place with more room, or a shorter -d",
+                None => "Give -o a place with more room or a name that ends in .gz, or a shorter -d",
+            }));
         }
         Ok(Some(if pieces.output.is_standard_output { b"-".into() } else { pieces.output.path }))
     }

@@ -54,7 +54,11 @@ pub fn changes(old: &Side, new: &Side) -> Vec<Change> {
     let mut changes = Vec::new();
     let (old_rows, new_rows) = (idle_rows(old), idle_rows(new));
     // Recordings with and without ranges, calls or samples put the same gap down to different things.
-    let evidence = |side: &Side| side.processes.first().map(|it| (it.summary.process.kinds, it.summary.samples > 0));
+    let evidence = |side: &Side| {
+        side.processes
+            .first()
+            .map(|it| (it.summary.process.kinds, it.summary.samples > 0, it.summary.ranges.is_empty()))
+    };
     if !old_rows.is_empty() && !new_rows.is_empty() && evidence(old) == evidence(new) {
         let none = Idle::default();
         for key in old_rows.keys().chain(new_rows.keys().filter(|key| !old_rows.contains_key(*key))) {

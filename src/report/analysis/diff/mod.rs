@@ -11,10 +11,10 @@ mod tests;
 
 use rocinject_profile::model::{Name, Source};
 use rocinject_profile::order::Order;
-use rocinject_profile::totals::IdleKind;
+use rocinject_profile::totals::{IdleKind, Summary};
 use serde::Serialize;
 
-use self::steps::Side;
+use self::steps::{Side, Steps};
 use super::Report;
 
 /// Two runs of one job differ by about this much, so a smaller change is none.
@@ -106,6 +106,8 @@ pub enum Caveat {
     MissingEvents,
     OtherProcessCount,
     NewlyStalled,
+    NewlyFailed,
+    AmbiguousStep,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -130,7 +132,13 @@ impl Diff {
 
     /// `None` if nothing could be compared.
     pub fn is_slower_than(&self, limit: f64) -> Option<bool> {
-        if self.caveats.contains(&Caveat::NewlyStalled) { Some(true) } else { self.slowdown().map(|it| it > limit) }
+        let is_slower = if self.has_broken() { Some(true) } else { self.slowdown().map(|it| it > limit) };
+        is_slower.filter(|&is_slower| is_slower || !self.caveats.contains(&Caveat::AmbiguousStep))
+    }
+
+    /// Whether only the new run stalled or failed.
+    pub fn has_broken(&self) -> bool {
+        self.caveats.iter().any(|caveat| matches!(caveat, Caveat::NewlyStalled | Caveat::NewlyFailed))
     }
 }
 
@@ -139,15 +147,19 @@ pub fn diff(old: &Report, new: &Report) -> Diff {
     let is_event_timed = |report: &Report| report.summaries().any(|it| it.process.source == Source::HipEvents);
     let has_kernels = !old.kernels.is_empty() && !new.kernels.is_empty();
     let is_timed_alike = !has_kernels || is_event_timed(old) == is_event_timed(new);
-    let is_newly_stalled = new.verdict.is_stalled() && !old.verdict.is_stalled();
-    let (basis, old, new) = steps::find(old, new);
+    let is_newly_failed = new.summaries().any(Summary::has_failed) && !old.summaries().any(Summary::has_failed);
+    let [was_stalled, is_stalled] = [old, new].map(|report| report.verdict.is_stalled());
+    let (mark, old, new) = steps::find(old, new);
+    let is_newly_stalled = (is_stalled || new.has_stopped()) && !(was_stalled || old.has_stopped());
+    let is_ambiguous = mark.as_ref().is_some_and(|mark| mark.is_ambiguous);
+    let basis = mark.map_or(Basis::Second, |mark| mark.basis);
 
-    let step_growth = (basis != Basis::Second).then(|| step_growth(&old, &new));
+    let ([old_step, new_step], growth) = step_growth(&old, &new);
+    let step_growth = (basis != Basis::Second && !is_ambiguous).then_some(growth);
     let mut changes = Vec::new();
     let mut kernel_growth = None;
     if has_kernels && is_timed_alike {
-        let has_longer_range = matches!(basis, Basis::Range(_)) && step_growth > Some(0.0);
-        changes = kernels::changes(&old, &new, has_longer_range);
+        changes = kernels::changes(&old, &new, step_growth > Some(0.0));
         kernel_growth = Some(changes.iter().fold(0.0, |sum, change| sum + change.effect) / old.kernel_time().max(1.0));
         changes.extend(gpu_time::changes(&old, &new));
     }
@@ -157,23 +169,40 @@ pub fn diff(old: &Report, new: &Report) -> Diff {
     });
     let caveats = [
         (Caveat::NewlyStalled, is_newly_stalled),
+        (Caveat::NewlyFailed, is_newly_failed),
+        (Caveat::AmbiguousStep, is_ambiguous),
         (Caveat::NoKernels, !has_kernels),
         (Caveat::TimedDifferently, !is_timed_alike),
         (Caveat::MissingEvents, !old.is_whole() || !new.is_whole()),
         (Caveat::OtherProcessCount, old.processes.len() != new.processes.len()),
     ];
     let caveats = caveats.into_iter().filter(|&(_, holds)| holds).map(|(caveat, _)| caveat).collect();
-    Diff { basis, old: figures(&old), new: figures(&new), step_growth, kernel_growth, changes, caveats }
+    Diff {
+        basis,
+        old: figures(&old, old_step),
+        new: figures(&new, new_step),
+        step_growth,
+        kernel_growth,
+        changes,
+        caveats,
+    }
 }
 
-fn figures(side: &Side) -> Figures {
-    Figures { processes: side.processes.len(), steps: side.steps(), step: side.step(), breakdown: gpu_time::of(side) }
+fn figures(side: &Side, step: f64) -> Figures {
+    Figures { processes: side.processes.len(), steps: side.steps(), step, breakdown: gpu_time::of(side) }
 }
 
-fn step_growth(old: &Side, new: &Side) -> f64 {
-    let difference = new.step() - old.step();
-    let variance = old.mean(|process| process.step_variance) + new.mean(|process| process.step_variance);
-    if is_beyond_noise(difference, old.step(), variance) { difference / old.step().max(1.0) } else { 0.0 }
+/// The two steps and the growth. They are means, unless a few long steps hide a change that the medians show.
+fn step_growth(old: &Side, new: &Side) -> ([f64; 2], f64) {
+    let compare = |step: fn(&Steps) -> f64, variance: fn(&Steps) -> f64, floors: f64| {
+        let (before, after) = (old.mean(step), new.mean(step));
+        is_beyond_noise(after - before, floors * before, old.mean(variance) + new.mean(variance))
+            .then(|| ([before, after], (after - before) / before.max(1.0)))
+    };
+    // A median comes from a histogram, and so is less exact.
+    compare(|it| it.step, |it| it.step_variance, 1.0)
+        .or_else(|| compare(|it| it.usual_step, |it| it.usual_variance, 2.0))
+        .unwrap_or(([old.step(), new.step()], 0.0))
 }
 
 /// `variance` is that of the difference.

@@ -1,7 +1,7 @@
 //! Finding what repeats in both recordings, and counting the steps in each window.
 
 use rocinject_profile::math::{SECOND, sum};
-use rocinject_profile::model::{LossKind, Map, Name, Warning};
+use rocinject_profile::model::{Exit, LossKind, Map, Name, Warning};
 use rocinject_profile::order::Order;
 use rocinject_profile::totals::{Row, Summary};
 
@@ -12,6 +12,7 @@ use crate::analysis::Report;
 const STEP_WORDS: [&str; 2] = ["step", "iter"];
 /// A kernel that ran less often than this is a poor clock, and is taken only if there is no other.
 const ENOUGH_LAUNCHES: f64 = 8.0;
+const STEPS_OF_A_STOP: f64 = 10.0;
 
 pub struct Steps<'r> {
     pub summary: &'r Summary,
@@ -20,6 +21,9 @@ pub struct Steps<'r> {
     pub step: f64,
     /// Of `step`, as an estimate of the true mean.
     pub step_variance: f64,
+    /// The same two for the median step, which a warm-up or a checkpoint does not move.
+    pub usual_step: f64,
+    pub usual_variance: f64,
     /// Whether the work began or ended inside the window, so that some of the idle time is in no step.
     pub has_idle_ends: bool,
 }
@@ -47,6 +51,16 @@ impl Side<'_> {
         self.mean(|process| sum(process.summary.kernels.iter().map(|row| row.total)) as f64 / process.count)
     }
 
+    /// Whether a process that has not finished did no work for many steps, and much of the window, at its end.
+    pub fn has_stopped(&self) -> bool {
+        self.processes.iter().any(|&Steps { summary, step, .. }| {
+            let least = SECOND.max(summary.window.length() / 4).max((STEPS_OF_A_STOP * step) as u64);
+            !matches!(summary.exit, Some(Exit::Status(_)))
+                && summary.last_kernel.is_some()
+                && summary.quiet_for >= least
+        })
+    }
+
     /// Whether all the work of every window is known.
     pub fn is_whole(&self) -> bool {
         let hides_work = |warning: &Warning| matches!(warning, Warning::GraphsUntimed | Warning::TraceCutShort);
@@ -59,20 +73,28 @@ fn has_true_counts(summary: &Summary) -> bool {
     sum([summary.lost(LossKind::Overwritten), summary.lost(LossKind::Unreported)]) <= summary.events / 100
 }
 
-pub fn find<'r>(old: &'r Report, new: &'r Report) -> (Basis, Side<'r>, Side<'r>) {
+/// What marks a step in both.
+pub struct Mark {
+    pub basis: Basis,
+    key: Name,
+    /// Whether a rarer kernel would give another number of steps.
+    pub is_ambiguous: bool,
+}
+
+pub fn find<'r>(old: &'r Report, new: &'r Report) -> (Option<Mark>, Side<'r>, Side<'r>) {
     let (old, new) = (workers(old), workers(new));
     let can_count = old.iter().chain(&new).all(|summary| has_true_counts(summary));
     let repeated = can_count.then(|| step_range(&old, &new).or_else(|| step_kernel(&old, &new))).flatten();
     let side = |summaries: &[&'r Summary]| {
         let count = |summary: &&'r Summary| match &repeated {
-            Some((Basis::Range(_), key)) => by_row(summary, &summary.ranges, key, true),
-            Some((_, key)) => by_row(summary, &summary.kernels, key, false),
+            Some(Mark { basis: Basis::Range(_), key, .. }) => by_row(summary, &summary.ranges, key, true),
+            Some(Mark { key, .. }) => by_row(summary, &summary.kernels, key, false),
             None => Some(by_second(summary)),
         };
         Side { processes: summaries.iter().filter_map(count).collect() }
     };
     let (old, new) = (side(&old), side(&new));
-    (repeated.map_or(Basis::Second, |(basis, _)| basis), old, new)
+    (repeated, old, new)
 }
 
 /// Those that ran kernels, or all if none did.
@@ -100,18 +122,17 @@ fn repeated_rows(summaries: &[&Summary], table: fn(&Summary) -> &[Row]) -> Map<N
     everywhere.into_iter().map(|row| (row.key.clone(), row)).collect()
 }
 
-/// With its key.
-fn step_range(old: &[&Summary], new: &[&Summary]) -> Option<(Basis, Name)> {
+fn step_range(old: &[&Summary], new: &[&Summary]) -> Option<Mark> {
     let [old, new] = [old, new].map(|summaries| repeated_rows(summaries, |summary| &summary.ranges));
     let is_named_so = |row: &Row| STEP_WORDS.iter().any(|word| row.key.as_str().to_ascii_lowercase().contains(word));
     let shared = new.values().filter(|row| old.contains_key(&row.key));
     let row = shared.max_by_key(|row| (is_named_so(row), row.total, &row.key))?;
-    Some((Basis::Range(row.name.clone()), row.key.clone()))
+    Some(Mark { basis: Basis::Range(row.name.clone()), key: row.key.clone(), is_ambiguous: false })
 }
 
 /// The rarest of the kernels whose counts changed in the same proportion, if most kernels did. One whose count changed
 /// on its own says nothing of the steps.
-fn step_kernel(old: &[&Summary], new: &[&Summary]) -> Option<(Basis, Name)> {
+fn step_kernel(old: &[&Summary], new: &[&Summary]) -> Option<Mark> {
     struct Counts<'a> {
         row: &'a Row,
         old: f64,
@@ -129,7 +150,8 @@ fn step_kernel(old: &[&Summary], new: &[&Summary]) -> Option<(Basis, Name)> {
     let fewest = shared.iter().map(|counts| counts.old.min(counts.new)).fold(f64::MAX, f64::min);
     let tolerance = (2.0 / fewest).clamp(0.05, 0.3);
     let all = shared.len();
-    shared.retain(|counts| (counts.new / counts.old / ratio - 1.0).abs() <= tolerance);
+    let (shared, others): (Vec<_>, Vec<_>) =
+        shared.into_iter().partition(|counts| (counts.new / counts.old / ratio - 1.0).abs() <= tolerance);
     let order = |counts: &Counts| {
         let count = counts.old.min(counts.new);
         (
@@ -139,8 +161,16 @@ fn step_kernel(old: &[&Summary], new: &[&Summary]) -> Option<(Basis, Name)> {
             counts.row.key.clone(),
         )
     };
-    let row = shared.iter().filter(|_| 2 * shared.len() > all).min_by_key(|counts| order(counts))?.row;
-    Some((Basis::Kernel(row.name.clone()), row.key.clone()))
+    let chosen = shared.iter().filter(|_| 2 * shared.len() > all).min_by_key(|counts| order(counts))?;
+    // Twice the layers between two collectives look just like twice the steps with half the collectives.
+    let is_rival = |it: &Counts| {
+        // A window's ends blur a large multiple, but a collective is regular anyway.
+        let is_multiple =
+            |times: f64| times > 1.9 && (it.row.is_communication || (times - (times + 0.5) as u64 as f64).abs() < 0.1);
+        it.old.min(it.new) >= ENOUGH_LAUNCHES && is_multiple(chosen.old / it.old) && is_multiple(chosen.new / it.new)
+    };
+    let (name, key) = (chosen.row.name.clone(), chosen.row.key.clone());
+    Some(Mark { basis: Basis::Kernel(name), key, is_ambiguous: others.iter().any(is_rival) })
 }
 
 /// The mean time for which it is known what a GPU did.
@@ -153,15 +183,33 @@ fn by_row<'r>(summary: &'r Summary, rows: &[Row], key: &Name, is_range: bool) ->
     let step = period(row);
     let (known, active) = (known_time(summary), summary.kernel_window.length() as f64);
     // A window in the middle of a run holds parts of steps at its ends, which the row's count leaves out.
-    let is_within_run = active > 0.0 && (known - active).abs() <= step;
+    let is_whole_run = summary.process.is_from_start && summary.exit.is_some();
+    let is_within_run = !is_whole_run && active > 0.0 && (known - active).abs() <= step;
     let count = if is_within_run && known > step { known / step } else { row.count as f64 };
     let step_variance = if is_range { row.variance() / row.count as f64 } else { 0.0 };
-    Some(Steps { summary, count, step, step_variance, has_idle_ends: !is_within_run })
+    let (usual_step, usual_variance) = match row.count as f64 {
+        // For a normal distribution, the median's standard error is 0.93 of the quartiles' distance over root n.
+        spans @ ENOUGH_LAUNCHES.. if is_range => {
+            let (between, spread) = ((step - row.total as f64 / spans).max(0.0), row.spread() as f64);
+            (row.median() as f64 + between, spread * spread / spans)
+        }
+        _ => (step, step_variance),
+    };
+    Some(Steps { summary, count, step, step_variance, usual_step, usual_variance, has_idle_ends: !is_within_run })
 }
 
 fn by_second(summary: &Summary) -> Steps<'_> {
     let known = known_time(summary);
     let is_known = known > 0.0 && has_true_counts(summary) && summary.warnings.is_empty();
     let length = if is_known { known } else { summary.window.length().max(1) as f64 };
-    Steps { summary, count: length / SECOND as f64, step: SECOND as f64, step_variance: 0.0, has_idle_ends: false }
+    let (step, has_idle_ends) = (SECOND as f64, false);
+    Steps {
+        summary,
+        count: length / step,
+        step,
+        step_variance: 0.0,
+        usual_step: step,
+        usual_variance: 0.0,
+        has_idle_ends,
+    }
 }

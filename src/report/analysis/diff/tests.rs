@@ -1,5 +1,6 @@
 use rocinject_profile::model::{
-    Detail, End, Frame, Grid, Item, Kind, Loss, LossKind, Process, ProcessId, Sample, Shape, Sink, Span, Stack, Window,
+    Detail, End, Exit, Frame, Grid, Item, Kind, Loss, LossKind, Process, ProcessId, Sample, Shape, Sink, Span, Stack,
+    Window,
 };
 use rocinject_profile::totals::{Settings, Totals};
 
@@ -40,6 +41,10 @@ struct Job {
     has_samples: bool,
     source: Source,
     lost: u64,
+    /// The first step waits so much longer, and the window goes on for so long after the last.
+    warm_up_micros: u64,
+    tail_micros: u64,
+    exit: Option<Exit>,
 }
 
 impl Job {
@@ -62,6 +67,9 @@ impl Job {
             has_samples: false,
             source: Source::Sdk,
             lost: 0,
+            warm_up_micros: 0,
+            tail_micros: 0,
+            exit: None,
         }
     }
 
@@ -105,7 +113,7 @@ impl Job {
         let mut now = START + self.margin_micros * MICROSECOND;
         for step in 0..self.steps {
             let start = now;
-            now += self.vary(self.load_micros);
+            now += self.vary(self.load_micros + if step == 0 { self.warm_up_micros } else { 0 });
             let loaded = now;
             for (index, kernel) in self.kernels.clone().into_iter().enumerate().filter(|(_, it)| step % it.every == 0) {
                 let extra = if id.0 == 1 && index == 0 { self.slow_rank_micros } else { 0 };
@@ -127,8 +135,8 @@ impl Job {
             }
         }
         totals.accept(&Item::Loss(Loss { process: id, kind: LossKind::Overwritten, count: self.lost }));
-        let window = Window { start: START, end: now + self.margin_micros * MICROSECOND };
-        totals.accept(&Item::End(Box::new(End { process: id, window, ..End::default() })));
+        let window = Window { start: START, end: now + (self.margin_micros + self.tail_micros) * MICROSECOND };
+        totals.accept(&Item::End(Box::new(End { process: id, window, exit: self.exit, ..End::default() })));
     }
 }
 
@@ -204,9 +212,46 @@ fn with_no_ranges_a_kernel_that_kept_its_pace_marks_the_steps() {
     assert_eq!(diff.basis, Basis::Kernel("gemm".into()));
     assert_eq!((listed(&diff), diff.is_slower_than(0.0)), (Vec::new(), Some(false)));
 
+    let diff = between(old.clone(), old.clone().with(|job| job.kernels.push(kernel("act", 2000))));
+    assert_eq!(listed(&diff), ["Kernel MoreOften act +2.0"]);
+
     let diff = between(old.clone(), Job { steps: 30, load_micros: 3000, ..old });
     assert!(matches!(&diff.changes[..], [Change { subject: Subject::Idle, .. }]), "{diff:?}");
     assert_eq!(diff.step_growth, Some(0.2));
+}
+
+#[test]
+fn one_long_step_hides_no_slowdown() {
+    let old = Job { warm_up_micros: 500_000, ..Job::new() };
+    let diff = between(old.clone(), Job { load_micros: 6000, ..old.clone() });
+    assert!(diff.step_growth.is_some_and(|growth| (0.45..0.55).contains(&growth)), "{diff:?}");
+    assert_eq!(between(old, Job::new()).step_growth, Some(0.0));
+}
+
+#[test]
+fn a_run_that_alone_stopped_or_died_is_worse() {
+    let (stopped, killed) = (Job { tail_micros: 3_000_000, ..Job::new() }, Some(Exit::Signal(6)));
+    assert_eq!(between(Job::new(), stopped.clone()).caveats, [Caveat::NewlyStalled]);
+    assert_eq!(between(Job::new(), Job { exit: killed, ..Job::new() }).is_slower_than(0.05), Some(true));
+    assert_eq!(between(Job::new(), Job { exit: Some(Exit::Status(0)), ..stopped }).is_slower_than(0.05), Some(false));
+}
+
+#[test]
+fn more_layers_between_two_collectives_are_not_taken_for_more_steps() {
+    let job = |layers| {
+        let kernels = [vec![kernel("attention", 2000); layers], vec![kernel("gemm", 3000); layers]].concat();
+        let kernels = [kernels, vec![kernel("ncclDevKernel_Generic_1", 2000)]].concat();
+        Job { has_ranges: false, kernels, ..Job::new() }
+    };
+    let diff = between(job(4), job(8));
+    assert_eq!((diff.step_growth, diff.is_slower_than(0.05)), (None, None));
+}
+
+#[test]
+fn a_whole_run_has_just_its_own_steps_and_ranges_alone_change_nothing() {
+    let whole = Job { margin_micros: 4000, exit: Some(Exit::Status(0)), ..Job::new() };
+    let diff = between(whole.clone(), Job { has_ranges: false, ..whole });
+    assert_eq!((diff.old.steps, diff.new.steps, listed(&diff)), (100.0, 100.0, Vec::new()));
 }
 
 #[test]

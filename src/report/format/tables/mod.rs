@@ -10,6 +10,8 @@ mod who;
 pub use self::section::Layout;
 pub(super) use self::section::{Line, first_rows, quote};
 pub use self::who::{full_label, label};
+use rocinject_profile::totals::Summary;
+
 use super::text::{head, wrap};
 use crate::analysis::Report;
 
@@ -44,7 +46,7 @@ fn sections(report: &Report, layout: &Layout) -> Vec<Vec<String>> {
     // On a screen there is room for one row for each rank, and what is under way is no news unless it is stuck.
     let has_every_process = !gpus.is_empty() && report.summaries().all(|summary| !summary.gpus.is_empty());
     let processes = if is_on_screen && has_every_process { Vec::new() } else { processes::overview(report, layout) };
-    let is_stuck = report.verdict.is_stalled() || report.summaries().any(|summary| summary.signal().is_some());
+    let is_stuck = report.verdict.is_stalled() || report.summaries().any(Summary::has_failed);
     let unfinished = waits::unfinished(report, layout);
     let (stuck, under_way) = if is_stuck { (unfinished, Vec::new()) } else { (Vec::new(), unfinished) };
     vec![

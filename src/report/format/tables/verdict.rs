@@ -42,8 +42,11 @@ fn deaths(report: &Report, layout: &Layout) -> Vec<String> {
     killed.order_by_key(|(process, _)| process.summary.window.end);
     let mut sentences = Vec::new();
     for &(process, number) in killed.iter().take(DEATHS) {
+        let lacks_end = process.summary.warnings.contains(&Warning::EndMissing);
         let doing = match (Wait::all(&process.summary.unfinished).first(), &process.summary.last_kernel) {
+            (Some(wait), _) if lacks_end => format!(", and was last seen in {}", Phrase::of_wait(wait).text(layout)),
             (Some(wait), _) => format!(" while in {}", Phrase::of_wait(wait).text(layout)),
+            (None, _) if lacks_end => String::new(),
             (None, Some(kernel)) => format!(" after kernel {}", quote(kernel.as_str(), layout)),
             (None, None) => String::new(),
         };
@@ -123,7 +126,7 @@ fn reason(report: &Report, doubt: &Doubt, layout: &Layout) -> String {
         }
         Doubt::NoKernels if report.summaries().all(|summary| summary.exit.is_some()) => "no kernel ended.".into(),
         Doubt::NoKernels => format!("no kernel ended in the window. If the job is stuck, {DUMP}"),
-        Doubt::CutShort => "the trace ends before its recording did.".into(),
+        Doubt::CutShort => "the trace does not hold its whole recording.".into(),
         Doubt::NothingInCommon => "the processes have no kernel in common that was timed in the same way.".into(),
         Doubt::MayBeCollective(name) => format!(
             "the ranks differ in {}, which may be slow on some or a collective in which they wait. If it is a \
@@ -146,6 +149,10 @@ fn idle_time(report: &Report) -> (u64, u64) {
     gpus.fold((0, 0), |(known, idle), gpu| (gpu.known().saturating_add(known), gpu.idle.saturating_add(idle)))
 }
 
+fn gpu_windows(report: &Report) -> u64 {
+    report.summaries().map(Summary::gpu_window).fold(0, u64::saturating_add)
+}
+
 fn subject(report: &Report) -> &'static str {
     if report.summaries().flat_map(|summary| &summary.gpus).count() > 1 { "The GPUs were" } else { "The GPU was" }
 }
@@ -161,16 +168,21 @@ fn has_missing_work(report: &Report) -> bool {
 fn busy(report: &Report) -> String {
     let (known, _) = idle_time(report);
     let busy = report.summaries().flat_map(|summary| &summary.gpus).map(GpuTime::busy).fold(0, u64::saturating_add);
-    let windows = report.summaries().map(Summary::gpu_window).fold(0, u64::saturating_add);
+    let windows = gpu_windows(report);
     if has_missing_work(report) {
         return format!("{} busy for at least {} of the window.", subject(report), percent(busy, windows));
     }
-    let share = percent(busy, known);
+    share_of_time(report, "busy", percent(busy, known), ".")
+}
+
+/// Says so if much of the window is not known. `end` is the rest of the sentence.
+fn share_of_time(report: &Report, state: &str, share: String, end: &str) -> String {
+    let (subject, (known, _), windows) = (subject(report), idle_time(report), gpu_windows(report));
     if known < windows / 4 * 3 {
         let unknown = percent(windows - known, windows);
-        return format!("{} busy {share} of the time that is known; {unknown} of the window is not.", subject(report));
+        return format!("{subject} {state} {share} of the time that is known ({unknown} of the window is not){end}");
     }
-    format!("{} busy {share} of the time.", subject(report))
+    format!("{subject} {state} {share} of the time{end}")
 }
 
 fn idle(report: &Report, layout: &Layout) -> Option<String> {
@@ -179,7 +191,7 @@ fn idle(report: &Report, layout: &Layout) -> Option<String> {
         return None;
     }
     let place = main_idle_place(&report.idle, layout).map_or(".".into(), |place| format!(", {place}"));
-    Some(format!("{} idle {} of the time{place}", subject(report), percent(idle, known)))
+    Some(share_of_time(report, "idle", percent(idle, known), &place))
 }
 
 /// Such as `mostly while the host was in load_batch`.
@@ -207,6 +219,7 @@ pub fn caveats(report: &Report, layout: &Layout) -> Vec<String> {
     let has = |warning| move |summary: &Summary| summary.warnings.contains(&warning);
     note("Graphs were left untimed, so their kernels are in no table", &has(Warning::GraphsUntimed));
     note("The window was cut short when another tool took HIP's callback", &has(Warning::WindowCutShort));
+    note("The last events before the process ended are missing, and not counted", &has(Warning::EndMissing));
     note("Events are too far out of order to tell idle time or GPU time by range", &|it| it.is_out_of_order);
     let lost = |kind| report.summaries().map(|summary| summary.lost(kind)).fold(0, u64::saturating_add);
     let unreported = format!("HIP never reported {} of the kernels and copies", lost(LossKind::Unreported));

@@ -73,3 +73,14 @@ fn a_tool_that_takes_the_slot_keeps_it_and_the_next_window_chains_to_it() {
     assert_eq!(job.traced(), [6, 6, 5]);
     job.ends_well();
 }
+
+#[test]
+fn last_says_that_another_tool_ended_the_kept_ring() {
+    let mut job = Job::start(Way::Late);
+    job.rocinject(&["record", "--keep", "--ring-size", "64K"]).run().succeeds();
+    job.rocinject(&["record", "--keep", "--ring-size", "64M"]).run().succeeds().stderr_has("stays at 64K, not 64M");
+    job.ask("tracer on");
+    job.wait_for_the_recorders_thread_to_end();
+    job.rocinject(&["record", "--last"]).run().exits(1).stderr_has("another tool took HIP's callback");
+    job.ends_well();
+}
