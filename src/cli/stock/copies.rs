@@ -77,13 +77,11 @@ impl Copies {
         let to = self
             .open(true)
             .map_err(|errno| error!(CollectFailed, "cannot make {}: {}", Escaped(&self.path), Reason(errno)))?;
-        let is_in_place = |found: &Found| leads_to(&self.path_of(&found.path), found.id);
         let is_taken = |top: &[u8]| statat(&to, top, AtFlags::SYMLINK_NOFOLLOW).is_ok();
-        self.check_room(&to, from, files.iter().filter(|found| !is_in_place(found)))?;
-        let prefix = free_prefix(files.iter().filter(|found| !is_in_place(found)), is_taken);
+        let prefix = free_prefix(files.iter().filter(|found| !self.is_in_place(found)), is_taken);
         for found in files {
             let path = found.path_with(&prefix);
-            let copy = if is_in_place(found) { Ok(found.clone()) } else { copy(from, found, &to, &path, meter) };
+            let copy = if self.is_in_place(found) { Ok(found.clone()) } else { copy(from, found, &to, &path, meter) };
             copies.push(copy.map_err(|errno| {
                 let (original, copy) = (Escaped(&found.path), self.path_of(&path));
                 error!(CollectFailed, "cannot copy {original} to {}: {}", Escaped(&copy), CopyError(errno))
@@ -92,11 +90,16 @@ impl Copies {
         Ok(())
     }
 
+    fn is_in_place(&self, found: &Found) -> bool {
+        leads_to(&self.path_of(&found.path), found.id)
+    }
+
     /// The job may need the same disk, so the copies of a capture leave it half of what is free.
-    fn check_room<'f>(&self, to: &OwnedFd, from: &OwnedFd, files: impl Iterator<Item = &'f Found>) -> Result<()> {
+    pub fn check_room(&self, from: &OwnedFd, files: &[Found]) -> Result<()> {
+        let files = files.iter().filter(|found| !self.is_in_place(found));
         let data = |found: &Found| Some(extents(&found.open(from).ok()?, found.size));
         let size: u64 = files.filter_map(data).flatten().map(|extent| extent.end - extent.start).sum();
-        let Ok(directory) = file::open(to.as_fd(), b".", OFlags::RDONLY) else { return Ok(()) };
+        let Ok(directory) = file::open(self.base.as_fd(), b".", OFlags::RDONLY) else { return Ok(()) };
         match room::free(&directory).into_iter().find(|(_, free)| free.is_some_and(|free| size > free / 2)) {
             None => Ok(()),
             Some((bound, _)) => {

@@ -6,6 +6,7 @@ use rocinject_core::frontend::{Frontend, Level};
 use rocinject_core::sys::file::Metadata;
 use rocinject_core::{bail, error};
 use rustix::fd::OwnedFd;
+use rustix::fs::CWD;
 use rustix::io::Errno;
 use rustix::process::Pid;
 
@@ -146,6 +147,10 @@ impl<'a> FileHandler<'a> {
         // What there is of a cut capture is still worth a copy.
         let verified = verify::check(&directory, &files.originals, &location.formats, meter);
         let copied = self.collector.as_ref().map_or(Ok(()), |collector| {
+            // If the originals have gone with their container, a copy that fits at all is better than none.
+            if let (Collector::Directory(copies), Ok(_)) = (collector, Metadata::at(CWD, &location.ours)) {
+                copies.check_room(&directory, &files.originals)?;
+            }
             meter.start(pid, files.originals.iter().map(|found| found.size).sum());
             collector.copy(&directory, &files.originals, meter, &mut files.copies)
         });

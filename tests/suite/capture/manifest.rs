@@ -23,7 +23,7 @@ fn read(path: &str) -> Value {
 
 #[test]
 fn it_says_what_the_capture_is() {
-    let host = Host::start(Rocm::current().host().env("RANK", "3").args(["--title", "worker \"3\"\x1b"]));
+    let host = Host::start(Rocm::current().host().env("RANK", "3").args(["--title", "worker\"3\"\x1b"]));
     let report =
         only(&capture(&host, "-d 20 --manifest --force --pmc A B -f csv json -o %hostname%/x").run().succeeds());
     let files = listed(&report);
@@ -35,7 +35,7 @@ fn it_says_what_the_capture_is() {
     }
     assert!(report["ended_at"].as_f64().unwrap() >= report["attached_at"].as_f64().unwrap() + 0.02, "{report}");
     assert!(report["warnings"][0].as_str().unwrap().contains("do not fit one pass"), "{report}");
-    assert_eq!([&manifest["title"], &manifest["variables"]["ROCPROF_COUNTERS"]], ["worker \"3\"\x1b", "pmc: A B"]);
+    assert_eq!([&manifest["title"], &manifest["variables"]["ROCPROF_COUNTERS"]], ["worker\"3\"\x1b", "pmc: A B"]);
     assert!(manifest["rocm_version"].as_str().unwrap().contains("ROCm"), "{manifest}");
     assert_eq!(manifest["options"].as_array().unwrap()[..2], ["--kernel-trace", "--pmc A B"]);
 }

@@ -21,7 +21,12 @@ fn an_exit_in_the_window_loses_nothing() {
         } else {
             job.send(ending)
         }
-        let report = only(&recorder.wait().succeeds().stderr_has("exited while it was recorded"));
+        let news = match ending {
+            "quit 3" => "exited while it was recorded, with status 3",
+            _ if ending.starts_with("exec") => "ran another program",
+            _ => "exited while it was recorded\n",
+        };
+        let report = only(&recorder.wait().succeeds().stderr_has(news));
         assert_eq!(
             json!([report["outcome"], report["events"], report["dropped"]]),
             json!(["exited", 13_000, 0]),
