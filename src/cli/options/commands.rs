@@ -146,8 +146,7 @@ pub const WITHOUT_COMMAND: &str =
     "With no command, it attaches the stock tool, which is ROCm's own profiler, waits and detaches.";
 
 pub const EXAMPLES: &str = "  rocinject list
-  rocinject record 1234 -d 5s -o trace.json
-  rocinject record -o trace.json -- python train.py
+  rocinject record 1234 -d 5s -o trace.json    or: rocinject record -- python train.py
   rocinject --match vllm --kernel-trace --hip-trace -d 5s --output-directory /data/prof
   rocinject record --slurm-job 42 --all-nodes -d 5s";
 

@@ -3,6 +3,7 @@
 pub mod exec;
 pub mod io;
 mod outbox;
+pub mod room;
 pub mod signals;
 pub mod stream;
 pub mod time;

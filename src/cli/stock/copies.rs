@@ -17,7 +17,7 @@ use super::directory::{descend, enter, leads_to, make};
 use super::draft::Draft;
 use super::found::Found;
 use super::transfer::{CopyError, extents, free_prefix, prefixes, read_extents, sync};
-use crate::record::output::room;
+use crate::os::room;
 use crate::ui::meter::Meter;
 
 const NAME_MAX: usize = linux_raw_sys::general::NAME_MAX as usize;

@@ -14,8 +14,8 @@ use rustix::fs::{AtFlags, CWD, Mode, OFlags, mkdirat, unlinkat};
 use rustix::io::Errno;
 
 use super::file::MODE;
-use super::room::Room;
 use crate::os::raise_file_limit;
+use crate::os::room::Room;
 
 const REMEDY: &str = "Give --kineto a new or empty directory where there is room";
 /// Stands for the end of our share of the room.

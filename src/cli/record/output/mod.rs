@@ -2,7 +2,6 @@
 
 mod file;
 mod kineto;
-pub mod room;
 mod trace_file;
 
 pub use self::file::Output;

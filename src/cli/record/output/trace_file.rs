@@ -13,8 +13,8 @@ use rustix::fs::{SeekFrom, ftruncate, seek};
 use rustix::io::Errno;
 
 use super::file::{Output, failure};
-use super::room::{Bound, Room, SHARE};
 use crate::options::trace_name;
+use crate::os::room::{Bound, Room, SHARE};
 use crate::ui::console::Console;
 
 pub struct TraceFile<'c> {
