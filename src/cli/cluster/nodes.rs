@@ -13,6 +13,8 @@ use super::slurm::Job;
 use super::step::{ARRIVED, Line, Program, Step};
 
 const PING_EVERY: Time = Time::from_millis(500);
+/// So that each period of `top` ends on time.
+const LONGEST_SLEEP: Time = Time::from_millis(50);
 /// A node is lost when this many pings in a row bring nothing. Counting them leaves out time in which we were held up.
 const UNANSWERED: u32 = 20;
 /// How long a node is waited for, after the latest of the others got as far.
@@ -105,11 +107,8 @@ impl<'a> Nodes<'a> {
     /// Sends the orders, and sleeps until a node speaks or the next ping is due.
     pub fn wait(&mut self) {
         self.step.flush();
-        let _ = self
-            .context
-            .console
-            .io
-            .sleep(&mut self.step.awaited(), Some(self.ticked + PING_EVERY - clock::monotonic()));
+        let until_ping = self.ticked + PING_EVERY - clock::monotonic();
+        let _ = self.context.console.io.sleep(&mut self.step.awaited(), Some(until_ping.min(LONGEST_SLEEP)));
     }
 
     /// Takes in what has come, and gives up the nodes that are late or silent.

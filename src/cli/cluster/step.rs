@@ -43,7 +43,7 @@ pub struct Program {
     script: String,
     /// The script's `$0`: the path of the installed program, or the start of the copy's.
     path: Vec<u8>,
-    /// Empty if the nodes run the installed program.
+    /// An empty line and the program, or nothing if the nodes run the installed one.
     contents: Vec<u8>,
     arguments: Vec<Vec<u8>>,
 }
@@ -66,19 +66,21 @@ impl Program {
             let path = file::link(CWD, c"/proc/self/exe").to("find our own program")?.to_vec();
             return Ok(Self { script: script("", r#""$0""#), path, contents: Vec::new(), arguments });
         }
-        let contents = own_contents().to("read our own program")?;
+        let program = own_contents().to("read our own program")?;
         let mut random = [0u8; 8];
         getrandom(&mut random, GetRandomFlags::empty()).to("get a random number")?;
         let directory = ours.get("SLURM_BCAST").filter(|path| path.ends_with(b"/")).unwrap_or(b"/tmp/");
         let path = [directory, format!("rocinject-{:016x}", u64::from_le_bytes(random)).as_bytes()].concat();
-        // The copy loses its name before it is filled, since Slurm can kill a step at any time. Nodes may share the
+        // Slurm can kill a step at any time, so the copy loses its name before it is filled. A task that starts after we
+        // have gone is killed at once, so it makes no file until our first line has come. Nodes may share the
         // directory. Unlike `head`, `dd` never reads past the program into the orders that follow it.
         let receive = format!(
-            r#"f="$0-$SLURMD_NODENAME"; (umask 077; set -C; : >"$f") && exec 3>"$f" 4<"$f" && command -p rm "$f" && \
-            command -p chmod 700 /proc/self/fd/4 && command -p dd bs={} count=1 iflag=fullblock status=none >&3 && \
-            exec 3>&- && "#,
-            contents.len()
+            r#"f="$0-$SLURMD_NODENAME"; read -r _ && (umask 077; set -C; : >"$f") && exec 3>"$f" 4<"$f" && \
+            command -p rm "$f" && command -p chmod 700 /proc/self/fd/4 && \
+            command -p dd bs={} count=1 iflag=fullblock status=none >&3 && exec 3>&- && "#,
+            program.len()
         );
+        let contents = [b"\n", &program[..]].concat();
         let receive = receive.split("\\\n").map(str::trim_start).collect::<String>();
         Ok(Self { script: script(&receive, "/proc/self/fd/4"), path, contents, arguments })
     }

@@ -102,7 +102,7 @@ impl<'a> Screen<'a> {
     fn is_due(&mut self, announcement: &Announcement) -> bool {
         let length = clock::since(self.began);
         // The windows end at slightly different times, so a cut just then would leave some processes out.
-        let is_near_end = length + Time(PERIOD.0 / 2) > self.left;
+        let is_near_end = length + Time(PERIOD.0 / 4) > self.left;
         let is_due = !announcement.is_pending() && length >= PERIOD && !is_near_end && self.console.io.is_drained();
         if is_due {
             self.left = self.left - length;

@@ -81,7 +81,7 @@ fn none_idle(running: u32, locked: u32, blocked: u32) -> Error {
 /// `None` if it has exited.
 fn activity(process: &Process, tid: Pid, is_musl: bool) -> Option<Activity> {
     Some(match process.thread_stat(tid).filter(|stat| !stat.is_dead)?.state {
-        b'S' => match process.thread_file(tid, "syscall") {
+        b'S' => match process.system_call(tid) {
             Ok(line) => from_syscall(&line, is_musl).unwrap_or(Activity::Running),
             // A sidecar may not read that file.
             Err(_) => from_wchan(process.thread_file(tid, "wchan").as_deref().unwrap_or(b"0")),

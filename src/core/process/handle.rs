@@ -15,6 +15,7 @@ use crate::buffer::pages::{Bytes, PageBox};
 use crate::buffer::text;
 use crate::error::{Attempt, Error, Result};
 use crate::sys::file::{self, Metadata};
+use crate::sys::privilege;
 use crate::{bail, error};
 
 /// What tells a process from a later one with the same PID.
@@ -109,6 +110,13 @@ impl Process {
 
     pub fn thread_file(&self, tid: Pid, name: &str) -> io::Result<Bytes> {
         thread_file(self.dir(), tid, name)
+    }
+
+    /// The line in `/proc` with a thread's system call. Yama keeps it from all but those who may trace the thread.
+    pub fn system_call(&self, tid: Pid) -> io::Result<Bytes> {
+        let line = privilege::with_capability(|| self.is_open_to_caller(), || self.thread_file(tid, "syscall"))?;
+        // Asked again, in case it ran a setuid program meanwhile.
+        if privilege::has_file_capability() && !self.is_open_to_caller() { Err(io::Errno::PERM) } else { Ok(line) }
     }
 
     pub fn status(&self) -> Result<PageBox<Status>> {

@@ -70,9 +70,7 @@ pub enum Wait {
 impl Wait {
     /// `None` if the thread is running.
     pub fn read(process: &Process, tid: Pid) -> Option<Self> {
-        process
-            .thread_file(tid, "syscall")
-            .map_or_else(|_| Some(Self::function(process, tid)), |line| Self::parse(&line))
+        process.system_call(tid).map_or_else(|_| Some(Self::function(process, tid)), |line| Self::parse(&line))
     }
 
     fn function(process: &Process, tid: Pid) -> Self {

@@ -17,9 +17,10 @@ fn with_confine(body: impl FnOnce()) {
     });
 }
 
-/// Lets the one newer call that has a fallback fail, and kills a process that tries any other.
+/// Lets the newer calls that have a fallback fail, and kills a process that tries any other.
 fn only_old_calls(errno: i32) -> String {
-    format!("/run/confine {SYS_pidfd_open}-{SYS_pidfd_open}={errno} {FIRST_NEWER}-9999=kill --")
+    let [pidfd, quota] = [SYS_pidfd_open, libc::SYS_quotactl_fd].map(|call| format!("{call}-{call}={errno}"));
+    format!("/run/confine {pidfd} {quota} {FIRST_NEWER}-9999=kill --")
 }
 
 /// Takes every command through the current ROCm and 7.2, with a sent tool and with the stock one.

@@ -142,7 +142,7 @@ impl Step {
             writeln!(self.output, "{node}: {}", wire::GREETING)?;
             self.say(node, &NodeMessage::Ready { earliest: None })?;
         }
-        io::copy(&mut (&self.input).take(fs::metadata(binary())?.len()), &mut io::sink())?;
+        io::copy(&mut (&self.input).take(1 + fs::metadata(binary())?.len()), &mut io::sink())?;
         let (starts, wants_items) = self.await_starts()?;
         for node in 0..starts.len() {
             self.say(node, &NodeMessage::Recording { processes: RANKS })?;

@@ -135,8 +135,14 @@ impl<'t> Caller<'t> {
             let running = choose::running_thread(self.process, tried).filter(|_| may_interrupt);
             running.map(|tid| (tid, Role::Running)).ok_or(error)
         });
-        if chosen.as_ref().map_or(true, |&(tid, _)| tried.push(tid).is_err()) {
-            tried.clear();
+        match chosen {
+            // Trying each again gives the true reason why none will do.
+            Err(_) if !tried.is_empty() => {
+                tried.clear();
+                return self.choose_thread(tried, may_interrupt);
+            }
+            Ok((tid, _)) if tried.push(tid).is_err() => tried.clear(),
+            _ => {}
         }
         chosen
     }
