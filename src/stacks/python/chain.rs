@@ -8,12 +8,13 @@ use crate::memory::{Memory, Prefetch, field, read_array, word};
 /// Four times Python's default limit on recursion. Of a deeper stack, these are the innermost.
 pub const MAX_FRAMES: usize = 4096;
 
-/// How many reads of a running thread must agree. A tight loop can tear two or three in the same way.
-const READS: usize = 8;
+/// How many reads of a running thread must agree. A tight loop tears about one in five in the same way, so eight
+/// would let one false stack in a million through.
+const READS: usize = 12;
 /// Only the innermost frames change quickly enough for that, so the later reads stop after this many.
 const INNER_FRAMES: usize = 8;
 /// How many reads may be tried in all.
-const MAX_READS: usize = 64;
+const MAX_READS: usize = 96;
 
 /// A place in a code object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
