@@ -229,10 +229,9 @@ impl Autostart {
     pub fn order_within(&self, left: u64) -> Option<u64> {
         const SHARE: u64 = 16;
         const SHARE_IF_KEPT: u64 = 64;
-        let fits = |order, share| Layout::new(order).is_some_and(|layout| layout.bytes() as u64 <= left / share);
-        let (smallest, share) = (*RING_ORDERS.start(), if self.is_kept { SHARE_IF_KEPT } else { SHARE });
-        let largest = (smallest..=self.ring_order).rev().find(|&order| fits(order, share));
-        largest.or(fits(smallest, SHARE).then_some(smallest))
+        let usual = Layout::largest_order(left / SHARE)?;
+        let kept = Layout::largest_order(left / SHARE_IF_KEPT).unwrap_or(*RING_ORDERS.start());
+        Some(self.ring_order.min(if self.is_kept { kept } else { usual }))
     }
 }
 
@@ -334,6 +333,11 @@ impl Layout {
     #[inline(always)]
     pub fn new(order: u64) -> Option<Self> {
         RING_ORDERS.contains(&order).then_some(Self { order })
+    }
+
+    /// The order of the largest recording that takes at most `bytes`.
+    pub fn largest_order(bytes: u64) -> Option<u64> {
+        RING_ORDERS.rev().find(|&order| Self { order }.bytes() as u64 <= bytes)
     }
 
     #[inline(always)]

@@ -114,7 +114,7 @@ impl Headroom {
         let mapped = self.mapped.iter().map(|room| (room, without_arena(room) / 2, overhead.mapped));
         let mut size = RingSize::unlimited(wanted);
         for (room, allowed, overhead) in resident.chain(mapped) {
-            let Some(largest) = RING_ORDERS.rev().find(|&order| mapping_bytes(order) + overhead <= allowed) else {
+            let Some(largest) = Layout::largest_order(allowed.saturating_sub(overhead)) else {
                 let needed = (2 * sharers(room) * (mapping_bytes(*RING_ORDERS.start()) + overhead)).div_ceil(MIB);
                 bail!(
                     NoRoom,
@@ -127,7 +127,7 @@ impl Headroom {
                 size = RingSize { order: wanted.min(largest), wanted, largest, limit: Some(room.limit) };
             }
         }
-        let in_file = self.file_size.and_then(|most| RING_ORDERS.rev().find(|&order| mapping_bytes(order) <= most));
+        let in_file = self.file_size.and_then(Layout::largest_order);
         if let Some(largest) = in_file.filter(|&largest| largest < size.largest) {
             size = RingSize { order: wanted.min(largest), wanted, largest, limit: Some(Limit::FileSize) };
         }

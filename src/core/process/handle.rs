@@ -114,9 +114,14 @@ impl Process {
 
     /// The line in `/proc` with a thread's system call. Yama keeps it from all but those who may trace the thread.
     pub fn system_call(&self, tid: Pid) -> io::Result<Bytes> {
-        let line = privilege::with_capability(|| self.is_open_to_caller(), || self.thread_file(tid, "syscall"))?;
-        // Asked again, in case it ran a setuid program meanwhile.
-        if privilege::has_file_capability() && !self.is_open_to_caller() { Err(io::Errno::PERM) } else { Ok(line) }
+        self.with_capability(|| self.thread_file(tid, "syscall"))
+    }
+
+    /// Opens or reads one of its files, with the file capability if there is one and the caller is entitled to it.
+    pub(super) fn with_capability<T>(&self, action: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        let result = privilege::with_capability(|| self.is_open_to_caller(), action)?;
+        // Asked again, in case it ran a setuid program between the question and the action.
+        if privilege::has_file_capability() && !self.is_open_to_caller() { Err(io::Errno::PERM) } else { Ok(result) }
     }
 
     pub fn status(&self) -> Result<PageBox<Status>> {

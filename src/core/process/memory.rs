@@ -9,7 +9,7 @@ use rustix::process::Pid;
 use super::Process;
 use crate::memory::{Address, Source};
 use crate::sys::ptrace::{self, Request};
-use crate::sys::{file, privilege, vm};
+use crate::sys::{file, vm};
 
 struct Live<'p>(&'p Process);
 
@@ -53,14 +53,7 @@ impl Process {
     }
 
     fn memory_file(&self) -> Option<&OwnedFd> {
-        let open = || {
-            let file = privilege::with_capability(
-                || self.is_open_to_caller(),
-                || file::open(self.dir(), b"mem", OFlags::RDWR),
-            );
-            // Asked again, in case it ran a setuid program between the question and the open.
-            file.ok().filter(|_| !privilege::has_file_capability() || self.is_open_to_caller())
-        };
+        let open = || self.with_capability(|| file::open(self.dir(), b"mem", OFlags::RDWR)).ok();
         self.memory.get_or_init(open).as_ref()
     }
 

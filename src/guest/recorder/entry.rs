@@ -137,8 +137,7 @@ fn note_thread_end() {
 fn autostart_request(wish: &Autostart) -> Request {
     const SHARE: u64 = 64;
     let room = os::limit(Limit::AddressSpace).min(os::limit(Limit::Data)) / SHARE;
-    let fits = |&order: &u64| Layout::new(order).is_some_and(|layout| layout.bytes() as u64 <= room);
-    let largest = |most| (*RING_ORDERS.start()..=most).rev().find(fits).unwrap_or(*RING_ORDERS.start());
+    let largest = Layout::largest_order(room).unwrap_or(*RING_ORDERS.start());
     Request {
         ticket: mix(Clock::Wall.now(), process::id().into()) | 1,
         domains: wish.domains,
@@ -147,7 +146,7 @@ fn autostart_request(wish: &Autostart) -> Request {
         forces_graphs: false,
         may_share: wish.may_share,
         // No ring has the order 0, so that window ends at once, for lack of memory.
-        ring_order: wish.order_within(cgroup::memory_left()).map_or(0, largest),
+        ring_order: wish.order_within(cgroup::memory_left()).map_or(0, |order| order.min(largest)),
         start_at: 0,
         duration: u64::MAX,
     }

@@ -1,5 +1,6 @@
 //! The sentences that come before the tables.
 
+use rocinject_profile::math::sum;
 use rocinject_profile::model::{Kind, LossKind, Warning};
 use rocinject_profile::order::Order;
 use rocinject_profile::totals::{GpuTime, IdleKind, IdleRow, Summary, Wait};
@@ -150,7 +151,7 @@ fn idle_time(report: &Report) -> (u64, u64) {
 }
 
 fn gpu_windows(report: &Report) -> u64 {
-    report.summaries().map(Summary::gpu_window).fold(0, u64::saturating_add)
+    sum(report.summaries().map(Summary::gpu_window))
 }
 
 fn subject(report: &Report) -> &'static str {
