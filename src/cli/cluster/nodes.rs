@@ -154,6 +154,9 @@ impl<'a> Nodes<'a> {
             }
         });
         failed.into_iter().for_each(|index| self.stop(index));
+        if self.tasks.len() == self.job.nodes().count() {
+            self.step.open_input();
+        }
     }
 
     fn tick(&mut self) {
@@ -184,7 +187,7 @@ impl<'a> Nodes<'a> {
         if self.launch.idle(arrived + running) <= limit && !self.step.has_ended() {
             return;
         }
-        let may_retry = running == 0 && is_missing_some && self.all.iter().any(has_arrived);
+        let may_retry = is_missing_some && self.all.iter().any(has_arrived) && self.count(|node| node.is_stopping) == 0;
         let has_ended = self.step.has_ended();
         let late = if may_retry { Stage::Launching } else { Stage::Greeted };
         for node in self.all.iter_mut().filter(|node| node.stage <= late) {
@@ -192,12 +195,12 @@ impl<'a> Nodes<'a> {
             node.give_up(if has_ended { ended_early(node.stage) } else { too_late() });
         }
         self.is_stuck = true;
-        if may_retry && !self.all.iter().any(|node| node.is_stopping) {
+        if may_retry {
             self.relaunch();
         }
     }
 
-    /// Slurm gives no task any input while one node is missing, and ends the step when it finds that node dead. So
+    /// No task gets any input while one node is missing, and Slurm ends the step when it finds that node dead. So
     /// this is the one case that takes a second step.
     fn relaunch(&mut self) {
         for part in &mut self.job.parts {

@@ -71,9 +71,9 @@ impl Program {
         getrandom(&mut random, GetRandomFlags::empty()).to("get a random number")?;
         let directory = ours.get("SLURM_BCAST").filter(|path| path.ends_with(b"/")).unwrap_or(b"/tmp/");
         let path = [directory, format!("rocinject-{:016x}", u64::from_le_bytes(random)).as_bytes()].concat();
-        // Slurm can kill a step at any time, so the copy loses its name before it is filled. A task that starts after we
-        // have gone is killed at once, so it makes no file until our first line has come. Nodes may share the
-        // directory. Unlike `head`, `dd` never reads past the program into the orders that follow it.
+        // Slurm can kill a step at any time, so the copy loses its name before it is filled, and is not made until our
+        // first line has come. Nodes may share the directory. Unlike `head`, `dd` never reads past the program
+        // into the orders that follow it.
         let receive = format!(
             r#"f="$0-$SLURMD_NODENAME"; read -r _ && (umask 077; set -C; : >"$f") && exec 3>"$f" 4<"$f" && \
             command -p rm "$f" && command -p chmod 700 /proc/self/fd/4 && \
@@ -135,6 +135,8 @@ pub struct Step {
     srun: Child,
     /// One for each part of the job. Every task of that part gets all of it.
     inputs: Vec<Input>,
+    /// Whether [`Self::open_input`] has been called.
+    is_open: bool,
     /// What has come on standard output and standard error, and is not yet a whole line.
     unread: [Vec<u8>; 2],
 }
@@ -166,7 +168,14 @@ impl Step {
         // With a larger pipe, `srun` goes on receiving while we write the trace.
         let _ = srun.outputs[0].as_ref().map(|output| fcntl_setpipe_size(output, OUTPUT_PIPE));
         let input = |pipe| Input { pipe, unsent: program.contents.clone() };
-        Ok(Self { srun, inputs: [first].into_iter().chain(writers).map(input).collect(), unread: Default::default() })
+        let inputs = [first].into_iter().chain(writers).map(input).collect();
+        Ok(Self { srun, inputs, is_open: false, unread: Default::default() })
+    }
+
+    /// Lets the program and the orders go out, once every task has arrived. A step that lacks one may be killed, and a
+    /// late task that found input then could die with its file made and not yet deleted.
+    pub fn open_input(&mut self) {
+        self.is_open = true;
     }
 
     /// `node` is `None` for an order to every node. It goes with the next [`Self::flush`].
@@ -176,7 +185,7 @@ impl Step {
     }
 
     pub fn flush(&mut self) {
-        for Input { pipe, unsent } in self.inputs.iter_mut().filter(|input| !input.unsent.is_empty()) {
+        for Input { pipe, unsent } in self.inputs.iter_mut().filter(|input| self.is_open && !input.unsent.is_empty()) {
             match io::write(pipe, unsent) {
                 Ok(count) if count < unsent.len() => drop(unsent.drain(..count)),
                 Err(Errno::AGAIN | Errno::INTR) => {}
@@ -188,7 +197,7 @@ impl Step {
 
     /// What to wait for before the next [`Self::read`] and [`Self::flush`].
     pub fn awaited(&self) -> Vec<PollFd<'_>> {
-        let waiting = self.inputs.iter().filter(|input| !input.unsent.is_empty());
+        let waiting = self.inputs.iter().filter(|input| self.is_open && !input.unsent.is_empty());
         self.srun.awaited().chain(waiting.map(|input| PollFd::new(&input.pipe, PollFlags::OUT))).collect()
     }
 

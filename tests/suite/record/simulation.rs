@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
 
+use rocinject_cli::protocol::ARRIVED;
 use rocinject_profile::model::{Item, Warning};
 use rocinject_profile::trace::reader;
 
@@ -103,6 +104,17 @@ fn a_node_that_sends_nonsense_costs_only_its_own_ranks() {
 fn a_node_that_goes_silent_is_given_up() {
     let ran = SimulatedJob::small(2, Some(Fault::Mute)).record("-o /dev/null").exits(3);
     ran.stderr_has("error: node n1: it stopped answering").stdout_has("n0  107");
+}
+
+/// A task that has input makes a file, and Slurm kills the late task of such a step as soon as it has started.
+#[test]
+#[ignore = "it waits ten seconds for the node"]
+fn a_step_that_lacks_a_node_is_given_no_input() {
+    let simulation = SimulatedJob::small(2, None);
+    let script = format!("#!/bin/sh\ntest -e input && exit\necho '0: {ARRIVED}n0'\nexec cat 3>&1 >input\n");
+    fs::write(simulation.0.path("srun"), script).unwrap();
+    simulation.record("-o /dev/null").exits(1).stderr_has("node n1: its step did not start within 10");
+    assert_eq!(fs::metadata(simulation.0.path("input")).unwrap().len(), 0);
 }
 
 #[test]
