@@ -12,6 +12,12 @@ fn number_length(text: &str) -> usize {
     }
 }
 
+/// Whether `text` starts as the end of `conv2d` does, which is another operation than `conv3d`.
+fn is_dimension(text: &str) -> bool {
+    let continues_word = |byte: &u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
+    matches!(text.as_bytes(), [b'1'..=b'3', b'd' | b'D', rest @ ..] if !rest.first().is_some_and(continues_word))
+}
+
 /// Writes what all such names share: the name with a `0` for each number.
 pub fn write_key(name: &str, key: &mut String) {
     key.clear();
@@ -19,7 +25,7 @@ pub fn write_key(name: &str, key: &mut String) {
     while let Some(position) = rest.bytes().position(|byte| byte.is_ascii_digit()) {
         let (text, number) = rest.split_at(position);
         key.push_str(text);
-        key.push('0');
+        key.push_str(if is_dimension(number) { &number[..1] } else { "0" });
         rest = &number[number_length(number)..];
     }
     key.push_str(rest);
@@ -51,8 +57,25 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_count_of_dimensions_is_part_of_the_word() {
+        let cases = [
+            ("aten::conv2d 7", "aten::conv2d 0"),
+            ("Conv3DBackward12", "Conv3DBackward0"),
+            ("max_pool1d_with_indices", "max_pool1d_with_indices"),
+            ("layer2down", "layer0down"),
+            ("request 12d a3d9", "request 0d a0d0"),
+        ];
+        for (name, expected) in cases {
+            let mut key = String::new();
+            write_key(name, &mut key);
+            assert_eq!(key, expected);
+        }
+    }
+
+    #[test]
     fn only_the_numbers_that_differ_are_replaced() {
-        let cases: [(&[&str], &str); 5] = [
+        let cases: [(&[&str], &str); 6] = [
+            (&["conv2d step 1", "conv2d step 2"], "conv2d step N"),
             (&["step 9", "step 10", "step 11"], "step N"),
             (&["fp16 layer 3 of 80", "fp16 layer 4 of 80"], "fp16 layer N of 80"),
             (&["1N2", "3N2", "3N4"], "NNN"),
