@@ -12,7 +12,7 @@ use rocinject_core::process::environment::Environment;
 use rocinject_core::process::tree::family;
 use rocinject_core::process::{Process, own_status};
 use rocinject_core::ring::{Location, RecorderHandle};
-use rocinject_core::rocm::target::Inspection;
+use rocinject_core::rocm::target::{Inspection, hip};
 use rocinject_core::symbols::LinkMap;
 use rocinject_core::sys::clock::{self, Time};
 use rocinject_core::sys::signal::{self, SignalSet};
@@ -222,7 +222,7 @@ fn forbid_core_dump() {
 fn escape(process: &Process) -> Option<Error> {
     let target = Inspection::of(Process::reopen(process.identity()).ok()?).ok()?;
     target.check_gpu_open().ok()?;
-    target.libraries.modules().find(|module| module.is_named("libamdhip64"))?;
+    hip::find(target.process.memory(), &target.libraries)?;
     // It may have run another program since we looked.
     if recorder_in(process).is_some_and(|handle| handle.header().is_ok_and(|it| it.method == LoadMethod::Launch)) {
         return None;

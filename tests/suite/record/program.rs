@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::trace::{events, named};
 use super::{OFFSET, SCALE, assert_counts};
-use crate::support::{Launch, Outcome, Rocm, rocinject};
+use crate::stacks::PYTHON;
+use crate::support::{Launch, Outcome, Rocm, TempDir, rocinject};
 
 /// Runs `script` in a shell, where `$0` is the stand-in's job.
 fn record(options: &[&str], script: &str) -> Command {
@@ -80,6 +81,20 @@ fn options_that_choose_other_processes_or_another_window_are_refused() {
     for option in [&["-p", "1"][..], &["--all"], &["-d", "1s"], &["--keep"], &["--last"]] {
         record(option, "echo ran").run().exits(2).stderr_has("does not go with a program");
     }
+}
+
+#[test]
+fn a_worker_without_the_recorder_is_named_whatever_its_hip_is_called() {
+    let (rocm, directory) = (Rocm::current(), TempDir::private());
+    let copy = directory.path("libvendored.so");
+    std::fs::copy(rocm.path("lib/libamdhip64.so.7"), &copy).unwrap();
+    let worker = format!(
+        "import ctypes; h = ctypes.CDLL('{copy}'); h.standin_load_hip(); h.standin_start_gpu(); open(0).read()"
+    );
+    let mut recorder = record(&JSON, &format!(r#"LD_PRELOAD= {PYTHON} -c "{worker}""#));
+    let mut recorder = recorder.env("LD_LIBRARY_PATH", rocm.path("lib")).start();
+    recorder.expect_stderr("its LD_PRELOAD was replaced");
+    recorder.finish().exits(1);
 }
 
 #[test]
