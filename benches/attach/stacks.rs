@@ -37,6 +37,14 @@ pub fn dump() {
     let theirs = median("py-spy dump --native", &samples[0], "ms");
     judge("faster than py-spy", theirs / median("rocinject dump", &samples[1], "ms"), "x", Goal::AtLeast(10.0));
 
+    let young = |_| {
+        let mut target = start();
+        target.expect("in first");
+        measure::run(&mut rocinject(&["dump", "-p", &target.pid().to_string()])).milliseconds
+    };
+    let took = median("rocinject dump of a process that is new", &(0..5).map(young).collect::<Vec<_>>(), "ms");
+    judge("faster than py-spy, on that", theirs / took, "x", Goal::AtLeast(10.0));
+
     let all = |_| {
         let run = measure::run(&mut rocinject(&["dump", "-v", "-p", &pids.join(",")]));
         assert_eq!(run.output.matches("first (<string>:1)").count(), pids.len());

@@ -31,6 +31,12 @@ impl<'a> Context<'a> {
 
     /// The selected processes, as the rows that the later stages work on.
     pub fn select(&self, selectors: &Selectors) -> Result<Vec<Row<Target>>> {
+        select::await_named(selectors, self.console);
+        self.select_any(selectors)
+    }
+
+    /// The same for a command that takes a process without ROCm too, and so need not wait for a new one to load it.
+    pub fn select_any(&self, selectors: &Selectors) -> Result<Vec<Row<Target>>> {
         let selection = select::patiently(selectors, self.ours, self.console)?;
         self.report_coverage(&selection);
         selection.missing.iter().for_each(|(rank, error)| results::missing(self.console, *rank, error));

@@ -12,7 +12,7 @@ use crate::ui::results;
 
 pub fn dump(selectors: &Selectors, context: &Context) -> Result<Exit> {
     let console = context.console;
-    let rows = context.select(selectors)?;
+    let rows = context.select_any(selectors)?;
     let pids: Vec<_> = rows.iter().map(|row| row.pid).collect();
     let mut all = Vec::new();
     for (row, dump) in rows.into_iter().zip(dumps::take(&pids, console)) {

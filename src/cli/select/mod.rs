@@ -22,6 +22,7 @@ use rustix::process::Pid;
 
 use self::description::Description;
 use self::matching::Titles;
+pub use self::newborn::await_named;
 use crate::options::selectors::Selectors;
 use crate::ui::console::Console;
 
@@ -39,9 +40,8 @@ pub struct Selection {
     pub partial_step: Option<(u64, u64)>,
 }
 
-/// Selects, but gives a process that has only just been started a moment to load ROCm.
+/// Selects, but gives a new process that has a wanted title a moment to load ROCm.
 pub fn patiently(selectors: &Selectors, ours: &Environment, console: &Console) -> Result<Selection> {
-    newborn::await_named(selectors, console);
     let backoff = Backoff::new(console, GRACE);
     loop {
         match now(selectors, ours) {
