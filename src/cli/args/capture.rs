@@ -6,6 +6,7 @@ use rocinject_core::rocm::tool;
 use super::given::{Given, inherited};
 use super::selectors;
 use crate::options::capture::{CaptureMode, CaptureOptions, DetachOptions, FileOptions, Rounds};
+use crate::options::output_name;
 use crate::options::table::Own;
 use crate::options::values::{self, Usage};
 
@@ -72,8 +73,10 @@ pub fn detach_options(given: &Given, ours: &Environment) -> Usage<DetachOptions>
 }
 
 fn files(given: &Given) -> Usage<FileOptions> {
+    let collect = given.last(Own::Collect, |path| values::path("collect", "the directory to collect into", path))?;
+    collect.as_deref().map(output_name::check_directory).transpose()?;
     Ok(FileOptions {
-        collect: given.last(Own::Collect, |path| values::path("collect", "the directory to collect into", path))?,
+        collect,
         removes_originals: given.has(Own::RemoveOriginals),
         writes_manifest: given.has(Own::Manifest),
         keep_last: given.last(Own::KeepLast, values::count)?,

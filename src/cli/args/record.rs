@@ -4,10 +4,10 @@ use rocinject_core::process::environment::Environment;
 
 use super::given::Given;
 use super::{selectors, view};
+use crate::options::output_name;
 use crate::options::record::{self, DEFAULT_RING_ORDER, RecordOptions};
 use crate::options::selectors::Selectors;
 use crate::options::table::{Effect, Opt, Own, TRACE_FILE};
-use crate::options::trace_name;
 use crate::options::values::{self, Usage};
 use crate::os::stream::is_standard_output;
 
@@ -18,7 +18,7 @@ pub fn options(given: &Given, ours: &Environment) -> Usage<RecordOptions> {
     let mut variables = given.variables()?;
     let state_of = variables.switched();
     let file = given.values(TRACE_FILE).last();
-    file.map(trace_name::check).transpose()?;
+    file.map(output_name::check_trace).transpose()?;
     if given.has(Own::Json) && file.is_some_and(is_standard_output) {
         return Err("--json and -o - both need standard output".into());
     }

@@ -1,5 +1,7 @@
 //! `--collect` from many nodes: each one's files go into a directory with its name.
 
+use std::cell::{Cell, RefCell};
+
 use rocinject_core::buffer::text::{Escaped, pieces, split_last};
 use rocinject_core::error;
 use rocinject_core::error::{Error, Reason, Result};
@@ -11,12 +13,17 @@ use rustix::io::{self, Errno};
 
 use super::message::FileHeader;
 use super::wire::damaged;
+use crate::os::room::{Bound, COPIES_SHARE, Room};
+use crate::stock::copies::{no_room, unusable};
 use crate::stock::directory::descend;
 use crate::stock::draft::Draft;
 
 pub struct Inbox {
     directory: OwnedFd,
     path: Vec<u8>,
+    /// For the files of all nodes together. The job may need the same disk.
+    room: RefCell<Room>,
+    written: Cell<u64>,
 }
 
 /// A file that is on its way. It leaves nothing behind unless it comes whole.
@@ -27,7 +34,10 @@ pub struct IncomingFile<'i> {
     pub original: Vec<u8>,
     /// Its path in the inbox.
     name: Vec<u8>,
+    size: u64,
     left: u64,
+    /// How much of the disk it takes until it has its name.
+    unpublished: u64,
     mode: u32,
 }
 
@@ -43,20 +53,35 @@ impl Inbox {
             }
             let directory = file::open(CWD, &path, OFlags::PATH | OFlags::DIRECTORY)?;
             file::write_all(Draft::new(&directory)?.file.as_fd(), b"?")?;
-            Ok(Self { directory, path })
+            Ok(Self { directory, path, room: Room::of_directory(COPIES_SHARE).into(), written: Cell::new(0) })
         };
-        open().map_err(|errno| failure(given, errno).with_remedy("Give --collect a directory that you can write"))
+        open().map_err(|errno| unusable(given, errno))
+    }
+
+    fn take_room(&self, copy: &OwnedFd, size: u64) -> Result<(), Bound> {
+        let mut room = self.room.borrow_mut();
+        if size > room.left(copy, self.written.get()) {
+            return Err(room.bound);
+        }
+        self.written.update(|written| written + size);
+        Ok(())
     }
 
     pub fn expect(&self, node: &str, header: FileHeader) -> Result<IncomingFile<'_>> {
-        let FileHeader { path: original, name, size: left, mode } = header;
+        let FileHeader { path: original, name, size, mode } = header;
         let names: Vec<_> = pieces(&name, b"/").collect();
         if names.is_empty() || names.iter().any(|&name| matches!(name, b"." | b"..")) {
             return Err(damaged());
         }
         let name = [node.as_bytes(), b"/", &names.join(&b'/')].concat();
         let draft = Draft::new(&self.directory).map_err(|errno| failure(&self.path, errno))?;
-        Ok(IncomingFile { inbox: self, draft, original, name, left, mode: mode & 0o666 })
+        Ok(IncomingFile { inbox: self, draft, original, name, size, left: size, unpublished: 0, mode: mode & 0o666 })
+    }
+}
+
+impl Drop for IncomingFile<'_> {
+    fn drop(&mut self) {
+        self.inbox.written.update(|written| written - self.unpublished);
     }
 }
 
@@ -64,18 +89,20 @@ impl IncomingFile<'_> {
     /// Gives the path of the copy, once it is whole.
     pub fn add(&mut self, chunk: &[u8]) -> Result<Option<Vec<u8>>> {
         self.left = self.left.checked_sub(chunk.len() as u64).ok_or_else(damaged)?;
-        let copy = &self.draft.file;
+        let (copy, inbox) = (&self.draft.file, self.inbox);
         // Zeros become a hole, as they may have been on the node.
         let written = if chunk.iter().all(|&byte| byte == 0) {
             seek(copy, SeekFrom::Current(chunk.len() as i64)).and_then(|end| ftruncate(copy, end))
         } else {
+            inbox.take_room(copy, chunk.len() as u64).map_err(|bound| no_room(self.size, &inbox.path, bound))?;
+            self.unpublished += chunk.len() as u64;
             file::write_all(copy.as_fd(), chunk)
         };
         let path = written.and_then(|()| (self.left == 0).then(|| self.publish()).transpose());
-        path.map_err(|errno| failure(&self.inbox.path, errno))
+        path.map_err(|errno| failure(&inbox.path, errno))
     }
 
-    fn publish(&self) -> io::Result<Vec<u8>> {
+    fn publish(&mut self) -> io::Result<Vec<u8>> {
         // A network file system reports a full disk only here.
         fdatasync(&self.draft.file).or_else(|errno| if errno == Errno::INVAL { Ok(()) } else { Err(errno) })?;
         let _ = fchmod(&self.draft.file, Mode::from(self.mode));
@@ -86,7 +113,11 @@ impl IncomingFile<'_> {
             let name = [above, prefix.as_bytes(), name].concat();
             match self.draft.publish(&name) {
                 Err(Errno::EXIST) => {}
-                published => return published.map(|_| [&self.inbox.path[..], b"/", &name].concat()),
+                Err(errno) => return Err(errno),
+                Ok(_) => {
+                    self.unpublished = 0;
+                    return Ok([&self.inbox.path[..], b"/", &name].concat());
+                }
             }
         }
         Err(Errno::EXIST)

@@ -238,7 +238,7 @@ impl<'a> Node<'a> {
     fn add_chunk(&mut self, chunk: &[u8], console: &Console) -> Result<()> {
         if let Some(copy) = self.incoming.as_mut().ok_or_else(damaged)?.add(chunk)? {
             console.relay(&self.name, Notice::Line(format!("collected {}", Escaped(&copy))));
-            self.copies.extend(self.incoming.take().map(|file| (file.original, copy)));
+            self.copies.extend(self.incoming.take().map(|file| (file.original.clone(), copy)));
         }
         Ok(())
     }

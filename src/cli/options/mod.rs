@@ -3,12 +3,12 @@
 pub mod capture;
 pub mod commands;
 pub mod launch;
+pub mod output_name;
 pub mod record;
 pub mod saved;
 pub mod selectors;
 pub mod spelling;
 pub mod table;
-pub mod trace_name;
 pub mod values;
 pub mod variables;
 pub mod view;

@@ -13,6 +13,8 @@ use rustix::process::{Resource, getpid, getrlimit};
 
 /// A trace takes at most one part in so many of the space that would be free without it.
 pub const SHARE: u64 = 4;
+/// The same for the copies that `--collect` makes.
+pub const COPIES_SHARE: u64 = 2;
 /// For the trace's end.
 const RESERVE: u64 = 1 << 10;
 /// Asking a network file system how full it is takes a round trip, so it is not done for every write.
@@ -41,6 +43,7 @@ pub struct Room {
     /// The size that we may write in all, and what sets it.
     most: u64,
     pub bound: Bound,
+    share: u64,
     under_size_limit: u64,
     next_time: Time,
     next_size: u64,
@@ -51,19 +54,19 @@ impl Room {
     pub fn of(file: &OwnedFd) -> Option<Self> {
         let size = Metadata::of(file).ok().filter(Metadata::is_file)?.size;
         let under_size_limit = getrlimit(Resource::Fsize).current.map_or(u64::MAX, |limit| limit.saturating_sub(size));
-        Some(Self { under_size_limit, ..Self::of_directory() })
+        Some(Self { under_size_limit, ..Self::of_directory(SHARE) })
     }
 
     /// For several files together.
-    pub fn of_directory() -> Self {
-        Self { most: 0, bound: Bound::Disk, under_size_limit: u64::MAX, next_time: Time::ZERO, next_size: 0 }
+    pub fn of_directory(share: u64) -> Self {
+        Self { most: 0, bound: Bound::Disk, share, under_size_limit: u64::MAX, next_time: Time::ZERO, next_size: 0 }
     }
 
     /// How many bytes may follow the `written` ones.
     pub fn left(&mut self, file: &OwnedFd, written: u64) -> u64 {
         let now = clock::monotonic();
         if now >= self.next_time || written >= self.next_size {
-            (self.bound, self.most) = tightest(free(file), written, self.under_size_limit);
+            (self.bound, self.most) = tightest(free(file), self.share, written, self.under_size_limit);
             self.next_time = now + MEASURE_EVERY;
             self.next_size = written.saturating_add(self.most / 8);
         }
@@ -76,8 +79,8 @@ pub fn free(file: &OwnedFd) -> [(Bound, Option<u64>); 3] {
     [(Bound::Disk, disk(file)), (Bound::Quota, quota::left(file)), (Bound::Memory, memory(file))]
 }
 
-fn tightest(free: [(Bound, Option<u64>); 3], written: u64, under_size_limit: u64) -> (Bound, u64) {
-    let shares = free.into_iter().filter_map(|(bound, free)| Some((bound, free?.saturating_add(written) / SHARE)));
+fn tightest(free: [(Bound, Option<u64>); 3], share: u64, written: u64, under_size_limit: u64) -> (Bound, u64) {
+    let shares = free.into_iter().filter_map(|(bound, free)| Some((bound, free?.saturating_add(written) / share)));
     shares.fold((Bound::FileSize, under_size_limit), |least, next| if next.1 < least.1 { next } else { least })
 }
 
@@ -111,7 +114,7 @@ mod tests {
             (free(Some(400), None, None), 0, 90, (Bound::FileSize, 90)),
         ];
         for (free, written, limit, expected) in cases {
-            assert_eq!(tightest(free, written, limit), expected);
+            assert_eq!(tightest(free, SHARE, written, limit), expected);
         }
     }
 }

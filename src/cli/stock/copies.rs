@@ -17,7 +17,7 @@ use super::directory::{descend, enter, leads_to, make};
 use super::draft::Draft;
 use super::found::Found;
 use super::transfer::{CopyError, extents, free_prefix, prefixes, read_extents, sync};
-use crate::os::room;
+use crate::os::room::{self, Bound};
 use crate::ui::meter::Meter;
 
 const NAME_MAX: usize = linux_raw_sys::general::NAME_MAX as usize;
@@ -100,13 +100,12 @@ impl Copies {
         let data = |found: &Found| Some(extents(&found.open(from).ok()?, found.size));
         let size: u64 = files.filter_map(data).flatten().map(|extent| extent.end - extent.start).sum();
         let Ok(directory) = file::open(self.base.as_fd(), b".", OFlags::RDONLY) else { return Ok(()) };
-        match room::free(&directory).into_iter().find(|(_, free)| free.is_some_and(|free| size > free / 2)) {
+        match room::free(&directory)
+            .into_iter()
+            .find(|(_, free)| free.is_some_and(|free| size > free / room::COPIES_SHARE))
+        {
             None => Ok(()),
-            Some((bound, _)) => {
-                let (size, path) = (size.div_ceil(1 << 10), Escaped(&self.path));
-                let error = error!(CollectFailed, "{size} KiB were not copied to {path}, {}", bound.reason());
-                Err(error.with_remedy("Give --collect a directory with twice as much room"))
-            }
+            Some((bound, _)) => Err(no_room(size, &self.path, bound)),
         }
     }
 
@@ -135,7 +134,13 @@ pub fn add(top: &OwnedFd, path: &[u8], name_at: usize, text: &[u8], model: Optio
     publish(&draft, path, name_at)
 }
 
-fn unusable(directory: &[u8], errno: Errno) -> Error {
+pub fn no_room(size: u64, directory: &[u8], bound: Bound) -> Error {
+    let (size, directory) = (size.div_ceil(1 << 10), Escaped(directory));
+    error!(CollectFailed, "{size} KiB were not copied to {directory}, {}", bound.reason())
+        .with_remedy("Give --collect a directory with twice as much room")
+}
+
+pub fn unusable(directory: &[u8], errno: Errno) -> Error {
     error!(CollectFailed, "cannot collect into {}: {}", Escaped(directory), Reason(errno))
         .with_remedy("Give --collect a directory that you can write")
 }

@@ -7,7 +7,7 @@
 mod archive;
 pub mod check;
 pub mod collect;
-mod copies;
+pub mod copies;
 mod definitions;
 pub mod directory;
 pub mod draft;

@@ -87,6 +87,8 @@ fn a_slip_gets_the_nearest_name_and_nonsense_none() {
 fn options_that_need_or_exclude_another_say_which() {
     for (line, words) in [
         ("--remove-originals", "--remove-originals needs --collect"),
+        ("--collect out.tar.gz", "`--collect -` writes a tar archive"),
+        ("--collect OUT.zip", "end it in /"),
         ("--keep-last 2", "--keep-last needs --every"),
         ("--every 10m", "give -d"),
         ("--every 10 -d 1", "a time with its unit"),

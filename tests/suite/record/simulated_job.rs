@@ -52,6 +52,8 @@ pub enum Fault {
     Escapes,
     /// It sends a file whose name leads out of the directory.
     Path,
+    /// It sends a file of 3 MiB.
+    Large,
 }
 
 /// Job 7 runs, and job 8 waits.
@@ -234,6 +236,11 @@ impl Step {
             Some(Fault::Path) => {
                 let header = FileHeader { path: b"x".into(), name: b"../../../escape".into(), size: 0, mode: 0o600 };
                 self.say(node, &NodeMessage::File(header))?;
+            }
+            Some(Fault::Large) => {
+                let header = FileHeader { path: b"x".into(), name: b"x".into(), size: 3 << 20, mode: 0o600 };
+                self.say(node, &NodeMessage::File(header))?;
+                (0..96).try_for_each(|_| self.say(node, &NodeMessage::Chunk(vec![b'x'; 32 << 10])))?;
             }
             Some(Fault::Noise { .. }) | None => {}
         }

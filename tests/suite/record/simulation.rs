@@ -10,7 +10,7 @@ use rocinject_profile::trace::reader;
 
 use super::simulated_job::{Fault, Scenario, SimulatedJob};
 use super::trace::{events, named};
-use crate::support::{Launch, Outcome, binary, command, rocinject};
+use crate::support::{Launch, Outcome, TempDir, binary, command, in_pid_namespace, rocinject};
 
 const RECORD: &str = "record --slurm-job 7 --all-nodes -d 1s";
 
@@ -129,6 +129,21 @@ fn a_nodes_text_stays_text_and_its_files_stay_in_the_directory() {
     let ran = simulation.command("--slurm-job 7 --all-nodes -d 1 --collect a/b/c").run();
     ran.exits(3).stderr_has("n1: what it sent is damaged");
     assert!(!fs::exists(simulation.0.path("a/escape")).unwrap());
+}
+
+#[test]
+fn the_nodes_files_leave_half_of_the_disk() {
+    in_pid_namespace(|| {
+        for (size, is_copied) in [("size=4m", false), ("size=8m", true)] {
+            let (simulation, disk) = (SimulatedJob::small(2, Some(Fault::Large)), TempDir::private());
+            command("mount").args(["-t", "tmpfs", "-o", size, "none"]).arg(&*disk).run().succeeds();
+            let ran = simulation.command("--slurm-job 7 --all-nodes -d 1 --collect").arg(&*disk).run();
+            assert_eq!(disk.join("n1/x").exists(), is_copied, "{ran}");
+            assert_eq!(ran.stderr.contains("to leave room on its disk"), !is_copied, "{ran}");
+            assert_eq!(ran.status.success(), is_copied, "{ran}");
+            command("umount").arg(&*disk).run().succeeds();
+        }
+    });
 }
 
 #[test]

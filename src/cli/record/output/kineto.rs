@@ -15,7 +15,7 @@ use rustix::io::Errno;
 
 use super::file::MODE;
 use crate::os::raise_file_limit;
-use crate::os::room::Room;
+use crate::os::room::{Room, SHARE};
 
 const REMEDY: &str = "Give --kineto a new or empty directory where there is room";
 /// Stands for the end of our share of the room.
@@ -57,7 +57,7 @@ impl KinetoDirectory {
                 error!(TraceFailed, "{} already has .json or .gz files, which would be taken for ranks", Escaped(path));
             return Err(error.with_remedy(REMEDY));
         }
-        let (failure, room, written) = (Cell::new(None), Room::of_directory().into(), Cell::new(0));
+        let (failure, room, written) = (Cell::new(None), Room::of_directory(SHARE).into(), Cell::new(0));
         Ok(Self { path: path.into(), directory, is_new: made.is_ok(), failure, room, written })
     }
 

@@ -13,7 +13,7 @@ use rustix::fs::{SeekFrom, ftruncate, seek};
 use rustix::io::Errno;
 
 use super::file::{Output, failure};
-use crate::options::trace_name;
+use crate::options::output_name;
 use crate::os::room::{Bound, Room, SHARE};
 use crate::ui::console::Console;
 
@@ -27,7 +27,7 @@ pub struct TraceFile<'c> {
 impl<'c> TraceFile<'c> {
     /// `origin` is the Unix time of the trace's zero, in nanoseconds.
     pub fn new(output: Output, origin: u64, console: &'c Console) -> Self {
-        let gzip = trace_name::is_gzip(&output.path).then(Gzip::default);
+        let gzip = output_name::is_gzip(&output.path).then(Gzip::default);
         let room = Room::of(&output.file);
         let pieces = Pieces { output, console, gzip, room, size: 0, marks: Vec::new(), failure: None };
         Self { writer: TraceWriter::new(pieces, origin), measured_at: None, has_warned: false }
