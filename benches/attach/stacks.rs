@@ -57,53 +57,75 @@ pub fn dump() {
 pub fn sampling() {
     for version in VERSIONS.into_iter().filter(|version| has(&[&python(version)])) {
         println!("Python {version}, computing 50 to 60 frames deep between launches");
-        let mut job = command(python(version));
-        job.arg(format!("{FIXTURES}/busy.py")).env("LD_LIBRARY_PATH", Rocm::current().path("lib"));
-        let mut job = job.start();
-        job.expect("ready");
-        let samples = interleaved(9, &["--stacks=no", "--stacks=yes"], |stacks| window(&mut job, stacks));
-        let column = |with: usize, figure: usize| -> Vec<_> { samples[with].iter().map(|pair| pair[figure]).collect() };
-        let without = median("a step, with --stacks=no", &column(0, 0), "us");
-        let slowdown = median("a step, while sampled", &column(1, 0), "us") / without - 1.0;
-        judge("cost to the job", 100.0 * slowdown, "%", Goal::Under(1.0));
-        let without = median("our CPU, with --stacks=no", &column(0, 1), "%");
-        judge(
-            "cost to us, of a core",
-            median("our CPU, sampling", &column(1, 1), "%") - without,
-            "%",
-            Goal::Under(2.0),
-        );
-
-        let peak = |duration| {
-            measure::peak_memory(&mut rocinject(&[
-                "record",
-                "-p",
-                &job.pid().to_string(),
-                "-d",
-                duration,
-                "-o",
-                "/dev/null",
-            ]))
-        };
-        judge("growth from a 2 s to an 8 s window", peak("8s") - peak("2s"), "MiB", Goal::Under(1.0));
+        let mut job = busy(version, "2000");
+        judge("cost to the job", slowdown(&mut job), "%", Goal::Under(1.0));
+        let shares = interleaved(5, &["--stacks=no", "--stacks=yes"], |stacks| our_share(&mut job, stacks));
+        let without = median("our CPU, with --stacks=no", &shares[0], "%");
+        judge("cost to us, of a core", median("our CPU, sampling", &shares[1], "%") - without, "%", Goal::Under(2.0));
+    }
+    if has(&[&python(VERSIONS[0])]) {
+        println!("The same with little between the launches, so that the buffers of the analysis fill within seconds");
+        let job = busy(VERSIONS[0], "1");
+        let pid = job.pid().to_string();
+        let peak =
+            |length| measure::peak_memory(&mut rocinject(&["record", "-p", &pid, "-d", length, "-o", "/dev/null"]));
+        let (short, long) = (peak("15s"), peak("45s"));
+        judge("peak memory in a 15 s window", short, "MiB", Goal::None);
+        judge("growth from that to a 45 s window", long - short, "MiB", Goal::Under(1.0));
     }
 }
 
-/// The job's mean step in microseconds, and our share of a core in percent, within one recording.
-fn window(job: &mut Process, stacks: &str) -> [f64; 2] {
-    const LENGTH: Duration = Duration::from_millis(700);
-    let mut recorder = rocinject(&["record", "-p", &job.pid().to_string(), stacks, "-o", "/dev/null"]).start();
+fn busy(version: &str, size: &str) -> Process {
+    let mut job = command(python(version));
+    job.args([&format!("{FIXTURES}/busy.py"), size]).env("LD_LIBRARY_PATH", Rocm::current().path("lib"));
+    let mut job = job.start();
+    job.expect("ready");
+    job
+}
+
+fn recorder(job: &Process, stacks: &str) -> Process {
+    let recorder = rocinject(&["record", "-p", &job.pid().to_string(), stacks, "-o", "/dev/null"]).start();
     recorder.expect_stderr("recording 1 process");
+    recorder
+}
+
+fn end(mut recorder: Process, stacks: &str) {
+    recorder.signal(libc::SIGINT);
+    let has_samples = recorder.wait().succeeds().stdout.contains("(busy.py:");
+    assert_eq!(has_samples, stacks == "--stacks=yes");
+}
+
+/// The job's mean step over that time, in microseconds.
+fn step(job: &mut Process, length: Duration) -> f64 {
+    job.send(&length.as_secs_f64().to_string());
+    job.expect("step").value()
+}
+
+/// How much longer a step takes, in percent, while rocinject runs than while it is stopped. That includes reading the
+/// ring. The machine's speed drifts far more than this, so only neighbouring moments are compared.
+fn slowdown(job: &mut Process) -> f64 {
+    let mut recorder = recorder(job, "--stacks=yes");
+    let steps = interleaved(400, &[libc::SIGSTOP, libc::SIGCONT], |&signal| {
+        recorder.signal(signal);
+        step(job, Duration::from_millis(30))
+    });
+    recorder.signal(libc::SIGCONT);
+    end(recorder, "--stacks=yes");
+    let ratios: Vec<_> = steps[0].iter().zip(&steps[1]).map(|(stopped, running)| running / stopped).collect();
+    100.0 * (median("a step, over one with rocinject stopped", &ratios, "x") - 1.0)
+}
+
+/// Our share of a core within one recording, in percent.
+fn our_share(job: &mut Process, stacks: &str) -> f64 {
+    const LENGTH: Duration = Duration::from_secs(3);
+    let recorder = recorder(job, stacks);
     let run_time = || -> f64 {
         let figures = fs::read_to_string(format!("/proc/{}/schedstat", recorder.pid())).unwrap();
         figures.split(' ').next().unwrap().parse().unwrap()
     };
     let before = run_time();
-    job.send(&LENGTH.as_secs_f64().to_string());
-    let step = job.expect("step").value();
+    step(job, LENGTH);
     let share = 100.0 * (run_time() - before) / LENGTH.as_nanos() as f64;
-    recorder.signal(libc::SIGINT);
-    let has_samples = recorder.wait().succeeds().stdout.contains("(busy.py:");
-    assert_eq!(has_samples, stacks == "--stacks=yes");
-    [step, share]
+    end(recorder, stacks);
+    share
 }

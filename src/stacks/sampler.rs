@@ -55,7 +55,7 @@ impl Sampler {
         let followers = self.followers.entry(tid).or_insert_with(|| states.copied().map(Follower::new).collect());
         let mut frames = Vec::new();
         for follower in followers {
-            self.names.append(&self.runtime, memory, follower.read(&self.runtime, memory)?, &mut frames)?;
+            self.names.append(&self.runtime, memory, &follower.read(&self.runtime, memory)?, &mut frames)?;
         }
         (!frames.is_empty()).then(|| self.stacks.intern(&frames))
     }

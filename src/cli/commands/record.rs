@@ -149,7 +149,7 @@ pub fn conclude(
 
 /// Like any filter, we end with the reader of our output.
 pub fn has_lost_reader(trace: &Option<TraceFile>, options: &RecordOptions) -> bool {
-    options.streams() && trace.as_ref().is_some_and(TraceFile::has_failed)
+    trace.as_ref().is_some_and(TraceFile::has_failed) && options.streams()
 }
 
 /// What to ask of each recorder. The nodes of a job first wait for one another.

@@ -1,6 +1,9 @@
 //! Following a thread's frames from the innermost to the outermost, even while it runs.
 
+use std::hash::{BuildHasher, Hash, Hasher};
+
 use rocinject_core::memory::{Address, Source};
+use rocinject_profile::model::Set;
 
 use super::{Layout, Runtime, ThreadState};
 use crate::memory::{Memory, Prefetch, field, read_array, word};
@@ -15,6 +18,8 @@ const READS: usize = 12;
 const INNER_FRAMES: usize = 8;
 /// How many reads may be tried in all.
 const MAX_READS: usize = 96;
+/// How many of a thread's stacks are remembered as real.
+const MAX_CONFIRMED: usize = 1024;
 
 /// A place in a code object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -140,20 +145,22 @@ fn is_deep_stack(links: &[Link]) -> bool {
 ///
 /// One read can mix frames that were never on the stack together. So it reads several times, and keeps the outer
 /// frames on which all reads agree. A call that lasts only microseconds thus counts as part of its caller.
+/// A job goes through the same stacks in every step, so one that has been confirmed in this way needs no more reads.
 pub struct Follower {
     state: ThreadState,
     whole: Prefetch,
     inner: Prefetch,
-    last: Option<Chain>,
+    /// The hashes of the stacks on which all reads have agreed.
+    confirmed: Set<u64>,
 }
 
 impl Follower {
     pub fn new(state: ThreadState) -> Self {
-        Self { state, whole: Prefetch::default(), inner: Prefetch::default(), last: None }
+        Self { state, whole: Prefetch::default(), inner: Prefetch::default(), confirmed: Set::default() }
     }
 
     /// `None` if the thread has ended, or the reads had nothing in common.
-    pub fn read(&mut self, runtime: &Runtime, memory: &dyn Memory) -> Option<&Chain> {
+    pub fn read(&mut self, runtime: &Runtime, memory: &dyn Memory) -> Option<Chain> {
         let mut agreed = Chain::default();
         let mut reads = 0;
         for _ in 0..MAX_READS {
@@ -164,8 +171,6 @@ impl Follower {
             };
             let Some(chain) = runtime.walk(&prefetch.begin(memory), self.state, last) else { continue };
             match common_frames(&agreed.0[outer..], &chain.0) {
-                // This stack is known to be a real one.
-                _ if reads == 0 && self.last.as_ref() == Some(&chain) => return self.last.as_ref(),
                 Some(count) if reads > 0 => {
                     agreed.0.truncate(outer + count);
                     reads += 1;
@@ -179,11 +184,26 @@ impl Follower {
                     reads = 1;
                 }
             }
+            let hash = self.hash(&agreed);
+            if self.confirmed.contains(&hash) {
+                return Some(agreed);
+            }
             if reads == READS {
-                return Some(self.last.insert(agreed));
+                if self.confirmed.len() == MAX_CONFIRMED {
+                    self.confirmed.clear();
+                }
+                self.confirmed.insert(hash);
+                return Some(agreed);
             }
         }
         None
+    }
+
+    /// It leaves out where the frames lie, which is not shown and can differ from call to call.
+    fn hash(&self, chain: &Chain) -> u64 {
+        let mut hasher = self.confirmed.hasher().build_hasher();
+        chain.0.iter().for_each(|link| link.place.hash(&mut hasher));
+        hasher.finish()
     }
 }
 

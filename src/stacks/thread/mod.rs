@@ -246,7 +246,7 @@ impl Python {
 
     fn follow(&mut self, memory: &Live, inner_id: u32) -> Option<Vec<Frame>> {
         self.states = self.runtime.thread_states(memory)?;
-        let read = |state| Follower::new(state).read(&self.runtime, memory).cloned();
+        let read = |state| Follower::new(state).read(&self.runtime, memory);
         let chains: Vec<_> = self.states_of(inner_id).map(read).collect::<Option<_>>()?;
         self.name(memory, &chains)
     }

@@ -27,7 +27,7 @@ fn python_stacks(input: &[u8]) -> Option<Vec<Vec<Frame>>> {
     let mut names = FrameNames::default();
     let stack = |state| {
         let chain = runtime.chain(&memory, state);
-        assert_eq!(Follower::new(state).read(&runtime, &memory), chain.as_ref(), "memory that is still reads the same");
+        assert_eq!(Follower::new(state).read(&runtime, &memory), chain, "memory that is still reads the same");
         let mut frames = Vec::new();
         names.append(&runtime, &memory, &chain?, &mut frames).map(|()| frames)
     };
