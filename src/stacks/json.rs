@@ -10,34 +10,18 @@ use crate::queues::Queue;
 pub struct Fields<'d> {
     python_version: Option<&'d str>,
     threads: &'d [Thread],
-    gpu_queues: Vec<QueueFields<'d>>,
+    gpu_queues: &'d [Queue],
     #[serde(skip_serializing_if = "Option::is_none")]
     unfinished: Option<Vec<Open<'d>>>,
-}
-
-#[derive(Serialize)]
-struct QueueFields<'d> {
-    id: u64,
-    moving: bool,
-    packets: u64,
-    waiting: &'d [String],
-    unconfirmed: &'d [String],
 }
 
 impl<'d> Fields<'d> {
     /// Unless the dump `is_alone`, it follows a recording, which has the field `unfinished` already.
     pub fn new(dump: &'d Dump, is_alone: bool) -> Self {
-        let queue = |Queue { id, is_moving, packets, waiting, unconfirmed }: &'d Queue| QueueFields {
-            id: *id,
-            moving: *is_moving,
-            packets: *packets,
-            waiting,
-            unconfirmed,
-        };
         Self {
             python_version: dump.python.as_deref(),
             threads: &dump.threads,
-            gpu_queues: dump.queues.iter().map(queue).collect(),
+            gpu_queues: &dump.queues,
             unfinished: is_alone.then(|| dump.unfinished.iter().map(open).collect()),
         }
     }

@@ -14,6 +14,7 @@ pub mod native;
 pub mod python;
 pub mod queues;
 mod sampler;
+pub mod saved;
 pub mod text;
 mod thread;
 

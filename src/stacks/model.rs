@@ -24,6 +24,7 @@ pub struct Dump {
 
 /// Launchers and data loaders inherit a rank. Among processes that have the same, it belongs to the last of these.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Role {
     Forked,
     #[default]

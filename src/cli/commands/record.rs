@@ -10,15 +10,15 @@ use super::context::Context;
 use crate::cluster::head::Head;
 use crate::options::record::RecordOptions;
 use crate::os::io::{Stream, screen_of};
-use crate::record::load;
+use crate::record::dumps::{self, Closing};
 use crate::record::output::{Output, TraceFile};
 use crate::record::pump::{Next, pump};
 use crate::record::ring_source::Mode;
 use crate::record::rings::{self, Rings};
-use crate::record::{display, dumps};
+use crate::record::{display, load};
 use crate::ui::console::Console;
 use crate::ui::exit::Exit;
-use crate::ui::process_result::ProcessResult;
+use crate::ui::process_result::{Details, ProcessResult};
 use crate::ui::results;
 
 /// On this machine, which may be one node of many.
@@ -71,13 +71,16 @@ pub fn record(options: &RecordOptions, context: &Context) -> Result<Exit> {
         Next::stop_if(has_lost_reader(trace, options))
     });
     let ended = rings.finish(&mut sinks);
-    let (mut totals, (trace, _)) = sinks;
+    let (mut totals, (mut trace, _)) = sinks;
     let summaries = totals.take_summaries();
-    let is_stalled = dumps::shows_no_progress(&summaries);
+    let dumps = options.reads_stacks.then(|| Closing::take(&ended, dumps::shows_no_progress(&summaries), console));
+    if let Some((dumps, trace)) = dumps.as_ref().zip(trace.as_mut()) {
+        dumps.save(trace);
+    }
     let sum_up = || {
         let (mut results, exit) = results::sum_up(rings::outcomes(ended, false, console), console);
-        if options.reads_stacks {
-            dumps::add_to_stuck(&mut results, is_stalled, console);
+        if let Some(dumps) = dumps {
+            dumps.add_to(&mut results, console);
         }
         (results, exit)
     };
@@ -110,6 +113,11 @@ pub fn record_job(mut head: Head, mut output: Option<Output>, options: &RecordOp
     if summaries.is_empty() && !options.keeps {
         gathered.exit = Exit::Failure;
     }
+    for result in &gathered.results {
+        if let (Details::Recorded(id), Some(dump), Some(trace)) = (&result.details, &result.dump, &mut trace) {
+            trace.add_dump(*id, dump);
+        }
+    }
     conclude(summaries, trace, options, console, || gathered.sum_up(console))
 }
 
@@ -136,8 +144,8 @@ pub fn conclude(
         if options.streams() { console.aside(&text) } else { console.prompt(&text) }
     }
     let (results, exit) = sum_up();
-    if !console.options.json && results.iter().any(|result| result.dump.is_some()) {
-        let text = format!("\nWhere each process is now:\n{}", dumps::text(&results, console));
+    let text = dumps::section(&results, console);
+    if !text.is_empty() {
         if options.streams() { console.aside(&text) } else { console.prompt(&text) }
     }
     display::print_objects(results, &report, path, console);

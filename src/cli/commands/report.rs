@@ -5,9 +5,9 @@ use rocinject_core::error::Result;
 use rocinject_report::format::kineto::KinetoWriter;
 
 use crate::options::saved::ReportOptions;
-use crate::record::display;
 use crate::record::output::KinetoDirectory;
 use crate::record::saved::{Loaded, SavedTrace};
+use crate::record::{display, dumps};
 use crate::ui::console::Console;
 use crate::ui::exit::Exit;
 use crate::ui::results;
@@ -19,8 +19,8 @@ pub fn report(options: &ReportOptions, console: &Console) -> Result<Exit> {
         Some(path) => export(trace, path, options, console)?,
     };
     let report = &loaded.report;
-    console
-        .prompt(&(display::tables(report, &options.view, console.width()) + &display::clock_line(report) + &last_line));
+    let tables = display::tables(report, &options.view, console.width()) + &display::clock_line(report);
+    console.prompt(&(tables + &dumps::section(&loaded.results, console) + &last_line));
     for result in &loaded.results {
         let failure = result.failure.iter().map(|failure| format!("the recording failed: {failure}"));
         for note in result.warnings.iter().map(|note| Escaped(note.as_bytes()).to_string()).chain(failure) {

@@ -2,7 +2,7 @@
 
 use linux_raw_sys::general::{SIGTSTP, SIGTTOU};
 use rocinject_core::buffer::text::Escaped;
-use rocinject_core::error::{Cause, Result};
+use rocinject_core::error::{Cause, Error, Result};
 use rocinject_core::inject::Tracer;
 use rocinject_core::process::Process;
 use rocinject_core::ring::{Location, RecorderHandle};
@@ -16,14 +16,17 @@ use rocinject_stacks::text::{self, Entry};
 use rustix::process::Pid;
 
 use super::load::Recorder;
+use super::output::TraceFile;
 use super::ring_size::RingSize;
 use super::ring_source::{Mode, RingSource};
+use super::rings::Ended;
 use crate::options::record::DEFAULT_RING_ORDER;
 use crate::os::io::screen;
 use crate::select::rank::rank_of;
 use crate::ui::console::Console;
 use crate::ui::notice::WARNING;
-use crate::ui::process_result::{ProcessResult, Status};
+use crate::ui::outcome::Row;
+use crate::ui::process_result::ProcessResult;
 
 /// How many processes are read together. Each takes two descriptors.
 const BATCH: usize = 256;
@@ -80,29 +83,56 @@ pub fn shows_no_progress(summaries: &[Summary]) -> bool {
     alive.iter().all(did_nothing) || Stall::find(&alive).is_some()
 }
 
-/// Dumps the processes that were too stuck to be recorded and, if `is_stalled`, those that were recorded.
-pub fn add_to_stuck(results: &mut [ProcessResult], is_stalled: bool, console: &Console) {
-    let is_stuck = |result: &&mut ProcessResult| match &result.failure {
-        None => is_stalled && result.status == Status::Recorded,
-        Some(failure) => matches!(
-            failure.cause,
-            Cause::NoSafeThread
-                | Cause::Stopped
-                | Cause::Frozen
-                | Cause::Starved
-                | Cause::Timeout
-                | Cause::RecorderSilent
-        ),
-    };
-    let with_pid = |result: &'_ ProcessResult| Pid::from_raw(result.pid?.try_into().ok()?);
-    let stuck = results.iter_mut().filter(is_stuck).filter_map(|result| Some((with_pid(result)?, result)));
-    let (pids, stuck): (Vec<_>, Vec<_>) = stuck.unzip();
-    for ((result, &pid), dump) in stuck.into_iter().zip(&pids).zip(take(&pids, console)) {
-        match dump {
-            Ok(dump) => add(result, pid, dump, console),
-            Err(error) => console.problem(WARNING, Some(pid), format_args!("it cannot be dumped: {}", error.detail())),
+/// The dumps at the end of a recording.
+pub struct Closing(Vec<(Pid, Option<ProcessId>, Result<Dump>)>);
+
+impl Closing {
+    /// Dumps the processes that were too stuck to be recorded and, if `is_stalled`, those that were recorded.
+    pub fn take(rows: &[Row<Ended>], is_stalled: bool, console: &Console) -> Self {
+        let is_stuck = |row: &&Row<Ended>| match &row.state {
+            Ok(Ended { error: Some(error), .. }) => shows_stuck(error),
+            Ok(ended) => is_stalled && ended.exit.is_none(),
+            Err(outcome) => outcome.error().is_some_and(shows_stuck),
+        };
+        let stuck: Vec<_> = rows.iter().filter(is_stuck).collect();
+        let dumps = take(&stuck.iter().map(|row| row.pid).collect::<Vec<_>>(), console);
+        let id = |row: &Row<Ended>| row.state.as_ref().ok().map(|ended| ended.id);
+        Self(stuck.into_iter().zip(dumps).map(|(row, dump)| (row.pid, id(row), dump)).collect())
+    }
+
+    pub fn save(&self, trace: &mut TraceFile) {
+        for (_, id, dump) in &self.0 {
+            if let (Some(id), Ok(dump)) = (id, dump) {
+                trace.add_dump(*id, dump);
+            }
         }
     }
+
+    pub fn add_to(self, results: &mut [ProcessResult], console: &Console) {
+        for (pid, _, dump) in self.0 {
+            let is_its = |result: &&mut ProcessResult| result.pid == Some(pid.as_raw_pid().unsigned_abs());
+            match (results.iter_mut().find(is_its), dump) {
+                (Some(result), Ok(dump)) => add(result, pid, dump, console),
+                (None, Ok(_)) => {}
+                (_, Err(error)) => {
+                    console.problem(WARNING, Some(pid), format_args!("it cannot be dumped: {}", error.detail()));
+                }
+            }
+        }
+    }
+}
+
+fn shows_stuck(error: &Error) -> bool {
+    matches!(
+        error.cause(),
+        Cause::NoSafeThread | Cause::Stopped | Cause::Frozen | Cause::Starved | Cause::Timeout | Cause::RecorderSilent
+    )
+}
+
+/// What follows the tables of a recording. It is empty if there are no dumps, or if the JSON has them.
+pub fn section(results: &[ProcessResult], console: &Console) -> String {
+    let is_shown = !console.options.json && results.iter().any(|result| result.dump.is_some());
+    if is_shown { format!("\nWhere each process was at the end:\n{}", text(results, console)) } else { String::new() }
 }
 
 /// The dumps among the results. It is empty if there are none.

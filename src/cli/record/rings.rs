@@ -32,12 +32,12 @@ pub struct Rings<'a> {
 
 /// A process whose recording is over, and of which the user has not been told yet.
 pub struct Ended {
-    id: ProcessId,
+    pub id: ProcessId,
     /// How its process exited, if it did.
-    exit: Option<Exit>,
+    pub exit: Option<Exit>,
     has_execed: bool,
     warnings: Vec<String>,
-    error: Option<Error>,
+    pub error: Option<Error>,
 }
 
 /// What the options ask of each recorder, once it is nearly time. `common` is the start that all nodes share.

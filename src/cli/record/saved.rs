@@ -9,8 +9,9 @@ use rocinject_core::sys::file;
 use rocinject_core::sys::stdio::STDIN;
 use rocinject_profile::model::{self, Item, Map, ProcessId, Sink};
 use rocinject_profile::totals::{Settings, Totals};
-use rocinject_profile::trace::reader::{self, Gap};
+use rocinject_profile::trace::reader::{self, DumpPart, Gap};
 use rocinject_report::analysis::{Report, analyze};
+use rocinject_stacks::saved;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fd::OwnedFd;
 use rustix::fs::{CWD, OFlags};
@@ -48,11 +49,22 @@ impl Sink for Outcomes {
 }
 
 impl Outcomes {
-    fn into_results(mut self, report: &Report) -> Vec<ProcessResult> {
+    fn into_results(mut self, report: &Report, dumps: Vec<DumpPart>) -> Vec<ProcessResult> {
+        let mut parts = Map::<_, Vec<_>>::default();
+        // A part that cannot be read is then missing.
+        dumps.into_iter().for_each(|part| parts.entry(part.process).or_default().extend(part.parse()));
         let mut results = display::results(report, Status::Recorded);
         for (result, summary) in results.iter_mut().zip(report.summaries()) {
             let (notes, failure) = self.0.remove(&summary.process.id).unwrap_or_default();
             result.warnings = notes;
+            match parts.remove(&summary.process.id).map(saved::join) {
+                Some(Some(mut dump)) => {
+                    result.warnings.append(&mut dump.warnings);
+                    result.dump = Some(dump.into());
+                }
+                Some(None) => result.warnings.push("the trace has only a part of its dump, which is left out".into()),
+                None => {}
+            }
             if let Some(model::Failure { cause, message, remedy }) = failure {
                 let cause = Cause::ALL.iter().copied().find(|known| known.code() == cause).unwrap_or(Cause::BadTrace);
                 result.failure =
@@ -108,7 +120,7 @@ impl SavedTrace {
         summaries.iter_mut().for_each(|summary| summary.shift(about.time_shift));
         let report = analyze(summaries);
         Ok(Loaded {
-            results: outcomes.into_results(&report),
+            results: outcomes.into_results(&report, about.dumps),
             report,
             shortfall: about.gap.map(|gap| shortfall(name, gap)),
         })

@@ -14,6 +14,8 @@ pub const PROCESS_EVENT: &str = "process_name";
 pub const LOSS_EVENT: &str = "rocinject_loss";
 pub const STACK_EVENT: &str = "rocinject_stack";
 pub const END_EVENT: &str = "rocinject_end";
+/// Its arguments are the `stacks` crate's business.
+pub const DUMP_EVENT: &str = "rocinject_dump";
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 

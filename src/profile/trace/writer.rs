@@ -8,6 +8,7 @@ use super::buffer::Buffer;
 use super::facts::{self, EndFacts, LossFacts, OtherData, ProcessName, StackFacts};
 use super::flame::{Flame, Slice};
 use super::json_text::{Fragment, JsonText};
+use super::reader::{MAX_DUMPS, MAX_EVENT};
 use super::tracks::{FIRST_TRACK, Place, Tracks};
 use crate::math::increase;
 use crate::model::{
@@ -52,6 +53,7 @@ pub struct TraceWriter<W: ?Sized> {
     stacks: Map<Stack, u64>,
     stack_frames: usize,
     stack_count: u64,
+    dump_bytes: usize,
     out: Buffer<W>,
 }
 
@@ -78,6 +80,7 @@ impl<W: Write> TraceWriter<W> {
             stacks: Map::default(),
             stack_frames: 0,
             stack_count: 0,
+            dump_bytes: 0,
         }
     }
 
@@ -111,6 +114,12 @@ impl<W: Write> TraceWriter<W> {
     /// Whether no process has been seen.
     pub fn is_empty(&self) -> bool {
         self.processes.is_empty()
+    }
+
+    /// Adds a part of a process's dump. Returns false if that would pass a limit of the reader.
+    pub fn add_dump(&mut self, process: ProcessId, time: u64, part: &impl Serialize) -> bool {
+        let mut arguments = JsonText::default();
+        TraceWriter::<dyn Write>::dump(self, process, time, arguments.value(part))
     }
 
     pub fn flush(&mut self) {
@@ -322,6 +331,21 @@ impl TraceWriter<dyn Write + '_> {
             self.out.text.raw(r#","s":"p","cat":"dropped","name":""#).number(dropped).raw(r#" events dropped"}"#);
         }
         self.metadata(owner, 0, end.window.end, facts::END_EVENT, &EndFacts::new(end, events, losses));
+    }
+
+    fn dump(&mut self, process: ProcessId, time: u64, arguments: &JsonText) -> bool {
+        // Another program may save it again with more white space.
+        let size = 4 * arguments.as_bytes().len();
+        if size > MAX_EVENT || self.dump_bytes + size > MAX_DUMPS {
+            return false;
+        }
+        if let Some(state) = self.processes.get(&process).filter(|_| self.out.is_open()) {
+            self.dump_bytes += size;
+            let text = self.begin(b'M', state.owner, 0, time).raw(r#","name":""#).raw(facts::DUMP_EVENT);
+            text.raw(r#"","args":"#).raw(str::from_utf8(arguments.as_bytes()).unwrap_or("{}")).raw("}");
+            self.out.flush_if_full();
+        }
+        true
     }
 
     #[inline]

@@ -29,6 +29,7 @@ const MAX_QUEUES: usize = 1024;
 pub struct Queue {
     /// ROCr's number for the queue, which is unique in the process.
     pub id: u64,
+    #[serde(rename = "moving")]
     pub is_moving: bool,
     /// How many packets have not ended, barriers included.
     pub packets: u64,

@@ -11,6 +11,9 @@ use rocinject_report::analysis::{Report, analyze};
 use rocinject_report::format::kineto::KinetoWriter;
 use rocinject_report::format::tables::{self, Layout};
 use rocinject_report::format::{self, json};
+use rocinject_stacks::model::{Dump, NativeFrame, Thread};
+use rocinject_stacks::saved;
+use rocinject_stacks::text::{self, Entry};
 
 use super::{Draw, noise};
 
@@ -27,14 +30,25 @@ pub fn files() -> Vec<Vec<u8>> {
         {"ph":"f","pid":7,"tid":8388609,"ts":20.000,"name":"launch","cat":"launch","bp":"e","id":1}
         ],"otherData":{"origin_unix_ns":"1790000000000000000","dropped":0}}"#;
     files.push(format1.into());
+    let mut writer = TraceWriter::new(Vec::new(), ORIGIN);
+    recording(&mut Draw(&[])).iter().for_each(|item| writer.accept(item));
+    let python = vec![Frame { function: "main".into(), file: "a.py".into(), line: 1 }];
+    let dump = Dump {
+        threads: vec![Thread { python, native: vec![NativeFrame::default()], ..Thread::default() }],
+        ..Dump::default()
+    };
+    assert!(saved::split(&dump).all(|part| writer.add_dump(ProcessId(0), ORIGIN, &part)));
+    files.push(writer.finish().0);
     files
 }
 
 /// Whatever is read has an end for each process, and can be shown, compared and exported.
 pub fn any_file(mut input: &[u8]) -> bool {
     let mut items = Vec::new();
-    if reader::read(&mut input, &mut items).is_err() {
-        return false;
+    let Ok(about) = reader::read(&mut input, &mut items) else { return false };
+    if let Some(dump) = saved::join(about.dumps.iter().filter_map(reader::DumpPart::parse).collect()) {
+        let shown = text::grouped(&[Entry { pid: 1, host: "", rank: None, dump: &dump }], Some(80));
+        assert!(!shown.replace('\n', "").contains(char::is_control));
     }
     let report = report(&items);
     assert!(items.iter().all(|item| report.process(item.process()).is_some()));

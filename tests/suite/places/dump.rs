@@ -68,7 +68,10 @@ END"#;
         });
         assert_eq!(run(typed).succeeds().stdout, printed);
 
-        let recorded = run(&typed.replace("dump", "record -d 200ms -o /dev/null"));
-        printed.lines().fold(recorded, |recorded, line| recorded.stdout_has(line));
+        sh("chmod 777 /run/local", &[]);
+        let recorded = run(&typed.replace("dump", "record -d 200ms -o /run/local/hung.json"));
+        for ran in [recorded, run("rocinject report /run/local/hung.json").succeeds()] {
+            printed.lines().fold(ran, |ran, line| ran.stdout_has(line));
+        }
     });
 }

@@ -59,6 +59,25 @@ fn a_job_that_has_already_hung_ends_with_a_dump() {
 }
 
 #[test]
+fn the_trace_of_a_hung_job_has_its_dump_whole_or_not_at_all() {
+    let (ranks, directory) = ([0, 1, 2].map(|number| rank(number).start()), TempDir::private());
+    hung(&ranks);
+    let [trace, edited] = ["trace.json", "edited.json"].map(|name| directory.path(name));
+    let recorded = record(&pids(&ranks), &format!("-d 200ms --json -o {trace}")).json();
+    assert_eq!(functions(&recorded[1]["threads"][0], "python")[0], "save_checkpoint");
+    assert_eq!(rocinject(&["report", "--json", &trace]).run().succeeds().json(), recorded);
+    let saving = format!("rank 1     read <- {}", place("train.py", "save_checkpoint", "os.read"));
+    rocinject(&["report", &trace]).run().succeeds().stdout_has(&saving);
+
+    let text = std::fs::read_to_string(&trace).unwrap();
+    let is_kept = |line: &&str| !(line.contains("rocinject_dump") && line.contains("save_checkpoint"));
+    let lines: Vec<_> = text.lines().filter(is_kept).collect();
+    std::fs::write(&edited, lines.join("\n")).unwrap();
+    let ran = rocinject(&["report", "--json", &edited]).run().stderr_has("only a part of its dump");
+    assert_eq!(ran.json().iter().map(|object| object["threads"].is_array()).collect::<Vec<_>>(), [true, false, true]);
+}
+
+#[test]
 fn a_process_that_cannot_load_the_recorder_is_dumped_and_still_a_failure() {
     let mut ranks = [rank(1).start()];
     hung(&ranks);

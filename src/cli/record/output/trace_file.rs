@@ -5,10 +5,13 @@ use std::io::{self, ErrorKind, Write};
 use rocinject_core::buffer::text::Escaped;
 use rocinject_core::error;
 use rocinject_core::error::Result;
-use rocinject_profile::model::{Item, Sink};
+use rocinject_core::sys::clock;
+use rocinject_profile::model::{Item, ProcessId, Sink};
 use rocinject_profile::trace::TraceWriter;
 use rocinject_profile::trace::gzip::{self, Gzip};
 use rocinject_report::format::text;
+use rocinject_stacks::model::Dump;
+use rocinject_stacks::saved;
 use rustix::fs::{SeekFrom, ftruncate, seek};
 use rustix::io::Errno;
 
@@ -22,6 +25,7 @@ pub struct TraceFile<'c> {
     /// The file's size when the writer was last told how much room there is.
     measured_at: Option<u64>,
     has_warned: bool,
+    has_left_out_dump: bool,
 }
 
 impl<'c> TraceFile<'c> {
@@ -30,12 +34,28 @@ impl<'c> TraceFile<'c> {
         let gzip = output_name::is_gzip(&output.path).then(Gzip::default);
         let room = Room::of(&output.file);
         let pieces = Pieces { output, console, gzip, room, size: 0, marks: Vec::new(), failure: None };
-        Self { writer: TraceWriter::new(pieces, origin), measured_at: None, has_warned: false }
+        Self {
+            writer: TraceWriter::new(pieces, origin),
+            measured_at: None,
+            has_warned: false,
+            has_left_out_dump: false,
+        }
     }
 
     /// Whether it takes no more items.
     pub fn has_failed(&self) -> bool {
         self.writer.has_failed() || self.writer.has_stopped()
+    }
+
+    /// It belongs after the process's ending.
+    pub fn add_dump(&mut self, process: ProcessId, dump: &Dump) {
+        let now = clock::wall().0;
+        self.measure();
+        if !saved::split(dump).all(|part| self.writer.add_dump(process, now, &part))
+            && !std::mem::replace(&mut self.has_left_out_dump, true)
+        {
+            self.writer.get_ref().console.err(format_args!("warning: not every dump fits in the trace"));
+        }
     }
 
     /// Returns the path, which is `-` for standard output, or `None` if there was no process to write of.

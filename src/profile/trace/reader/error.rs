@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::super::FORMAT;
-use super::{MAX_DEPTH, MAX_EVENT, MAX_HELD, MAX_PROCESSES, MAX_UNFINISHED};
+use super::{MAX_DEPTH, MAX_DUMPS, MAX_EVENT, MAX_HELD, MAX_PROCESSES, MAX_UNFINISHED};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Problem {
@@ -22,6 +22,7 @@ pub enum Problem {
     TooLarge,
     TooManyProcesses,
     TooManyUnfinished,
+    DumpsTooLarge,
     /// Too many events come before the metadata that they need.
     OutOfOrder,
     /// Events need metadata that is not there.
@@ -61,6 +62,7 @@ impl fmt::Display for ReadError {
             Problem::TooManyUnfinished => {
                 write!(f, "a process has more than the limit of {MAX_UNFINISHED} unfinished events")
             }
+            Problem::DumpsTooLarge => write!(f, "its dumps are larger than the limit of {} MiB", MAX_DUMPS >> 20),
             Problem::OutOfOrder => write!(
                 f,
                 "over {} MiB of events come before the metadata that they need; sort the events by `ts`",

@@ -19,7 +19,7 @@ pub fn parse(json: &[u8]) -> Result<Value, Problem> {
 
 pub fn convert<T: DeserializeOwned>(mut value: Value) -> Result<T, Problem> {
     restore_integers(&mut value);
-    serde_json::from_value(value).map_err(|error| Problem::BadMetadata(error.to_string()))
+    T::deserialize(&value).map_err(|error| Problem::BadMetadata(error.to_string()))
 }
 
 /// Some programs save 5 as `5.0`.

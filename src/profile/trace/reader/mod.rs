@@ -17,12 +17,14 @@ mod utf16;
 use std::cell::Cell;
 use std::io::Read;
 
+use serde::de::DeserializeOwned;
+
 pub use self::error::{Problem, ReadError};
 use self::event::Event;
 use self::input::{Halt, Input};
 use self::replay::Replay;
 use self::scan::{Scanned, Scanner, Stop};
-use crate::model::Sink;
+use crate::model::{ProcessId, Sink};
 
 /// How deep arrays and objects may nest. We write 7 levels.
 pub const MAX_DEPTH: usize = 64;
@@ -30,6 +32,8 @@ pub const MAX_DEPTH: usize = 64;
 pub const MAX_EVENT: usize = 4 << 20;
 /// The bytes of events that may wait for the metadata of their process or stack.
 const MAX_HELD: usize = 16 << 20;
+/// The bytes of all dumps together, which are held in memory.
+pub const MAX_DUMPS: usize = 256 << 20;
 const MAX_PROCESSES: usize = 1 << 17;
 /// Of one process.
 const MAX_UNFINISHED: usize = 1 << 16;
@@ -68,6 +72,21 @@ pub struct About {
     pub has_estimated_windows: bool,
     /// What to add to the items' times to get Unix times. It is 0 but for format 1, whose origin comes last.
     pub time_shift: i64,
+    pub dumps: Vec<DumpPart>,
+}
+
+/// A part of the dump with which a stalled recording ended.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct DumpPart {
+    pub process: ProcessId,
+    json: Box<[u8]>,
+}
+
+impl DumpPart {
+    /// What [`TraceWriter::add_dump`](super::TraceWriter::add_dump) was given.
+    pub fn parse<T: DeserializeOwned>(&self) -> Option<T> {
+        metadata::parse(&self.json).and_then(metadata::convert).ok()
+    }
 }
 
 /// Gives `sink` the items of the trace in `file`, which may be gzipped. Every process gets an ending.

@@ -9,7 +9,7 @@ use super::format1::{self, Links};
 use super::metadata::{check_format, convert, parse};
 use super::process::ProcessState;
 use super::scan::{Quoted, Scanner};
-use super::{About, Gap, MAX_HELD, MAX_PROCESSES, MAX_UNFINISHED, Problem};
+use super::{About, DumpPart, Gap, MAX_DUMPS, MAX_HELD, MAX_PROCESSES, MAX_UNFINISHED, Problem};
 use crate::model::{
     Detail, Frame, Grid, Item, Kind, Loss, LossKind, Map, Name, Names, Process, ProcessId, Sample, Set, Shape, Sink,
     Source, Span, Stack,
@@ -40,6 +40,8 @@ pub struct Replay<'s> {
     stack_frames: usize,
     held: Map<Awaited, Vec<Box<[u8]>>>,
     held_size: usize,
+    dumps: Vec<DumpPart>,
+    dump_bytes: usize,
     links: Links,
     other: OtherData,
     /// Since format 2 a span has its own launch, and arrows are for viewers alone.
@@ -59,6 +61,8 @@ impl<'s> Replay<'s> {
             stack_frames: 0,
             held: Map::default(),
             held_size: 0,
+            dumps: Vec::new(),
+            dump_bytes: 0,
             links: Links::default(),
             other: OtherData::default(),
             has_format2: false,
@@ -251,6 +255,14 @@ impl<'s> Replay<'s> {
                 let Some(index) = self.owner(event)? else { return Ok(()) };
                 self.processes[index].ending = Some(convert(parse(json)?)?);
             }
+            facts::DUMP_EVENT => {
+                let Some(index) = self.owner(event)? else { return Ok(()) };
+                self.dump_bytes += json.len() + size_of::<DumpPart>();
+                if self.dump_bytes > MAX_DUMPS {
+                    return Err(Problem::DumpsTooLarge);
+                }
+                self.dumps.push(DumpPart { process: self.processes[index].process.id, json: json.into() });
+            }
             "thread_name" => {
                 let arguments = parse(json).unwrap_or_default();
                 self.links.name_track(event.tid, arguments["name"].as_str().unwrap_or_default());
@@ -322,6 +334,6 @@ impl<'s> Replay<'s> {
         }
         let time_shift =
             origin.filter(|_| has_format1).map_or(0, |origin| origin.wrapping_sub(PROVISIONAL_ORIGIN) as i64);
-        Ok(About { gap, has_estimated_windows: has_format1, time_shift })
+        Ok(About { gap, has_estimated_windows: has_format1, time_shift, dumps: self.dumps })
     }
 }
