@@ -2,8 +2,8 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 
-use super::TraceWriter;
-use super::reader::{self, About, Gap, MAX_DEPTH, MAX_EVENT, Problem};
+use super::reader::{self, About, Gap, MAX_DEPTH, Problem};
+use super::{MAX_EVENT, TraceWriter};
 use crate::model::{
     ClockOffset, Detail, End, Exit, Failure, Frame, Grid, Item, Kind, Loss, LossKind, Process, ProcessId, Sample,
     Shape, Sink, Source, Span, Stack, Warning, Window,
@@ -318,4 +318,14 @@ fn format_1_gives_up_its_ranks_launches_and_losses() {
     assert_eq!((*pid, &host[..], *rank, &title[..], *source), (41, "node7", Some(3), "python a.py", Source::HipEvents));
     assert_eq!([summary.window.start, summary.window.end].map(since_origin), [5000, 50_000]);
     assert_eq!((summary.dropped(), about.gap, about.has_estimated_windows), (12, None, true));
+}
+
+#[test]
+fn no_part_of_a_dump_is_written_that_the_reader_would_refuse() {
+    let mut writer = TraceWriter::new(Vec::new(), 1);
+    writer.accept(&Item::Process(Box::default()));
+    let part = |size| json!({ "name": "é".repeat(size) });
+    assert_eq!([MAX_EVENT / 6, 100].map(|size| writer.add_dump(ProcessId(0), 2, &part(size))), [false, true]);
+    let about = reader::read(&mut &writer.finish().0[..], &mut Vec::new()).unwrap();
+    assert_eq!(about.dumps.iter().map(|found| found.parse()).collect::<Vec<_>>(), [Some(part(100))]);
 }

@@ -8,8 +8,8 @@ use super::buffer::Buffer;
 use super::facts::{self, EndFacts, LossFacts, OtherData, ProcessName, StackFacts};
 use super::flame::{Flame, Slice};
 use super::json_text::{Fragment, JsonText};
-use super::reader::{MAX_DUMPS, MAX_EVENT};
 use super::tracks::{FIRST_TRACK, Place, Tracks};
+use super::{MAX_DUMPS, MAX_EVENT};
 use crate::math::increase;
 use crate::model::{
     Detail, End, Grid, Item, Kind, Loss, LossKind, Map, Name, Process, ProcessId, Sample, Set, Shape, Sink, SortedMap,

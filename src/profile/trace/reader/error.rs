@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::super::FORMAT;
-use super::{MAX_DEPTH, MAX_DUMPS, MAX_EVENT, MAX_HELD, MAX_PROCESSES, MAX_UNFINISHED};
+use super::super::{FORMAT, MAX_DUMPS, MAX_EVENT};
+use super::{MAX_DEPTH, MAX_HELD, MAX_PROCESSES, MAX_UNFINISHED};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Problem {

@@ -5,7 +5,7 @@ use std::io::{self, BufReader, ErrorKind, Read};
 
 use flate2::bufread::MultiGzDecoder;
 
-use super::MAX_EVENT;
+use super::super::MAX_EVENT;
 use super::error::{Problem, ReadError};
 use super::scan::{Scanned, Scanner, Stop};
 use super::utf16::Utf16;

@@ -28,12 +28,8 @@ use crate::model::{ProcessId, Sink};
 
 /// How deep arrays and objects may nest. We write 7 levels.
 pub const MAX_DEPTH: usize = 64;
-/// The bytes of one event, or of one value beside `traceEvents`. The longest name that we record takes 384 KiB.
-pub const MAX_EVENT: usize = 4 << 20;
 /// The bytes of events that may wait for the metadata of their process or stack.
 const MAX_HELD: usize = 16 << 20;
-/// The bytes of all dumps together, which are held in memory.
-pub const MAX_DUMPS: usize = 256 << 20;
 const MAX_PROCESSES: usize = 1 << 17;
 /// Of one process.
 const MAX_UNFINISHED: usize = 1 << 16;

@@ -2,6 +2,7 @@
 
 use std::mem;
 
+use super::super::MAX_DUMPS;
 use super::super::facts::{self, LossFacts, OtherData, ProcessName, StackFacts};
 use super::super::writer::MAX_STACK_FRAMES;
 use super::event::Event;
@@ -9,7 +10,7 @@ use super::format1::{self, Links};
 use super::metadata::{check_format, convert, parse};
 use super::process::ProcessState;
 use super::scan::{Quoted, Scanner};
-use super::{About, DumpPart, Gap, MAX_DUMPS, MAX_HELD, MAX_PROCESSES, MAX_UNFINISHED, Problem};
+use super::{About, DumpPart, Gap, MAX_HELD, MAX_PROCESSES, MAX_UNFINISHED, Problem};
 use crate::model::{
     Detail, Frame, Grid, Item, Kind, Loss, LossKind, Map, Name, Names, Process, ProcessId, Sample, Set, Shape, Sink,
     Source, Span, Stack,
