@@ -7,7 +7,9 @@ use rocinject_core::ring::{Header, RecorderHandle, Seat, Store, Version};
 use rocinject_core::sys::clock::{self, Age, Time};
 use rocinject_core::{bail, error};
 
-/// For a window to begin or end: long enough to fault in the largest ring, on an overloaded machine.
+/// For a window to begin. Every rank faults in its ring at once, on processors that may be overloaded or throttled.
+const START_LIMIT: Time = Time::from_secs(30);
+/// For a window to end after its deadline.
 const ANSWER_LIMIT: Time = Time::from_secs(10);
 /// How long after we have stopped it a window may go on. The recorder itself takes half a second at most.
 const END_LIMIT: Time = Time::from_secs(3);
@@ -88,7 +90,7 @@ impl Lease {
                 _ => return Ok(self.grant(handle, status)),
             }
         }
-        if self.is_stopping || clock::since(self.asked_at) > ANSWER_LIMIT {
+        if self.is_stopping || clock::since(self.asked_at) > START_LIMIT {
             // Or it would start once the process runs again.
             seat.withdraw(&self.request)?;
             if status.ticket == ticket || status.phase == Phase::Idle {

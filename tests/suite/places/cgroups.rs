@@ -6,7 +6,7 @@ use super::guest::{KERNEL, ROOT, add_programs, boot};
 use super::how_to::{Place, assert_captured, blocks};
 use super::job::SLURM;
 use super::{FIXTURES, ROCINJECT, sh, staged};
-use crate::support::Rocm;
+use crate::support::{DEADLINE, Rocm};
 
 #[test]
 #[ignore = "boots Slurm in QEMU"]
@@ -30,7 +30,8 @@ fn the_documented_commands_work_where_slurm_confines_each_step() {
         for block in blocks {
             let group: String = console.expect("group").value();
             assert!(group.starts_with("0::/") && group.contains("/job_42/step_"), "{group}");
-            let ending: String = console.expect("status").value();
+            // Both processors are emulated, and a block may run several commands.
+            let ending: String = console.expect_within(3 * DEADLINE, "status").value();
             assert!(ending.starts_with("0 "), "{block}\n{ending}");
             assert_captured(&block, &ending);
             assert!(!block.contains(" record ") || ending.contains("COLLECTIVES"), "{block}\n{ending}");

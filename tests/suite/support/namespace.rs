@@ -45,7 +45,7 @@ pub fn in_pid_namespace(body: impl FnOnce()) {
         .env(NESTED, "1")
         .start()
         // Longer than the inner deadline, so that the inner failure is the one reported.
-        .wait_within(5 * DEADLINE)
+        .wait_within(10 * DEADLINE)
         .succeeds()
         .stdout_has(" 1 passed");
     outcome.stderr.lines().filter(|line| line.starts_with(SKIPPED)).for_each(print_uncaptured);

@@ -142,7 +142,13 @@ impl Process {
     /// lines that do not match stay for later calls.
     #[track_caller]
     pub fn expect(&mut self, words: &str) -> Line {
-        let found = self.stdout.wait_for(|bytes| {
+        self.expect_within(DEADLINE, words)
+    }
+
+    /// Like [`Self::expect`], for work that may rightly take longer than the usual deadline.
+    #[track_caller]
+    pub fn expect_within(&mut self, limit: Duration, words: &str) -> Line {
+        let found = self.stdout.wait_for(limit, |bytes| {
             let mut offset = self.searched;
             for line in bytes[offset..].split_inclusive(|&byte| byte == b'\n') {
                 if !self.taken.contains(&offset) {
@@ -200,7 +206,7 @@ impl Process {
             self.fail("the process did not end");
         }
         for stream in [&self.stdout, &self.stderr] {
-            stream.wait_for(|_| None::<()>);
+            stream.wait_for(DEADLINE, |_| None::<()>);
         }
         Outcome {
             title: self.title.clone(),
@@ -303,10 +309,10 @@ impl Stream {
     }
 
     /// Waits until `find` gives a value, the pipe closes, or the deadline passes.
-    fn wait_for<T>(&self, mut find: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
+    fn wait_for<T>(&self, limit: Duration, mut find: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
         let mut found = None;
         let received = self.received.lock().unwrap();
-        drop(self.changed.wait_timeout_while(received, DEADLINE, |received| {
+        drop(self.changed.wait_timeout_while(received, limit, |received| {
             found = find(&received.bytes);
             found.is_none() && received.open
         }));
@@ -314,7 +320,7 @@ impl Stream {
     }
 
     fn wait_for_text(&self, text: &str) -> bool {
-        self.wait_for(|bytes| String::from_utf8_lossy(bytes).find(text)).is_some()
+        self.wait_for(DEADLINE, |bytes| String::from_utf8_lossy(bytes).find(text)).is_some()
     }
 
     fn text(&self) -> String {
