@@ -1,7 +1,5 @@
 //! `--collect` from many nodes: each one's files go into a directory with its name.
 
-use std::cell::{Cell, RefCell};
-
 use rocinject_core::buffer::text::{Escaped, pieces, split_last};
 use rocinject_core::error;
 use rocinject_core::error::{Error, Reason, Result};
@@ -13,7 +11,7 @@ use rustix::io::{self, Errno};
 
 use super::message::FileHeader;
 use super::wire::damaged;
-use crate::os::room::{Bound, COPIES_SHARE, Room};
+use crate::os::room::{COPIES_SHARE, SharedRoom};
 use crate::stock::copies::{no_room, unusable};
 use crate::stock::directory::descend;
 use crate::stock::draft::Draft;
@@ -22,8 +20,7 @@ pub struct Inbox {
     directory: OwnedFd,
     path: Vec<u8>,
     /// For the files of all nodes together. The job may need the same disk.
-    room: RefCell<Room>,
-    written: Cell<u64>,
+    room: SharedRoom,
 }
 
 /// A file that is on its way. It leaves nothing behind unless it comes whole.
@@ -53,18 +50,9 @@ impl Inbox {
             }
             let directory = file::open(CWD, &path, OFlags::PATH | OFlags::DIRECTORY)?;
             file::write_all(Draft::new(&directory)?.file.as_fd(), b"?")?;
-            Ok(Self { directory, path, room: Room::of_directory(COPIES_SHARE).into(), written: Cell::new(0) })
+            Ok(Self { directory, path, room: SharedRoom::new(COPIES_SHARE) })
         };
         open().map_err(|errno| unusable(given, errno))
-    }
-
-    fn take_room(&self, copy: &OwnedFd, size: u64) -> Result<(), Bound> {
-        let mut room = self.room.borrow_mut();
-        if size > room.left(copy, self.written.get()) {
-            return Err(room.bound);
-        }
-        self.written.update(|written| written + size);
-        Ok(())
     }
 
     pub fn expect(&self, node: &str, header: FileHeader) -> Result<IncomingFile<'_>> {
@@ -81,7 +69,7 @@ impl Inbox {
 
 impl Drop for IncomingFile<'_> {
     fn drop(&mut self) {
-        self.inbox.written.update(|written| written - self.unpublished);
+        self.inbox.room.give_back(self.unpublished);
     }
 }
 
@@ -93,10 +81,11 @@ impl IncomingFile<'_> {
         // Zeros become a hole, as they may have been on the node.
         let written = if chunk.iter().all(|&byte| byte == 0) {
             seek(copy, SeekFrom::Current(chunk.len() as i64)).and_then(|end| ftruncate(copy, end))
-        } else {
-            inbox.take_room(copy, chunk.len() as u64).map_err(|bound| no_room(self.size, &inbox.path, bound))?;
+        } else if inbox.room.take(copy, chunk.len() as u64) {
             self.unpublished += chunk.len() as u64;
             file::write_all(copy.as_fd(), chunk)
+        } else {
+            return Err(no_room(self.size, &inbox.path, inbox.room.bound()));
         };
         let path = written.and_then(|()| (self.left == 0).then(|| self.publish()).transpose());
         path.map_err(|errno| failure(&inbox.path, errno))

@@ -1,5 +1,7 @@
 //! How large a trace may grow. The job may need the same disk for its next checkpoint.
 
+use std::cell::{Cell, RefCell};
+
 use linux_raw_sys::general::TMPFS_MAGIC;
 use rocinject_core::process::Process;
 use rocinject_core::process::cgroup::Groups;
@@ -54,11 +56,10 @@ impl Room {
     pub fn of(file: &OwnedFd) -> Option<Self> {
         let size = Metadata::of(file).ok().filter(Metadata::is_file)?.size;
         let under_size_limit = getrlimit(Resource::Fsize).current.map_or(u64::MAX, |limit| limit.saturating_sub(size));
-        Some(Self { under_size_limit, ..Self::of_directory(SHARE) })
+        Some(Self { under_size_limit, ..Self::new(SHARE) })
     }
 
-    /// For several files together.
-    pub fn of_directory(share: u64) -> Self {
+    fn new(share: u64) -> Self {
         Self { most: 0, bound: Bound::Disk, share, under_size_limit: u64::MAX, next_time: Time::ZERO, next_size: 0 }
     }
 
@@ -71,6 +72,36 @@ impl Room {
             self.next_size = written.saturating_add(self.most / 8);
         }
         self.most.saturating_sub(written + RESERVE)
+    }
+}
+
+/// The room of several files that are written in turn.
+pub struct SharedRoom {
+    room: RefCell<Room>,
+    taken: Cell<u64>,
+}
+
+impl SharedRoom {
+    pub fn new(share: u64) -> Self {
+        Self { room: Room::new(share).into(), taken: Cell::new(0) }
+    }
+
+    /// Takes room for `size` more bytes of `file`, if there is that much.
+    pub fn take(&self, file: &OwnedFd, size: u64) -> bool {
+        let fits = size <= self.room.borrow_mut().left(file, self.taken.get());
+        if fits {
+            self.taken.update(|taken| taken + size);
+        }
+        fits
+    }
+
+    /// For a file that has been deleted.
+    pub fn give_back(&self, size: u64) {
+        self.taken.update(|taken| taken - size);
+    }
+
+    pub fn bound(&self) -> Bound {
+        self.room.borrow().bound
     }
 }
 

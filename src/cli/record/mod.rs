@@ -9,8 +9,8 @@
 //! rings                  every recorder of this machine as one source
 //! pump                   move items from a source to the sinks
 //! output                 the trace file, which is one sink; the totals are another
-//! dumps                  where each process is, if nothing moved
 //! saved                  read such a file back into totals
+//! dumps                  where each process is, if nothing moved
 //! display                show the report that the totals give
 //! ```
 

@@ -341,8 +341,9 @@ impl TraceWriter<dyn Write + '_> {
         }
         if let Some(state) = self.processes.get(&process).filter(|_| self.out.is_open()) {
             self.dump_bytes += size;
-            let text = self.begin(b'M', state.owner, 0, time).raw(r#","name":""#).raw(facts::DUMP_EVENT);
-            text.raw(r#"","args":"#).raw(str::from_utf8(arguments.as_bytes()).unwrap_or("{}")).raw("}");
+            self.begin_metadata(state.owner, 0, time, facts::DUMP_EVENT)
+                .raw(str::from_utf8(arguments.as_bytes()).unwrap_or("{}"))
+                .raw("}");
             self.out.flush_if_full();
         }
         true
@@ -376,8 +377,12 @@ impl TraceWriter<dyn Write + '_> {
     }
 
     fn metadata(&mut self, owner: Owner, track: u64, time: u64, name: &str, arguments: &impl Serialize) {
-        self.begin(b'M', owner, track, time);
-        self.out.text.raw(r#","name":""#).raw(name).raw(r#"","args":"#).value(arguments).raw("}");
+        self.begin_metadata(owner, track, time, name).value(arguments).raw("}");
+    }
+
+    /// Up to its arguments.
+    fn begin_metadata(&mut self, owner: Owner, track: u64, time: u64, name: &str) -> &mut JsonText {
+        self.begin(b'M', owner, track, time).raw(r#","name":""#).raw(name).raw(r#"","args":"#)
     }
 
     /// Viewers drop an event with a negative time, so one from before the origin is shown there.

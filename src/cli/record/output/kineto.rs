@@ -1,6 +1,6 @@
 //! The directory of `report --kineto`.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::io::{self, ErrorKind, Write};
 
 use linux_raw_sys::general::SIGXFSZ;
@@ -15,7 +15,7 @@ use rustix::io::Errno;
 
 use super::file::MODE;
 use crate::os::raise_file_limit;
-use crate::os::room::{Room, SHARE};
+use crate::os::room::{SHARE, SharedRoom};
 
 const REMEDY: &str = "Give --kineto a new or empty directory where there is room";
 /// Stands for the end of our share of the room.
@@ -27,8 +27,7 @@ pub struct KinetoDirectory {
     is_new: bool,
     failure: Cell<Option<Errno>>,
     /// All the files together take what one trace may. `ulimit -f` is for each, and the kernel sees to that.
-    room: RefCell<Room>,
-    written: Cell<u64>,
+    room: SharedRoom,
 }
 
 pub struct RankFile<'d> {
@@ -57,8 +56,8 @@ impl KinetoDirectory {
                 error!(TraceFailed, "{} already has .json or .gz files, which would be taken for ranks", Escaped(path));
             return Err(error.with_remedy(REMEDY));
         }
-        let (failure, room, written) = (Cell::new(None), Room::of_directory(SHARE).into(), Cell::new(0));
-        Ok(Self { path: path.into(), directory, is_new: made.is_ok(), failure, room, written })
+        let (failure, room) = (Cell::new(None), SharedRoom::new(SHARE));
+        Ok(Self { path: path.into(), directory, is_new: made.is_ok(), failure, room })
     }
 
     pub fn create(&self, name: &str) -> io::Result<RankFile<'_>> {
@@ -72,7 +71,7 @@ impl KinetoDirectory {
         let kept = files.iter().filter(|file| file.has_gpu_work).count();
         let error = match self.failure.get() {
             Some(FULL) => {
-                let (path, reason) = (Escaped(&self.path), self.room.borrow().bound.reason());
+                let (path, reason) = (Escaped(&self.path), self.room.bound().reason());
                 error!(TraceFailed, "nothing was written to {path}, {reason}").with_remedy(REMEDY)
             }
             Some(errno) => failure(&self.path, errno),
@@ -105,10 +104,8 @@ impl KinetoDirectory {
 
 impl Write for RankFile<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let KinetoDirectory { room, written, .. } = self.directory;
-        let left = room.borrow_mut().left(&self.file, written.get());
-        written.update(|written| written + bytes.len() as u64);
-        let result = if bytes.len() as u64 <= left { file::write_all(self.file.as_fd(), bytes) } else { Err(FULL) };
+        let fits = self.directory.room.take(&self.file, bytes.len() as u64);
+        let result = if fits { file::write_all(self.file.as_fd(), bytes) } else { Err(FULL) };
         self.directory.note(result).map(|()| bytes.len())
     }
 
